@@ -1,0 +1,1 @@
+"""Boosted trees as features for a linear model (He et al., 2014)."""

@@ -1,0 +1,5 @@
+"""Commands that look at a click log or fetch one."""
+
+import typer
+
+app = typer.Typer()

@@ -1,0 +1,5 @@
+"""Commands of the online loop."""
+
+import typer
+
+app = typer.Typer()

@@ -1,0 +1,77 @@
+"""How much of the machine to use. Nothing here changes a result.
+
+Work runs in threads: LightGBM and our kernels release the GIL, and threads share the data. A task
+that runs beside others gets its share of the cores, so nested work never oversubscribes them.
+"""
+
+import logging
+import os
+from collections.abc import Callable, Iterable
+from concurrent.futures import ThreadPoolExecutor
+from contextvars import ContextVar
+from typing import TypeVar
+
+from pydantic import ByteSize, Field, PositiveInt
+
+from leafclick.schema import Frozen
+
+log = logging.getLogger(__name__)
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+
+class Compute(Frozen, frozen=True):
+    workers: PositiveInt | None = None
+    memory: ByteSize = Field(ByteSize(4 * 10**9), ge=5 * 10**8)
+    scheduler: str | None = None
+
+
+_limits = Compute()
+_share: ContextVar[int | None] = ContextVar("share", default=None)
+
+
+def limit(settings: Compute) -> None:
+    """Apply the limits to the whole process."""
+    global _limits
+    _limits = settings
+
+
+def memory() -> int:
+    return int(_limits.memory)
+
+
+def threads() -> int:
+    """The cores that the calling task may use."""
+    return _share.get() or _limits.workers or _cores()
+
+
+def _cores() -> int:
+    if hasattr(os, "sched_getaffinity"):
+        return len(os.sched_getaffinity(0))
+    return os.cpu_count() or 1
+
+
+def side_by_side(
+    task: Callable[[Item], Result], items: Iterable[Item], progress: str | None = None
+) -> list[Result]:
+    """Run `task` on every item and return the results in order, logging `progress` if given."""
+    items = list(items)
+    cores = threads()
+    workers = min(cores, len(items))
+    if workers <= 1:
+        return collect(map(task, items), len(items), progress)
+    pool = ThreadPoolExecutor(workers, initializer=_share.set, initargs=(cores // workers,))
+    try:
+        return collect(pool.map(task, items), len(items), progress)
+    finally:
+        pool.shutdown(cancel_futures=True)
+
+
+def collect(results: Iterable[Result], total: int, progress: str | None) -> list[Result]:
+    """Gather results as they come, logging about ten steps of progress."""
+    done = []
+    for result in results:
+        done.append(result)
+        if progress and (len(done) == total or len(done) % -(-total // 10) == 0):
+            log.info("%s: %d of %d", progress, len(done), total)
+    return done

@@ -1,0 +1,1 @@
+"""Click logs: declaring, reading, simulating and splitting them."""

@@ -1,0 +1,84 @@
+"""The words every package shares: column roles, units of time, and the user-facing error."""
+
+import re
+from typing import Annotated, Any, Literal, TypeVar
+
+from numpy.typing import NDArray
+from pydantic import AfterValidator, BaseModel, ValidationError
+
+Array = NDArray[Any]
+Role = Literal["categorical", "numeric", "count", "ignore"]
+
+# A typed log is an Arrow table with these two columns and one per role that is not `ignore`:
+# text for a category, float64 for a number or a count, null for a missing value.
+LABEL = "@label"  # int8, 0 or 1
+TIME = "@time"  # int64 microseconds since 1970 UTC; with no clock, row n is at second n
+
+SECOND = 1_000_000
+HOUR = 3600 * SECOND
+DAY = 24 * HOUR
+_UNITS = {"s": SECOND, "m": 60 * SECOND, "h": HOUR, "d": DAY}
+
+
+class InputError(ValueError):
+    """A fault in the user's data or settings. Commands print its message with no traceback."""
+
+
+class NotEnoughData(InputError):
+    """The rows cannot support what was asked. A study reports this as `not_applicable`."""
+
+
+class Frozen(BaseModel, frozen=True, extra="forbid"):
+    """Settings that cannot change once read, and that refuse unknown keys."""
+
+
+def microseconds(duration: str) -> int:
+    """Read a duration written as a number and one of s, m, h, d.
+
+    >>> microseconds("1.5m")
+    90000000
+    """
+    match = re.fullmatch(r"(\d+(?:\.\d+)?) ?([smhd])", duration.strip())
+    if match is None:
+        raise InputError(f"{duration!r} is not a duration. Write it like 30s, 10m, 2h or 7d.")
+    return round(float(match[1]) * _UNITS[match[2]])
+
+
+def _check_duration(duration: str) -> str:
+    microseconds(duration)
+    return duration
+
+
+Duration = Annotated[str, AfterValidator(_check_duration)]
+
+
+class Schema(Frozen, frozen=True):
+    """What the columns of a typed log mean."""
+
+    roles: dict[str, Role]  # feature columns only, those of side tables included
+    entities: tuple[tuple[str, ...], ...] = ()  # columns, or pairs of them, to keep history for
+    user: str | None = None
+    item: str | None = None
+    timezone: str | None = None  # None when the log has no clock, only an order
+    lag: Duration = "0s"  # how long after an impression its label is known
+
+
+Parsed = TypeVar("Parsed", bound=BaseModel)
+
+
+def parse(kind: type[Parsed], values: object, source: str, prefix: str = "") -> Parsed:
+    """Build typed settings, or name each wrong key of `source` and what is wrong with it."""
+    try:
+        return kind.model_validate(values)
+    except ValidationError as error:
+        faults = "; ".join(_describe(fault, prefix) for fault in error.errors())
+        raise InputError(f"{source}: {faults}") from None
+
+
+def _describe(fault: Any, prefix: str) -> str:
+    key = ".".join(str(part) for part in (prefix, *fault["loc"]) if part != "")
+    if fault["type"] == "extra_forbidden":
+        return f"{key} is not a known key; remove it or correct its spelling"
+    message = fault["msg"].removeprefix("Value error, ")
+    given = "" if isinstance(fault["input"], dict) else f" (got {fault['input']!r})"
+    return f"{key}: {message}{given}" if key else message

@@ -1,0 +1,1 @@
+"""The online loop of section 4: joiner, guard and trainer."""

@@ -1,0 +1,7 @@
+#!/bin/sh
+# Runs one stage of dvc.yaml with the right Python, whether or not its environment is active:
+# the project's .venv, then PATH, then the environment that `leafclick init` noted.
+root=${DVC_ROOT:-.}
+PATH="$root/.venv/bin:$PATH:$(cat "$root/.environment" 2>/dev/null)"
+# A queued experiment runs in a copy of the project, and must import that copy's code.
+PYTHONPATH="src${PYTHONPATH:+:$PYTHONPATH}" exec leafclick stage "$@"
