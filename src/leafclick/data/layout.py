@@ -1,0 +1,179 @@
+"""What the first lines of a file say: its format, its delimiter and its header.
+
+DuckDB's own detection passes over leading rows that do not fit its guess. So the layout is settled
+here, and DuckDB reads strictly by it.
+"""
+
+import csv
+import gzip
+import io
+import unicodedata
+import zlib
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from itertools import islice
+from pathlib import Path
+from typing import Literal, TextIO
+
+from leafclick.data.dataset import Reading
+from leafclick.schema import InputError
+
+MAX_COLUMNS = 2_000
+MAX_LINE = 2_000_000
+_HEAD_LINES = 100
+_DELIMITERS = ",\t;|"
+
+
+@dataclass(frozen=True)
+class Layout:
+    format: Literal["csv", "jsonl", "parquet"]
+    delimiter: str = ","
+    names: tuple[str, ...] = ()
+    titles: tuple[str, ...] = ()  # the lines of text above the header
+    skip: int = 0  # the rows before the first row of data
+
+
+def is_gzip(path: Path) -> bool:
+    return _magic(path).startswith(b"\x1f\x8b")
+
+
+def _magic(path: Path) -> bytes:
+    if not path.is_file():
+        raise InputError(f"{path} is not a file. Check the path.")
+    with path.open("rb") as file:
+        return file.read(4)
+
+
+@contextmanager
+def open_text(path: Path, encoding: str) -> Iterator[TextIO]:
+    try:
+        with (gzip.open if is_gzip(path) else open)(path, "rt", encoding=encoding) as file:
+            yield file  # type: ignore[misc]
+    except UnicodeError:
+        raise wrong_encoding(path, encoding) from None
+    except (EOFError, gzip.BadGzipFile, zlib.error):
+        raise cut_archive(path) from None
+
+
+def wrong_encoding(where: Path | str, encoding: str) -> InputError:
+    return InputError(
+        f"{where} is not {encoding} text. Save it as UTF-8, or name its encoding, such as cp1252 "
+        "or utf-16, with --encoding (read.encoding in a dataset file)."
+    )
+
+
+def cut_archive(path: Path) -> InputError:
+    return InputError(f"{path} is a gzip file that is cut short or damaged. Copy it again.")
+
+
+def long_line(where: Path | str) -> InputError:
+    return InputError(
+        f"{where}: a line is longer than the limit of {MAX_LINE:,} bytes. "
+        "A log has one impression on each line; check the line ends and the quotes."
+    )
+
+
+def find_layout(path: Path, reading: Reading, optional: str | None = None) -> Layout:
+    """Read the top of a file. One with no header may lack the column `optional`."""
+    if _magic(path) == b"PAR1":
+        return Layout("parquet")
+    if _magic(path) in (b"PK\x03\x04", b"\xd0\xcf\x11\xe0"):
+        raise InputError(f"{path} is a zip archive or a workbook. Unpack it, or save it as CSV.")
+    head = _head(path, reading.encoding)
+    if head.lstrip().startswith("{"):
+        return Layout("jsonl")
+    if head.lstrip().startswith("[") and head.lstrip("[ \t\n").startswith("{"):
+        raise InputError(f"{path} is one JSON array. Save it as JSON Lines, one object a line.")
+    splits = {mark: _split(head, mark) for mark in reading.delimiter or _DELIMITERS}
+    delimiter = max(splits, key=lambda mark: _regularity(splits[mark]))
+    return _find_header(path, splits[delimiter], delimiter, reading.names, optional)
+
+
+def _head(path: Path, encoding: str) -> str:
+    lines = []
+    with open_text(path, encoding) as file:
+        for line in islice(iter(lambda: file.readline(MAX_LINE + 1), ""), _HEAD_LINES):
+            if len(line) > MAX_LINE:
+                raise long_line(path)
+            lines.append(line)
+    head = "".join(lines).removeprefix("\ufeff")
+    if "\0" in head:
+        raise wrong_encoding(path, encoding)
+    if not head.strip(_DELIMITERS + " \n"):
+        raise InputError(f"{path} is empty. Export it again, or leave it out.")
+    return head
+
+
+def _split(head: str, delimiter: str) -> list[list[str]]:
+    csv.field_size_limit(max(csv.field_size_limit(), len(head)))
+    return list(csv.reader(io.StringIO(head), delimiter=delimiter, skipinitialspace=True))
+
+
+def _width(rows: list[list[str]]) -> int:
+    """The usual number of cells in a row, the larger one in a tie."""
+    counts = Counter(len(row) for row in rows if row)
+    return max(counts, key=lambda width: (counts[width] * (width > 1), width))
+
+
+def _regularity(rows: list[list[str]]) -> tuple[int, int]:
+    width = _width(rows)
+    return sum(len(row) == width > 1 for row in rows), width
+
+
+def _find_header(
+    path: Path, rows: list[list[str]], delimiter: str, given: Sequence[str], optional: str | None
+) -> Layout:
+    width = _width(rows)
+    if given and not {fold(name) for name in given} & {fold(cell) for cell in rows[0]}:
+        return Layout("csv", delimiter, _given_names(path, given, width, optional))
+    filled = [sum(bool(cell.strip()) for cell in row) for row in rows]
+    header = next(at for at, cells in enumerate(filled) if 2 * cells > max(filled))
+    names = [cell.strip() or f"column_{at + 1}" for at, cell in enumerate(rows[header])]
+    titles = [delimiter.join(row).strip(delimiter + " ") for row in rows[:header]]
+    return Layout("csv", delimiter, check_names(path, names), (*filter(None, titles),), header + 1)
+
+
+def _given_names(
+    path: Path, given: Sequence[str], width: int, optional: str | None
+) -> tuple[str, ...]:
+    names = [name for name in given if name != optional or width == len(given)]
+    if len(names) != width:
+        raise InputError(
+            f"{path} has {width} fields in a row, but read.names lists {len(given)}. "
+            "Check that the dataset file or the preset is the one for this file."
+        )
+    return check_names(path, names)
+
+
+def check_names(source: Path | str, names: Sequence[str]) -> tuple[str, ...]:
+    if len(names) > MAX_COLUMNS:
+        raise InputError(
+            f"{source} has {len(names):,} columns, and the limit is {MAX_COLUMNS:,}. Keep each "
+            "category in one column, not one-hot encoded."
+        )
+    for name, count in Counter(names).items():
+        if count > 1:
+            raise InputError(
+                f"{source} has {count} columns named {name!r}. Rename them; or if the first line "
+                "is data, add a header or list the columns under read.names in a dataset file."
+            )
+    return tuple(names)
+
+
+def fold(name: str) -> str:
+    """A column's name without its letter case and spacing.
+
+    >>> fold(" User ID") == fold("user_id")
+    True
+    """
+    return "_".join(unicodedata.normalize("NFKC", name).casefold().split())
+
+
+def match(name: str, names: Sequence[str]) -> str | None:
+    """The one of `names` that is `name`: exactly, or else apart from letter case and spacing."""
+    if name in names:
+        return name
+    alike = [other for other in names if fold(other) == fold(name)]
+    return alike[0] if len(alike) == 1 else None

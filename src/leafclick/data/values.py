@@ -1,0 +1,154 @@
+"""Raw values as categories, numbers and labels. Training and scoring share every line of this."""
+
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from functools import cache
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+NO_TEXT = pa.scalar(None, pa.string())
+NOT_A_NUMBER = ("", "NA", "N/A", "n/a", "#N/A", "NULL", "null", "None", "<NA>", "\\N")
+_NO_NUMBER = pa.scalar(None, pa.float64())
+_BOOLEANS = {"true": "1", "True": "1", "TRUE": "1", "false": "0", "False": "0", "FALSE": "0"}
+_LABELS = {"1": 1, "0": 0, "-1": -1, "+1": 1, "yes": 1, "no": 0, "t": 1, "f": 0, "y": 1, "n": 0}
+
+
+class BadValue(Exception):
+    """The value at `index` cannot be read. The caller knows the file and the column."""
+
+    def __init__(self, index: int, fault: str) -> None:
+        self.index, self.fault = index, fault
+
+
+def refuse(wrong: pa.Array, fault: str) -> None:
+    if wrong.true_count:
+        raise BadValue(pc.index(wrong, True).as_py(), fault)
+
+
+def convert(values: pa.Array, how: Callable[[pa.Array], pa.Array], fault: str) -> pa.Array:
+    """Apply a conversion. Arrow does not say where one fails, so find that by halving."""
+    with suppress(pa.ArrowInvalid):
+        return how(values)
+    low, high = 0, len(values)
+    while high - low > 1:
+        middle = (low + high) // 2
+        try:
+            how(values[low:middle])
+            low = middle
+        except pa.ArrowInvalid:
+            high = middle
+    raise BadValue(low, fault)
+
+
+def plain(values: pa.Array | pa.ChunkedArray) -> pa.Array:
+    """One array, without Arrow's special encodings."""
+    if isinstance(values, pa.ChunkedArray):
+        values = values.chunk(0) if values.num_chunks == 1 else values.combine_chunks()
+    return values.dictionary_decode() if pa.types.is_dictionary(values.type) else values
+
+
+def is_number(values: pa.Array) -> bool:
+    return pa.types.is_integer(values.type) or pa.types.is_floating(values.type)
+
+
+def text(values: pa.Array) -> pa.Array:
+    """Values of any type as text, without surrounding spaces."""
+    if pa.types.is_floating(values.type):
+        return _float_text(values)
+    if isinstance(values.type, pa.UuidType):
+        return pa.array([value and str(value) for value in values.to_pylist()], pa.string())
+    if pa.types.is_nested(values.type):
+        raise BadValue(0, "is a list or a record. Flatten the column, or give it the role ignore")
+    texts = convert(values, lambda part: part.cast(pa.string()), "is not UTF-8 text. Decode it")
+    return pc.utf8_trim_whitespace(texts)
+
+
+def _float_text(values: pa.Array) -> pa.Array:
+    """Whole numbers are written in full, where Arrow would write 1e+10."""
+    wide = values.cast(pa.float64())
+    whole = pc.and_(pc.equal(wide, pc.floor(wide)), pc.less(pc.abs(wide), pa.scalar(2.0**63)))
+    digits = wide.cast(pa.int64(), safe=False).cast(pa.string())
+    return pc.if_else(pc.is_nan(wide), NO_TEXT, pc.if_else(whole, digits, values.cast(pa.string())))
+
+
+@cache
+def _array(texts: tuple[str, ...]) -> pa.Array:
+    return pa.array(texts, pa.string())
+
+
+def without(texts: pa.Array, spellings: Sequence[str]) -> pa.Array:
+    missing = pc.is_in(texts, _array(tuple(spellings)))
+    return pc.if_else(missing, NO_TEXT, texts) if missing.true_count else texts
+
+
+def categories(values: pa.Array, missing: Sequence[str] = (), decimal: str = ".") -> pa.Array:
+    """One text for a value, however it was stored. Ids that look like numbers stay as written.
+
+    >>> categories(pa.array(["1.0", "true", " 1", "007", "1e2", "1.10", ""])).to_pylist()
+    ['1', '1', '1', '007', '1e2', '1.10', None]
+    """
+    if pa.types.is_integer(values.type):
+        return without(values.cast(pa.string()), missing)
+    if pa.types.is_floating(values.type):
+        wide = pc.abs(values.cast(pa.float64()))
+        fault = "is a float too large to keep an id's digits. Load the column as text"
+        refuse(pc.greater(wide, pa.scalar(2.0**53)), fault)
+        return without(text(values), missing)
+    texts = without(text(values), ("", *missing))
+    if any(pc.match_substring(texts, f"{mark}0").true_count for mark in {".", decimal}):
+        whole = rf"^(-?(?:0|[1-9][0-9]*))[.{decimal}]0+$"
+        texts = without(pc.replace_substring_regex(texts, whole, r"\1"), missing)
+    boolean = pc.index_in(texts, _array(tuple(_BOOLEANS)))
+    if boolean.null_count < len(boolean):
+        texts = pc.coalesce(_array(tuple(_BOOLEANS.values())).take(boolean), texts)
+    return texts
+
+
+def numbers(values: pa.Array, missing: Sequence[str] = (), decimal: str = ".") -> pa.Array:
+    """Finite float64 values, with null for a missing one.
+
+    >>> numbers(pa.array(["-1,5", "NA", "-999,0"]), missing=["-999"], decimal=",").to_pylist()
+    [-1.5, None, None]
+    """
+    if is_number(values) or pa.types.is_boolean(values.type):
+        found = values.cast(pa.float64(), safe=False)
+    else:
+        mark = "." if pa.types.is_decimal(values.type) else decimal
+        found = _parse_numbers(without(text(values), (*NOT_A_NUMBER, *missing)), mark)
+    if missing:
+        found = pc.if_else(pc.is_in(found, _numbers_among(tuple(missing))), _NO_NUMBER, found)
+    if pc.is_finite(found).false_count:
+        refuse(pc.is_inf(found), "is infinite. List it under missing_in to read it as missing")
+        found = pc.if_else(pc.is_nan(found), _NO_NUMBER, found)
+    return found
+
+
+def _parse_numbers(texts: pa.Array, decimal: str) -> pa.Array:
+    fault = (
+        f"is not a number with the decimal mark {decimal!r}. In the dataset file, set "
+        "read.decimal, list the value under missing_in, or make the column categorical"
+    )
+    if decimal == ",":
+        refuse(pc.match_substring(texts, "."), fault)
+        texts = pc.replace_substring(texts, ",", ".")
+    with suppress(pa.ArrowInvalid):
+        return texts.cast(pa.float64())
+    return convert(categories(texts), lambda part: part.cast(pa.float64()), fault)
+
+
+@cache
+def _numbers_among(spellings: tuple[str, ...]) -> pa.Array:
+    found = []
+    for spelling in spellings:
+        with suppress(ValueError):
+            found.append(float(spelling))
+    return pa.array(found, pa.float64())
+
+
+def labels(values: pa.Array, decimal: str = ".") -> pa.Array:
+    """1 for a click, and 0 or -1 for none, as written: a log must not hold both of those."""
+    known = pc.index_in(pc.utf8_lower(categories(values, (), decimal)), _array(tuple(_LABELS)))
+    fault = "is not a label. Use 0 and 1, -1 and 1, or false and true, on every row"
+    refuse(known.is_null(), fault)
+    return pa.array(_LABELS.values(), pa.int8()).take(known)
