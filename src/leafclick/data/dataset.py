@@ -67,7 +67,14 @@ class Reading(Frozen, frozen=True):
     encoding: Annotated[str, AfterValidator(_check_encoding)] = "utf-8"
     delimiter: str | None = Field(None, min_length=1, max_length=1)  # None: as the file shows
     decimal: Literal[".", ","] = "."
+    thousands: Literal[",", ".", " ", "'"] | None = None
     names: Texts = ()  # the log's columns, when its files have no header
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if self.thousands == self.decimal:
+            raise ValueError("thousands and decimal must be different marks")
+        return self
 
 
 class Clock(Frozen, frozen=True):
@@ -177,11 +184,15 @@ def pipeline_folder() -> Path:
 
 
 def load_preset(name: str) -> Dataset:
-    """A dataset file that ships with leafclick."""
-    paths = {path.stem: path for path in (pipeline_folder() / "conf/datasets").glob("*.yaml")}
+    """A dataset file by its name: the project's own, or else one that ships with leafclick."""
+    folders = [root / "conf" / "datasets" for root in (pipeline_folder(), project_root())]
+    paths = {path.stem: path for folder in folders for path in folder.glob("*.yaml")}
     if name not in paths:
         raise InputError(f"There is no preset {name!r}. Choose one of: {', '.join(sorted(paths))}.")
-    return parse(Dataset, yaml.safe_load(paths[name].read_bytes()), f"conf/datasets/{name}.yaml")
+    try:
+        return parse(Dataset, yaml.safe_load(paths[name].read_bytes()), str(paths[name]))
+    except yaml.YAMLError as error:
+        raise InputError(f"{paths[name]} is not valid YAML: {error}") from None
 
 
 def source_files(dataset: Dataset) -> list[Path]:

@@ -13,7 +13,6 @@ from duckdb import DuckDBPyConnection
 from leafclick.data.dataset import Dataset
 from leafclick.data.engine import connect, quoted_path
 from leafclick.data.layout import fold
-from leafclick.data.leaks import find_leaks
 from leafclick.data.reader import batch_rows
 from leafclick.data.scan import Scan
 from leafclick.data.summary import Sample, summarize
@@ -33,9 +32,7 @@ def ingest(dataset: Dataset, target: Path) -> dict[str, Any]:
         duplicates = _count_duplicates(database)
         if not scan.in_order:
             _sort_by_time(draft, schema, database)
-    summary = summarize(scan) | {"duplicates": duplicates}
-    summary["warnings"] += _leak_warnings(sample.table())
-    return summary
+    return summarize(scan, sample) | {"duplicates": duplicates}
 
 
 def _schema(dataset: Dataset) -> pa.Schema:
@@ -86,12 +83,3 @@ def _write(tables: Iterable[pa.Table], schema: pa.Schema, path: Path) -> None:
             while len(waiting) >= (1 if table is None else size):
                 writer.write_table(waiting[:size].combine_chunks())
                 waiting = waiting[size:]
-
-
-def _leak_warnings(sample: pa.Table) -> list[str]:
-    leaks = find_leaks(sample.drop_columns([LABEL, TIME]), sample[LABEL].to_numpy() == 1)
-    return [
-        f"The column {name!r} may give the label away: {evidence}. Unless it is known before the "
-        "impression is shown, give it the role ignore."
-        for name, evidence in leaks.items()
-    ]

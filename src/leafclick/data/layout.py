@@ -7,6 +7,7 @@ here, and DuckDB reads strictly by it.
 import csv
 import gzip
 import io
+import re
 import unicodedata
 import zlib
 from collections import Counter
@@ -24,6 +25,7 @@ MAX_COLUMNS = 2_000
 MAX_LINE = 2_000_000
 _HEAD_LINES = 100
 _DELIMITERS = ",\t;|"
+_NUMBER = re.compile(r"-?\d+([.,]\d+)?")
 
 
 @dataclass(frozen=True)
@@ -33,6 +35,7 @@ class Layout:
     names: tuple[str, ...] = ()
     titles: tuple[str, ...] = ()  # the lines of text above the header
     skip: int = 0  # the rows before the first row of data
+    has_header: bool = True
 
 
 def is_gzip(path: Path) -> bool:
@@ -50,7 +53,7 @@ def _magic(path: Path) -> bytes:
 def open_text(path: Path, encoding: str) -> Iterator[TextIO]:
     try:
         with (gzip.open if is_gzip(path) else open)(path, "rt", encoding=encoding) as file:
-            yield file  # type: ignore[misc]
+            yield file
     except UnicodeError:
         raise wrong_encoding(path, encoding) from None
     except (EOFError, gzip.BadGzipFile, zlib.error):
@@ -126,13 +129,31 @@ def _find_header(
     path: Path, rows: list[list[str]], delimiter: str, given: Sequence[str], optional: str | None
 ) -> Layout:
     width = _width(rows)
-    if given and not {fold(name) for name in given} & {fold(cell) for cell in rows[0]}:
-        return Layout("csv", delimiter, _given_names(path, given, width, optional))
     filled = [sum(bool(cell.strip()) for cell in row) for row in rows]
-    header = next(at for at, cells in enumerate(filled) if 2 * cells > max(filled))
-    names = [cell.strip() or f"column_{at + 1}" for at, cell in enumerate(rows[header])]
-    titles = [delimiter.join(row).strip(delimiter + " ") for row in rows[:header]]
-    return Layout("csv", delimiter, check_names(path, names), (*filter(None, titles),), header + 1)
+    top = next(at for at, cells in enumerate(filled) if 2 * cells > max(filled))
+    numbered = [f"column_{at + 1}" for at in range(max(width, len(rows[top])))]
+    if given and not set(map(fold, given)) & set(map(fold, rows[top])):
+        names = _given_names(path, given, width, optional)
+        return Layout("csv", delimiter, names, has_header=False)
+    if _is_data(rows[top], rows[top + 1 :]):
+        return Layout("csv", delimiter, check_names(path, numbered[:width]), has_header=False)
+    header = [cell.strip() or number for cell, number in zip(rows[top], numbered, strict=False)]
+    while len(header) > width and not rows[top][len(header) - 1].strip():
+        header.pop()  # a delimiter at the end of the header alone
+    titles = filter(None, (delimiter.join(row).strip(delimiter + " ") for row in rows[:top]))
+    return Layout("csv", delimiter, check_names(path, header), tuple(titles), top + 1)
+
+
+def _is_data(first: list[str], rest: list[list[str]]) -> bool:
+    """Whether a first row holds numbers, and has no word above a column of numbers."""
+    if first == [str(at) for at in range(len(first))]:  # the header that pandas gives an array
+        return False
+    for at, cell in enumerate(first):
+        below = [row[at] for row in rest if len(row) > at and row[at]]
+        numbers_below = len(below) > 1 and all(map(_NUMBER.fullmatch, below))
+        if cell and not _NUMBER.fullmatch(cell) and numbers_below:
+            return False
+    return any(map(_NUMBER.fullmatch, first))
 
 
 def _given_names(
@@ -156,8 +177,7 @@ def check_names(source: Path | str, names: Sequence[str]) -> tuple[str, ...]:
     for name, count in Counter(names).items():
         if count > 1:
             raise InputError(
-                f"{source} has {count} columns named {name!r}. Rename them; or if the first line "
-                "is data, add a header or list the columns under read.names in a dataset file."
+                f"{source} has {count} columns named {name!r}. Give each its own name."
             )
     return tuple(names)
 

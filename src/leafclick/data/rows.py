@@ -54,9 +54,10 @@ def _side_keys(raw: pa.Array, decimal: str) -> pa.Array:
 
 
 def _typed(batch: Batch, name: str, dataset: Dataset) -> pa.Array:
-    how = values.categories if dataset.columns[name] == "categorical" else values.numbers
     missing = dataset.missing + dataset.missing_in.get(name, ())
-    return batch.read(name, how, missing, dataset.read.decimal)
+    if dataset.columns[name] == "categorical":
+        return batch.read(name, values.categories, missing, dataset.read.decimal)
+    return batch.read(name, values.numbers, missing, dataset.read.decimal, dataset.read.thousands)
 
 
 def typed(
@@ -66,7 +67,8 @@ def typed(
 
     A column that the rows carry themselves is used as it is, and is not looked up.
     """
-    features, joined, unmatched = dataset.features, {}, {}
+    joined: dict[str, pa.Array] = {}
+    unmatched = {}
     for side, table in zip(dataset.side_tables, side_tables, strict=True):
         wanted = [name for name in table.column_names[1:] if not batch.has(name)]
         if wanted := [name for name in wanted if name not in joined]:
@@ -78,7 +80,7 @@ def typed(
     if clock := dataset.time:
         timed = batch.timed_by_path(clock)
         columns[TIME] = timed.read(clock.column, microseconds_utc, clock, dataset.read.decimal)
-    for name in features:
+    for name in dataset.features:
         columns[name] = joined[name] if name in joined else _typed(batch, name, dataset)
     return columns, unmatched
 
@@ -94,8 +96,10 @@ def _find(keys: pa.Array, known: pa.Array) -> pa.Array:
 def typed_batches(
     path: Path, dataset: Dataset, side_tables: Sequence[pa.Table]
 ) -> Iterator[pa.Table]:
-    """Type a file for scoring, in its own order. A row of empty cells is kept unless it would need
-    a time."""
+    """Type a file for scoring, in its own order.
+
+    A row of empty cells is an impression with nothing known, unless it would need a time.
+    """
     for batch in file_batches(path, dataset.read, optional=dataset.label):
         if dataset.time and not dataset.time.from_path:
             batch = _without_empty_rows(batch)
@@ -135,8 +139,10 @@ def _from_pandas(column: "pd.Series") -> pa.Array:
 
 
 def event_batches(path: Path) -> Iterator[pa.Table]:
-    """The impressions or clicks in a file: `request_id` as text, `time` as microseconds UTC, and
-    every other column as it is."""
+    """The impressions or clicks in a file: in its own order.
+
+    `request_id` is text, `time` is microseconds UTC, and every other column is as it was read.
+    """
     clock = Clock(column="time", format="seconds")
     for batch in map(_without_empty_rows, file_batches(path, Reading())):
         read = {

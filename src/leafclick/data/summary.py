@@ -6,10 +6,12 @@ import numpy as np
 import pyarrow as pa
 
 from leafclick.data.layout import find_layout
+from leafclick.data.leaks import find_leaks
 from leafclick.data.scan import Scan
+from leafclick.schema import LABEL, TIME
 
-SAMPLE_CELLS = 10_000_000
-SAMPLE_ROWS = 200_000
+_SAMPLE_CELLS = 10_000_000
+_SAMPLE_ROWS = 200_000
 _FEW_CLICKS = 1_000  # with fewer, the test rows hold too few to tell models apart
 _FEW_DAYS = 3
 
@@ -20,23 +22,23 @@ class Sample:
     def __init__(self) -> None:
         self._parts: list[pa.Table] = []
         self._draws = np.empty(0)
-        self._rate = 1.0
+        self.rate = 1.0
         self._random = np.random.default_rng(0)
 
     def add(self, table: pa.Table) -> None:
         draws = self._random.random(len(table))
-        self._parts.append(table.filter(draws < self._rate))
-        self._draws = np.append(self._draws, draws[draws < self._rate])
-        while len(self._draws) > min(SAMPLE_ROWS, SAMPLE_CELLS // table.num_columns):
-            self._rate /= 2
-            keep = self._draws < self._rate
+        self._parts.append(table.filter(draws < self.rate))
+        self._draws = np.append(self._draws, draws[draws < self.rate])
+        while len(self._draws) > min(_SAMPLE_ROWS, _SAMPLE_CELLS // table.num_columns):
+            self.rate /= 2
+            keep = self._draws < self.rate
             self._parts, self._draws = [self.table().filter(keep)], self._draws[keep]
 
     def table(self) -> pa.Table:
         return pa.concat_tables(self._parts)
 
 
-def summarize(scan: Scan) -> dict[str, Any]:
+def summarize(scan: Scan, sample: Sample) -> dict[str, Any]:
     days = [
         {"day": day, **_rate(scan.day_rows[day], scan.day_clicks[day])}
         for day in sorted(scan.day_rows)
@@ -49,7 +51,7 @@ def summarize(scan: Scan) -> dict[str, Any]:
         "outside_dates": scan.outside_dates,
         "unmatched": scan.unmatched,
         "missing": scan.missing,
-        "warnings": _thin_data(scan) + _reading_warnings(scan),
+        "warnings": _thin_data(scan) + _reading_warnings(scan) + _leak_warnings(sample.table()),
     }
 
 
@@ -90,3 +92,12 @@ def _reading_warnings(scan: Scan) -> list[str]:
             f"In {path.name}{others}, the text above the header is not read: {above!r}."
         )
     return warnings
+
+
+def _leak_warnings(sample: pa.Table) -> list[str]:
+    leaks = find_leaks(sample.drop_columns([LABEL, TIME]), sample[LABEL].to_numpy() == 1)
+    return [
+        f"The column {name!r} may give the label away: {evidence}. Unless it is known before the "
+        "impression is shown, give it the role ignore."
+        for name, evidence in leaks.items()
+    ]

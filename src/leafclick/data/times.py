@@ -28,7 +28,7 @@ def microseconds_utc(values: pa.Array, clock: Clock, decimal: str = ".") -> pa.A
         found = _from_datetimes(values, clock.zone)
     elif "%" in clock.format:
         texts = categories(values)
-        found = _fill(_from_pattern(texts, clock), texts, clock)
+        found = _fill(from_pattern(texts, clock.format, clock.zone), texts, clock)
     elif is_number(values):
         found = _from_numbers(values, clock.format)
     else:
@@ -75,18 +75,18 @@ def _as_numbers(texts: pa.Array) -> pa.Array | None:
     return None
 
 
-def _from_pattern(texts: pa.Array, clock: Clock) -> pa.Array:
+def from_pattern(texts: pa.Array, pattern: str, zone: str) -> pa.Array:
     """Null where the pattern does not fit. Arrow's own parser would accept 31 February."""
     import pandas as pd
 
     distinct = texts.dictionary_encode()
-    has_offset = "%z" in clock.format or "%Z" in clock.format
+    has_offset = "%z" in pattern or "%Z" in pattern
     written = distinct.dictionary.to_numpy(zero_copy_only=False)
     try:
-        parsed = pd.to_datetime(written, format=clock.format, errors="coerce", utc=has_offset)
+        parsed = pd.to_datetime(written, format=pattern, errors="coerce", utc=has_offset)
     except ValueError as error:
-        raise InputError(f"The time format {clock.format!r} cannot be used: {error}") from None
-    return _from_datetimes(pa.array(parsed), clock.zone).take(distinct.indices)
+        raise InputError(f"The time format {pattern!r} cannot be used: {error}") from None
+    return _from_datetimes(pa.array(parsed), zone).take(distinct.indices)
 
 
 def _fill(found: pa.Array, texts: pa.Array, clock: Clock) -> pa.Array:

@@ -105,7 +105,9 @@ def categories(values: pa.Array, missing: Sequence[str] = (), decimal: str = "."
     return texts
 
 
-def numbers(values: pa.Array, missing: Sequence[str] = (), decimal: str = ".") -> pa.Array:
+def numbers(
+    values: pa.Array, missing: Sequence[str] = (), decimal: str = ".", thousands: str | None = None
+) -> pa.Array:
     """Finite float64 values, with null for a missing one.
 
     >>> numbers(pa.array(["-1,5", "NA", "-999,0"]), missing=["-999"], decimal=",").to_pylist()
@@ -114,8 +116,8 @@ def numbers(values: pa.Array, missing: Sequence[str] = (), decimal: str = ".") -
     if is_number(values) or pa.types.is_boolean(values.type):
         found = values.cast(pa.float64(), safe=False)
     else:
-        mark = "." if pa.types.is_decimal(values.type) else decimal
-        found = _parse_numbers(without(text(values), (*NOT_A_NUMBER, *missing)), mark)
+        marks = (".", None) if pa.types.is_decimal(values.type) else (decimal, thousands)
+        found = _parse_numbers(without(text(values), (*NOT_A_NUMBER, *missing)), *marks)
     if missing:
         found = pc.if_else(pc.is_in(found, _numbers_among(tuple(missing))), _NO_NUMBER, found)
     if pc.is_finite(found).false_count:
@@ -124,17 +126,32 @@ def numbers(values: pa.Array, missing: Sequence[str] = (), decimal: str = ".") -
     return found
 
 
-def _parse_numbers(texts: pa.Array, decimal: str) -> pa.Array:
+def _parse_numbers(texts: pa.Array, decimal: str, thousands: str | None) -> pa.Array:
     fault = (
         f"is not a number with the decimal mark {decimal!r}. In the dataset file, set "
-        "read.decimal, list the value under missing_in, or make the column categorical"
+        "read.decimal or read.thousands, list the value under missing_in, or make the column "
+        "categorical"
     )
+    if thousands:
+        digits = pc.replace_substring_regex(texts, _mark(thousands), "")
+        texts = pc.if_else(
+            pc.match_substring_regex(texts, grouped(decimal, thousands)), digits, texts
+        )
     if decimal == ",":
         refuse(pc.match_substring(texts, "."), fault)
         texts = pc.replace_substring(texts, ",", ".")
     with suppress(pa.ArrowInvalid):
         return texts.cast(pa.float64())
     return convert(categories(texts), lambda part: part.cast(pa.float64()), fault)
+
+
+def grouped(decimal: str, thousands: str) -> str:
+    """The pattern of a number with its digits in threes, such as 1,234.5."""
+    return rf"^[-+]?[1-9]\d?\d?({_mark(thousands)}\d\d\d)+([{decimal}]\d+)?$"
+
+
+def _mark(thousands: str) -> str:
+    return "[ \u00a0\u202f]" if thousands == " " else f"[{thousands}]"
 
 
 @cache
