@@ -1,0 +1,145 @@
+"""Events from files: in time order, split out of a labelled log, or joined into one."""
+
+import logging
+import tempfile
+from collections.abc import Iterable, Iterator
+from contextlib import closing
+from itertools import chain, takewhile
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
+
+from leafclick.data import values
+from leafclick.data.batch import file_batches
+from leafclick.data.dataset import Clock, Reading
+from leafclick.data.engine import connect, quoted_path
+from leafclick.data.layout import match
+from leafclick.data.rows import event_batches
+from leafclick.data.times import microseconds_utc
+from leafclick.schema import InputError
+from leafclick.stream.joiner import Counts, Joiner, Joining
+
+log = logging.getLogger(__name__)
+_BATCH = 1 << 16
+_LOG_EVERY = 2_000_000  # rows
+_TIMESTAMP = pa.timestamp("us", "UTC")
+
+
+def join_files(impressions: Path, clicks: Path, settings: Joining, target: Path) -> Counts:
+    """Write the labelled impressions as Parquet. Files that turn out to be further out of order
+    than `settings` allows are sorted on disk and joined again."""
+    joiner = Joiner(settings)
+    _write_joined(joiner, read_impressions(impressions), read_clicks(clicks), target)
+    if joiner.overdue:
+        log.info("The files are not in time order; sorting them first.")
+        joiner = Joiner(settings)
+        shown = in_time_order(read_impressions(impressions), target.parent)
+        _write_joined(joiner, shown, in_time_order(read_clicks(clicks), target.parent), target)
+    return joiner.counts
+
+
+def _write_joined(
+    joiner: Joiner, impressions: Iterator[pa.Table], clicks: Iterator[pa.Table], target: Path
+) -> None:
+    """Stops at the first overdue event."""
+    first = next(impressions)
+    schema = _as_log(first.append_column("label", pa.nulls(len(first), pa.int8()))).schema
+    repeating = [name for name in schema.names if name not in ("request_id", "time")]
+    written = 0
+    with pq.ParquetWriter(target, schema, use_dictionary=repeating) as writer:
+        shown = takewhile(lambda _: not joiner.overdue, chain([first], impressions))
+        for rows in _gathered(joiner.join(shown, takewhile(lambda _: not joiner.overdue, clicks))):
+            writer.write_table(_as_log(rows))
+            if (written + len(rows)) // _LOG_EVERY > written // _LOG_EVERY:
+                log.info("Joined %s rows", f"{written + len(rows):,}")
+            written += len(rows)
+
+
+def _gathered(tables: Iterable[pa.Table]) -> Iterator[pa.Table]:
+    """Small tables put together, so that a file gets few row groups."""
+    waiting: list[pa.Table] = []
+    for table in tables:
+        waiting.append(table)
+        if sum(map(len, waiting)) >= _BATCH // 2:
+            yield pa.concat_tables(waiting)
+            waiting = []
+    if waiting:
+        yield pa.concat_tables(waiting)
+
+
+def _as_log(rows: pa.Table) -> pa.Table:
+    return rows.set_column(rows.column_names.index("time"), "time", rows["time"].cast(_TIMESTAMP))
+
+
+def read_impressions(path: Path) -> Iterator[pa.Table]:
+    for batch in event_batches(path):
+        if name := match("label", batch.column_names):
+            raise InputError(
+                f"{path} already has a column {name!r}, and the joiner adds one. "
+                "Rename or remove that column."
+            )
+        yield batch
+
+
+def read_clicks(path: Path) -> Iterator[pa.Table]:
+    """A file of no bytes is how JSON Lines writes no clicks."""
+    if path.is_file() and path.stat().st_size == 0:
+        log.warning("%s is empty, so no impression is clicked.", path)
+        return
+    for batch in event_batches(path):
+        yield batch.select(["request_id", "time"])
+
+
+def log_impressions(path: Path, label: str) -> Iterator[pa.Table]:
+    """The rows of a labelled log, without the label."""
+    return (rows for rows, _ in _labelled(path, label))
+
+
+def log_clicks(path: Path, label: str) -> Iterator[pa.Table]:
+    """A click for each positive row of a labelled log, at the time of its impression."""
+    for rows, clicked in _labelled(path, label):
+        yield rows.select(["request_id", "time"]).filter(clicked)
+
+
+def _labelled(path: Path, label: str) -> Iterator[tuple[pa.Table, pa.Array]]:
+    """A log with no `request_id` gets the row's number as one."""
+    for batch in file_batches(path, Reading()):
+        batch = batch.without_empty_rows()
+        clicked = pc.equal(batch.read(label, values.labels), 1)
+        times = batch.read("time", microseconds_utc, Clock(column="time", format="seconds"))
+        if batch.has("request_id"):
+            ids = batch.read("request_id", _request_ids)
+        else:
+            ids = pa.array(batch.start + 1 + np.arange(len(batch))).cast(pa.string())
+        taken = {match(name, batch.names) for name in (label, "time", "request_id")}
+        rest = {name: batch.table[name] for name in batch.names if name not in taken}
+        yield pa.table({"request_id": ids, "time": times, **rest}), clicked
+
+
+def _request_ids(raw: pa.Array) -> pa.Array:
+    ids = values.categories(raw)
+    values.refuse(ids.is_null(), "is not a request id. Every row needs one")
+    return ids
+
+
+def in_time_order(events: Iterator[pa.Table], scratch: Path | None = None) -> Iterator[pa.Table]:
+    """The events sorted by time, on disk; those of equal time keep their order."""
+    if (first := next(events, None)) is None:
+        return
+    names = [f"c{at}" for at in range(first.num_columns)]
+    with tempfile.TemporaryDirectory(dir=scratch, prefix="leafclick-") as folder:
+        spool = Path(folder) / "events.parquet"
+        with pq.ParquetWriter(spool, first.rename_columns(names).schema) as writer:
+            for batch in chain([first], events):
+                writer.write_table(batch.rename_columns(names))
+        yield first.slice(0, 0)
+        with connect(spill_under=Path(folder)) as database:
+            rows = database.sql(f"""
+                FROM read_parquet({quoted_path(spool)}, hive_partitioning = false)
+                ORDER BY c{first.column_names.index("time")}, file_row_number""")
+            with closing(rows.to_arrow_reader(_BATCH)) as batches:
+                for batch in batches:
+                    yield pa.table(batch.columns, first.column_names).cast(first.schema)
