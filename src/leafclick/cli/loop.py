@@ -1,5 +1,70 @@
 """Commands of the online loop."""
 
+from pathlib import Path
+from typing import Annotated
+
 import typer
+from typer import Argument, Option
 
 app = typer.Typer()
+stream = typer.Typer(help="Run the online loop live, on Redis Streams.", no_args_is_help=True)
+app.add_typer(stream, name="stream")
+
+LOCAL = "redis://127.0.0.1:6379"
+Address = Annotated[
+    str, Option("--redis", envvar="LEAFCLICK_REDIS", help="The server, as a redis:// address.")
+]
+Name = Annotated[str, Option(help="The loop's name, which begins each of its keys.")]
+Shards = Annotated[int, Option(min=1, help="How many joiners share the events.")]
+Window = Annotated[str, Option(help="How long an impression waits for its click.")]
+
+
+@app.command()
+def join(
+    impressions: Annotated[Path, Argument(help="A file with request_id, time and features.")],
+    clicks: Annotated[Path, Argument(help="A file with request_id and time.")],
+    out: Annotated[Path, Option("--out", "-o", help="The Parquet file to write.")],
+    window: Window = "10m",
+) -> None:
+    """Label impressions with the clicks that follow them within a window."""
+    from leafclick.commands.join import join
+
+    join(impressions, clicks, window, out)
+
+
+@stream.command()
+def replay(
+    log: Annotated[Path, Argument(help="A file of impressions, or a log with a label.")],
+    clicks: Annotated[Path | None, Argument(help="A file of clicks.")] = None,
+    label: Annotated[str | None, Option(help="The log's label column.")] = None,
+    shards: Shards = 1,
+    speed: Annotated[
+        float | None, Option(help="Seconds of the log per second. Without it, no pauses.")
+    ] = None,
+    address: Address = LOCAL,
+    name: Name = "leafclick",
+) -> None:
+    """Write recorded impressions and clicks into the streams, then mark their end."""
+    from leafclick.commands.stream import connect, replay
+
+    replay(log, clicks, label, shards, speed, connect(address, name))
+
+
+@stream.command()
+def joiner(
+    shard: Annotated[int, Option(min=0, help="Which shard this process is, from 0.")] = 0,
+    shards: Shards = 1,
+    window: Window = "10m",
+    disorder: Annotated[str, Option(help="How far out of order events may arrive.")] = "1m",
+    patience: Annotated[
+        str, Option(help="How long to wait for a silent click stream before going on.")
+    ] = "1m",
+    capacity: Annotated[int, Option(min=1, help="The most impressions held at once.")] = 1_000_000,
+    address: Address = LOCAL,
+    name: Name = "leafclick",
+) -> None:
+    """Join one shard's impressions and clicks, continuing from its last commit."""
+    from leafclick.commands.stream import connect, joiner
+
+    joining = {"window": window, "disorder": disorder, "capacity": capacity}
+    joiner(shard, shards, joining, patience, connect(address, name))

@@ -1,0 +1,57 @@
+"""`leafclick stream`: the processes of the live loop."""
+
+from functools import partial
+from pathlib import Path
+
+from leafclick.commands.join import print_counts
+from leafclick.schema import InputError, parse
+from leafclick.stream import files
+from leafclick.stream.joiner import Joining
+from leafclick.stream.live.broker import Broker
+from leafclick.stream.live.replay import replay as replay_events
+from leafclick.stream.live.shard import run_shard
+
+
+def connect(address: str, name: str) -> Broker:
+    return Broker(address, name)
+
+
+def replay(
+    log: Path,
+    clicks: Path | None,
+    label: str | None,
+    shards: int,
+    speed: float | None,
+    broker: Broker,
+) -> None:
+    if (clicks is None) == (label is None):
+        raise InputError("Give either a second file, of clicks, or the log's column with --label.")
+    if speed is not None and not 0 < speed < float("inf"):
+        raise InputError(f"--speed {speed:g} is not a speed. Give a positive number, like 3600.")
+    if clicks is not None:
+        shown, clicked = partial(files.read_impressions, log), partial(files.read_clicks, clicks)
+    else:
+        shown = partial(files.log_impressions, log, str(label))
+        clicked = partial(files.log_clicks, log, str(label))
+    sources = {
+        "impressions": lambda: files.in_time_order(shown()),
+        "clicks": lambda: files.in_time_order(clicked()),
+    }
+    name = " and ".join(_describe(path) for path in (log, clicks) if path)
+    written = replay_events(broker, sources, name, shards, speed)
+    print(
+        f"{written.get('impressions', 0):,} impressions and {written.get('clicks', 0):,} clicks "
+        f"are in the loop {broker.name!r} at {broker.where}."
+    )
+
+
+def _describe(path: Path) -> str:
+    return f"{path.name} ({path.stat().st_size:,} bytes)"
+
+
+def joiner(shard: int, shards: int, joining: dict, patience: str, broker: Broker) -> None:
+    settings = parse(Joining, joining, "leafclick stream joiner")
+    counts, dead_letters = run_shard(broker, shard, shards, settings, patience)
+    print_counts(counts)
+    if dead_letters:
+        print(f"{dead_letters:,} messages were set aside. See XRANGE {broker.key('dead')} - +")

@@ -1,0 +1,1 @@
+"""The online loop on Redis Streams."""

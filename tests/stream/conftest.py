@@ -1,0 +1,88 @@
+import shutil
+import socket
+import subprocess
+import sys
+import time
+
+import pytest
+
+
+def wait_until(condition, seconds=60):
+    deadline = time.monotonic() + seconds
+    while not condition():
+        assert time.monotonic() < deadline, "the awaited condition never held"
+        time.sleep(0.02)
+
+
+class Server:
+    """A redis-server on loopback that writes every commit to disk, and asks for a password."""
+
+    password = "sesame-0451"
+
+    def __init__(self, folder):
+        with socket.create_server(("127.0.0.1", 0)) as probe:
+            self.port = probe.getsockname()[1]
+        self.folder, self.address = folder, f"redis://:{self.password}@127.0.0.1:{self.port}"
+        self.start()
+
+    def start(self):
+        options = f"--bind 127.0.0.1 --port {self.port} --requirepass {self.password}"
+        options += " --appendonly yes --appendfsync always"
+        self.process = subprocess.Popen(
+            ["redis-server", *options.split()], cwd=self.folder, stdout=subprocess.DEVNULL
+        )
+        wait_until(self._answers)
+
+    def _answers(self):
+        import redis
+
+        try:
+            with redis.Redis.from_url(self.address, retry=None) as client:
+                return client.ping()
+        except redis.ConnectionError:
+            return False
+
+    def kill(self):
+        self.process.kill()
+        self.process.wait()
+
+
+@pytest.fixture(name="wait_until")
+def wait_until_fixture():
+    return wait_until
+
+
+@pytest.fixture
+def server(tmp_path):
+    pytest.importorskip("redis", reason="the extra leafclick[stream] is not installed")
+    if shutil.which("redis-server") is None:
+        pytest.skip("redis-server is not on PATH")
+    server = Server(tmp_path)
+    yield server
+    server.kill()
+
+
+@pytest.fixture
+def broker(server):
+    from leafclick.stream.live.broker import Broker
+
+    return Broker(server.address)
+
+
+@pytest.fixture
+def launch(server):
+    """Start `leafclick stream ...` against the server. What still runs at the end is killed."""
+    started = []
+
+    def launch(*arguments):
+        command = [sys.executable, "-c", "from leafclick.cli import main; main()", "stream"]
+        command += [*map(str, arguments), "--redis", server.address]
+        pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True}
+        started.append(subprocess.Popen(command, **pipes))
+        return started[-1]
+
+    yield launch
+    for process in started:
+        process.kill()
+        process.wait()
+        process.stdout.close()
