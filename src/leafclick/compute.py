@@ -58,6 +58,7 @@ def side_by_side(
     items = list(items)
     cores = threads()
     workers = min(cores, len(items))
+    progress = None if _share.get() else progress  # only the outermost work reports
     if workers <= 1:
         return collect(map(task, items), len(items), progress)
     pool = ThreadPoolExecutor(workers, initializer=_share.set, initargs=(cores // workers,))

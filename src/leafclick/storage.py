@@ -43,6 +43,11 @@ def read_json(path: Path) -> Any:
     return json.loads(path.read_text(encoding="utf-8"))
 
 
+def read_arrays(path: Path) -> dict[str, Array]:
+    with np.load(path, allow_pickle=False) as arrays:
+        return dict(arrays)
+
+
 def project_root() -> Path:
     """The user's project, even from inside the temporary copy that a DVC experiment runs in."""
     return Path(os.environ.get("DVC_ROOT", ".")).resolve()

@@ -1,0 +1,1 @@
+"""Metrics, and paired bootstrap intervals for them."""

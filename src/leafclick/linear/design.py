@@ -1,0 +1,190 @@
+"""The rows of a linear model as an operator: multiply by weights, or by residuals.
+
+A *field* is a column of codes, and stands for as many one-hot columns as its width. Neighbouring
+narrow fields are packed into one code, so three trees of 12 leaves cost one table look-up. Both
+products cut their work so that every sum keeps its order, whatever the number of threads.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from numba import njit
+from scipy import sparse
+
+from leafclick.compute import side_by_side, threads
+from leafclick.schema import Array
+from leafclick.storage import chunks, scratch
+
+TABLE = 2048  # entries in a packed field's table, which then fits the first-level cache
+ROWS = 1 << 15
+SMALL = 1 << 21  # cells; below this, starting threads costs more than it saves
+
+
+@dataclass(frozen=True)
+class Block:
+    """Inputs of one kind: a (rows, fields) matrix of codes, or of numbers if `widths` is None."""
+
+    values: Array
+    widths: Array | None = None
+
+    @property
+    def size(self) -> int:
+        """How many weights it needs."""
+        return self.values.shape[1] if self.widths is None else int(self.widths.sum())
+
+    def __getitem__(self, rows: slice | Array) -> "Block":
+        if isinstance(rows, slice):
+            return Block(self.values[rows], self.widths)
+        columns = scratch((self.values.shape[1], len(rows)), self.values.dtype)
+        for target, source in zip(columns, self.values.T, strict=True):
+            target[:] = source[rows]
+        return Block(columns.T, self.widths)
+
+    def times(self, weights: Array) -> Array:
+        """Each row's sum of weights. For many products with the same rows, see `Design`."""
+        out = np.zeros(len(self.values))
+        starts = None if self.widths is None else np.cumsum(self.widths) - self.widths
+        for j, column in enumerate(self.values.T):
+            out += column * weights[j] if starts is None else weights[starts[j] :].take(column)
+        return out
+
+
+class Design:
+    """Blocks side by side, laid out for repeated products. Weights follow the blocks' order."""
+
+    def __init__(self, blocks: Sequence[Block]) -> None:
+        self.rows = len(blocks[0].values)
+        is_number = np.repeat([b.widths is None for b in blocks], [b.size for b in blocks])
+        self.size, self.numeric = len(is_number), np.flatnonzero(is_number)
+        fields = [column for b in blocks if b.widths is not None for column in b.values.T]
+        self.widths = np.array([w for b in blocks if b.widths is not None for w in b.widths], int)
+        self.codes, self.starts, expand = _pack(fields, self.widths, self.rows)
+        self.expand = (expand @ sparse.eye_array(self.size, format="csr")[~is_number]).tocsr()
+        numbers = [column for b in blocks if b.widths is None for column in b.values.T]
+        self.numbers = scratch((len(numbers), self.rows), np.result_type(np.float32, *numbers))
+        for target, source in zip(self.numbers, numbers, strict=True):
+            target[:] = source
+
+    def times(self, weights: Array) -> Array:
+        """X w: each row's sum of weights."""
+        table, slopes, out = self.expand @ weights, weights[self.numeric], np.zeros(self.rows)
+
+        def share(part: slice) -> None:
+            _gather(
+                self.codes, self.starts, table, self.numbers, slopes, out, part.start, part.stop
+            )
+
+        side_by_side(share, self._shares(self.rows, 64))
+        return out
+
+    def transposed_times(self, residuals: Array) -> Array:
+        """X' r: each weight's sum of residuals."""
+        table = np.zeros(self.starts[-1])
+
+        def share(part: slice) -> None:
+            _scatter(self.codes[part], self.starts[part], residuals, table)
+
+        side_by_side(share, self._shares(len(self.codes), 4))
+        out = self.expand.T @ table
+        out[self.numeric] = _dot(self.numbers, residuals)
+        return out
+
+    def numbers_gram(self, row_weights: Array) -> Array:
+        """X' diag(row_weights) X, for the numeric columns alone."""
+        gram = np.zeros((len(self.numbers), len(self.numbers)))
+        for part in chunks(self.rows, 4096) if len(gram) else []:
+            scaled = self.numbers[:, part] * np.sqrt(row_weights[part])
+            gram += scaled @ scaled.T
+        return gram
+
+    def _shares(self, n: int, multiple: int) -> list[slice]:
+        parts = 1 if self.codes.size + self.numbers.size < SMALL else threads()
+        return chunks(n, multiple * (n // (parts * multiple) + 1))
+
+
+def _pack(fields: list[Array], widths: Array, rows: int) -> tuple[Array, Array, sparse.csr_array]:
+    """Packed codes, where each one's table starts, and the map from weights to table entries."""
+    groups: list[list[int]] = []
+    for j, width in enumerate(widths):
+        if not groups or widths[groups[-1]].prod() * width > min(TABLE, rows // 32):
+            groups.append([])
+        groups[-1].append(j)
+    sizes = [int(widths[group].prod()) for group in groups]
+    dtype = np.uint16 if max(sizes, default=0) < 1 << 16 else np.uint32
+    codes = scratch((len(groups), rows), dtype)
+
+    def fill(g: int) -> None:
+        codes[g] = 0
+        for j in groups[g]:
+            codes[g] *= dtype(widths[j])
+            np.add(codes[g], fields[j], out=codes[g], casting="unsafe")
+
+    side_by_side(fill, range(len(groups)))
+    first = np.cumsum(widths) - widths
+    members = [np.indices(widths[g]).reshape(len(g), -1).T + first[g] for g in groups]
+    indices = np.concatenate([np.empty(0, int), *(m.ravel() for m in members)])
+    pointers = np.r_[0, np.repeat([len(group) for group in groups], sizes).cumsum()]
+    shape = (sum(sizes), widths.sum())
+    expand = sparse.csr_array((np.ones(len(indices)), indices, pointers), shape=shape)
+    return codes, np.cumsum([0, *sizes]), expand
+
+
+@njit(cache=True, nogil=True)
+def _gather(
+    codes: Array,
+    starts: Array,
+    table: Array,
+    numbers: Array,
+    slopes: Array,
+    out: Array,
+    first: int,
+    last: int,
+) -> None:
+    whole = len(codes) - len(codes) % 4
+    for lo in range(first, last, ROWS):
+        z = out[lo : min(lo + ROWS, last)]
+        for j in range(0, whole, 4):  # four fields at once, so that z is loaded a quarter as often
+            a, b, c, d = codes[j, lo:], codes[j + 1, lo:], codes[j + 2, lo:], codes[j + 3, lo:]
+            ta, tb = table[starts[j] :], table[starts[j + 1] :]
+            tc, td = table[starts[j + 2] :], table[starts[j + 3] :]
+            for i in range(len(z)):
+                z[i] += (ta[a[i]] + tb[b[i]]) + (tc[c[i]] + td[d[i]])
+        for j in range(whole, len(codes)):
+            a, ta = codes[j, lo:], table[starts[j] :]
+            for i in range(len(z)):
+                z[i] += ta[a[i]]
+        for j in range(len(numbers)):
+            x = numbers[j, lo:]
+            for i in range(len(z)):
+                z[i] += slopes[j] * x[i]
+
+
+@njit(cache=True, nogil=True)
+def _scatter(codes: Array, starts: Array, residuals: Array, table: Array) -> None:
+    whole = len(codes) - len(codes) % 4
+    for j in range(0, whole, 4):
+        a, b, c, d = codes[j], codes[j + 1], codes[j + 2], codes[j + 3]
+        ta, tb = table[starts[j] :], table[starts[j + 1] :]
+        tc, td = table[starts[j + 2] :], table[starts[j + 3] :]
+        for i in range(len(residuals)):
+            r = residuals[i]
+            ta[a[i]] += r
+            tb[b[i]] += r
+            tc[c[i]] += r
+            td[d[i]] += r
+    for j in range(whole, len(codes)):
+        a, ta = codes[j], table[starts[j] :]
+        for i in range(len(residuals)):
+            ta[a[i]] += residuals[i]
+
+
+@njit(cache=True, nogil=True, fastmath={"reassoc"})
+def _dot(numbers: Array, residuals: Array) -> Array:
+    out = np.zeros(len(numbers))
+    for j in range(len(numbers)):
+        total = 0.0
+        for i in range(len(residuals)):
+            total += numbers[j, i] * residuals[i]
+        out[j] = total
+    return out

@@ -1,0 +1,201 @@
+"""Online learners on codes (He et al., section 3): SGD logistic regression, and BOPR.
+
+Both score each row before learning from it, so what `learn` returns is progressive validation.
+A learner's whole state is its fields, and batch boundaries never change it.
+"""
+
+import math
+from dataclasses import dataclass, field
+from typing import Literal, get_args
+
+import numpy as np
+from numba import njit, uint64
+from scipy.special import expit, ndtr
+
+from leafclick.linear.design import Block
+from leafclick.schema import Array, InputError
+from leafclick.storage import chunks
+
+Schedule = Literal["per_coordinate", "per_weight_sqrt", "per_weight", "global", "constant"]
+SCHEDULES: tuple[Schedule, ...] = get_args(Schedule)
+PER_COORDINATE, PER_WEIGHT_SQRT, PER_WEIGHT, GLOBAL, CONSTANT = range(5)
+LOWEST_RATE = 1e-5
+
+
+@dataclass
+class Learner:
+    """`state` has a row of two numbers for each weight, field after field."""
+
+    widths: Array
+    state: Array = field(init=False)
+    steps: int = field(init=False, default=0)
+
+    def __post_init__(self) -> None:
+        self.state = self.blank(int(self.widths.sum()))
+
+    def blank(self, n: int) -> Array:
+        return np.zeros((n, 2))
+
+    def predict(self, codes: Array) -> Array:
+        raise NotImplementedError
+
+    def _learn(self, codes: Array, starts: Array, labels: Array) -> Array:
+        raise NotImplementedError
+
+    def learn(self, codes: Array, labels: Array) -> Array:
+        """Learn from the rows in order. Returns each row's probability from just before."""
+        starts = (np.cumsum(self.widths) - self.widths).astype(np.uint64)
+        p = np.empty(len(codes))
+        for rows in chunks(len(codes), 1024):
+            p[rows] = self._learn(_row_major(codes[rows]), starts, labels[rows].astype(np.float64))
+            self.steps += len(p[rows])
+        return p
+
+    def widen(self, widths: Array) -> None:
+        """Make room for codes that have not occurred yet."""
+        widths = np.maximum(self.widths, widths)
+        added = np.repeat(np.cumsum(self.widths), widths - self.widths)
+        self.state, self.widths = np.insert(self.state, added, self.blank(1), axis=0), widths
+
+    def _sum(self, codes: Array, column: int) -> Array:
+        return Block(codes, self.widths).times(np.ascontiguousarray(self.state[:, column]))
+
+
+@dataclass
+class SGD(Learner):
+    """State: the weight, and its sum of squared gradients or its count of rows."""
+
+    schedule: Schedule
+    alpha: float
+    beta: float = 1.0
+    offset: float = 0.0  # added to every row's log-odds, and never learned
+
+    def __post_init__(self) -> None:
+        if self.schedule not in SCHEDULES:
+            raise InputError(f"schedule must be one of {SCHEDULES}, not {self.schedule!r}.")
+        if not (self.alpha > 0 and self.beta >= 0):
+            raise InputError("alpha must be positive, and beta must not be negative.")
+        super().__post_init__()
+
+    def predict(self, codes: Array) -> Array:
+        return expit(self._sum(codes, 0) + self.offset)
+
+    def _learn(self, codes: Array, starts: Array, labels: Array) -> Array:
+        rule = SCHEDULES.index(self.schedule), float(self.alpha), float(self.beta)
+        return _sgd(codes, starts, labels, self.state, float(self.offset), self.steps, *rule)
+
+
+@dataclass
+class BOPR(Learner):
+    """Bayesian online probit regression. State: the mean and the variance of the weight."""
+
+    beta: float
+    prior_variance: float
+
+    def __post_init__(self) -> None:
+        if not (self.beta > 0 and self.prior_variance > 0):
+            raise InputError("beta and prior_variance must be positive.")
+        super().__post_init__()
+
+    def blank(self, n: int) -> Array:
+        return np.tile([0.0, self.prior_variance], (n, 1))
+
+    def variance(self, codes: Array) -> Array:
+        """The variance of each row's score that is due to uncertain weights."""
+        return self._sum(codes, 1)
+
+    def predict(self, codes: Array) -> Array:
+        return ndtr(self._sum(codes, 0) / np.sqrt(self.beta**2 + self.variance(codes)))
+
+    def _learn(self, codes: Array, starts: Array, labels: Array) -> Array:
+        return _bopr(codes, starts, labels, self.state, float(self.beta))
+
+
+def _row_major(codes: Array) -> Array:
+    return np.require(codes, codes.dtype if codes.dtype.kind == "u" else np.uint32, "CW")
+
+
+@njit(cache=True, nogil=True, error_model="numpy")
+def _sgd(
+    codes: Array,
+    starts: Array,
+    labels: Array,
+    state: Array,
+    offset: float,
+    steps: int,
+    schedule: int,
+    alpha: float,
+    beta: float,
+) -> Array:
+    fields = codes.shape[1]
+    p, active = np.empty(len(codes)), np.empty(fields, np.uint64)
+    seen, rates = np.empty(fields), np.empty(fields)
+    for i in range(len(codes)):
+        score = offset
+        for j in range(fields):
+            active[j] = k = starts[j] + uint64(codes[i, j])
+            score += state[k, 0]
+            seen[j] = state[k, 1]
+        p[i] = 1 / (1 + math.exp(-score))
+        error = labels[i] - p[i]
+        seen += error * error if schedule == PER_COORDINATE else 1.0
+        _set_rates(rates, seen, steps + i + 1, schedule, alpha, beta)
+        for j in range(fields):
+            state[active[j], 0] += max(rates[j], LOWEST_RATE) * error
+            state[active[j], 1] = seen[j]
+    return p
+
+
+@njit(cache=True, nogil=True, error_model="numpy", inline="always")
+def _set_rates(
+    rates: Array, seen: Array, step: int, schedule: int, alpha: float, beta: float
+) -> None:
+    """The five schemes of section 3.3, as loops that the compiler can vectorize."""
+    if schedule == PER_COORDINATE:
+        for j in range(len(rates)):
+            rates[j] = alpha / max(beta + math.sqrt(seen[j]), 1e-150)
+    elif schedule == PER_WEIGHT_SQRT:
+        for j in range(len(rates)):
+            rates[j] = alpha / math.sqrt(seen[j])
+    elif schedule == PER_WEIGHT:
+        for j in range(len(rates)):
+            rates[j] = alpha / seen[j]
+    else:
+        rates[:] = alpha / math.sqrt(step) if schedule == GLOBAL else alpha
+
+
+@njit(cache=True, nogil=True, error_model="numpy")
+def _bopr(codes: Array, starts: Array, labels: Array, state: Array, beta: float) -> Array:
+    p = np.empty(len(codes))
+    for i in range(len(codes)):
+        mean, total = 0.0, beta * beta
+        for j in range(codes.shape[1]):
+            k = starts[j] + uint64(codes[i, j])
+            mean += state[k, 0]
+            total += state[k, 1]
+        spread, y = math.sqrt(total), 2 * labels[i] - 1
+        p[i] = _cdf(mean / spread)
+        t = y * mean / spread
+        v = _pdf_over_cdf(t)
+        shift, shrink = y * v / spread, v * (v + t) / total
+        for j in range(codes.shape[1]):
+            k = starts[j] + uint64(codes[i, j])
+            variance = state[k, 1]
+            state[k, 0] += variance * shift
+            state[k, 1] = variance * (1 - variance * shrink)
+    return p
+
+
+@njit(cache=True, nogil=True)
+def _cdf(t: float) -> float:
+    return math.erfc(-t / math.sqrt(2)) / 2
+
+
+@njit(cache=True, nogil=True)
+def _pdf_over_cdf(t: float) -> float:
+    if t > -20:
+        return math.exp(-t * t / 2) / math.sqrt(2 * math.pi) / _cdf(t)
+    ratio = -t  # both underflow far out, where Laplace's continued fraction converges fast
+    for k in range(12, 0, -1):
+        ratio = -t + k / ratio
+    return ratio

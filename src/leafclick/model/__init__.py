@@ -1,0 +1,1 @@
+"""A forest with a linear layer: fitting it, saving it, and using it."""

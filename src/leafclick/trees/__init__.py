@@ -1,0 +1,1 @@
+"""Boosted trees: growing them, and finding the leaf a row lands in."""

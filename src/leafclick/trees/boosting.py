@@ -1,0 +1,165 @@
+"""Growing a forest with LightGBM: repeatably, with early stopping and tuning on validation rows."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Annotated, Any, Self
+
+import numpy as np
+from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt, model_validator
+
+from leafclick import compute
+from leafclick.schema import Array, Frozen, parse
+from leafclick.storage import chunks, scratch
+from leafclick.trees.forest import Forest
+
+REWEIGHTING = ("is_unbalance", "scale_pos_weight", "neg_bagging_fraction", "pos_bagging_fraction")
+
+
+class Boosting(Frozen, frozen=True):
+    max_trees: PositiveInt
+    max_leaves: int = Field(ge=2, le=65_536)
+    learning_rate: PositiveFloat
+    patience: PositiveInt | None
+    min_rows_per_leaf: PositiveInt
+    l2: NonNegativeFloat
+    feature_fraction: Annotated[float, Field(gt=0, le=1)]
+    random_splits: bool
+    max_categories: PositiveInt
+    tuning: tuple[dict[str, Any], ...]
+
+    @model_validator(mode="before")
+    @classmethod
+    def _refuse_reweighting(cls, values: Any) -> Any:
+        for key in REWEIGHTING:
+            if isinstance(values, dict) and key in values:
+                raise ValueError(
+                    f"{key} would ruin calibration. To rebalance the classes, set "
+                    "sampling.negative_rate, which is corrected for"
+                )
+        return values
+
+    @model_validator(mode="after")
+    def _check_tuning(self) -> Self:
+        if self.tuning:
+            self.candidates()
+        return self
+
+    def candidates(self) -> list["Boosting"]:
+        """These settings as they stand, then with each entry of `tuning` applied."""
+        base = self.model_dump() | {"tuning": ()}
+        return [parse(Boosting, base | change, "tuning") for change in ({}, *self.tuning)]
+
+    def lightgbm(self, seed: int) -> dict[str, Any]:
+        return {
+            "objective": "binary",
+            "num_leaves": self.max_leaves,
+            "learning_rate": self.learning_rate,
+            "min_data_in_leaf": self.min_rows_per_leaf,
+            "lambda_l2": self.l2,
+            "feature_fraction": self.feature_fraction,
+            "extra_trees": self.random_splits,
+            "feature_pre_filter": False,  # so that candidates can share binned data
+            "deterministic": True,
+            "force_col_wise": True,
+            "is_enable_sparse": False,  # dense bins are faster for mostly-zero counts too
+            "seed": seed,
+            "num_threads": compute.threads(),
+            "verbosity": -1,
+        }
+
+
+@dataclass(frozen=True)
+class Examples:
+    """Chosen rows of a feature matrix, which may be on disk."""
+
+    matrix: Array
+    labels: Array
+    rows: Array
+
+    def gather(self, visible: Array) -> Array:
+        """Copy the rows. Hidden columns become constant, so every column keeps its position."""
+        out = scratch((len(self.rows), self.matrix.shape[1]), self.matrix.dtype)
+        for part in chunks(len(self.rows)):
+            out[part] = np.where(visible, self.matrix[self.rows[part]], 0)
+        return out
+
+
+@dataclass(frozen=True)
+class Columns:
+    names: Sequence[str]
+    categories: Array  # how many categories each column has; 0 if it is numeric
+    used: Array
+
+    def visible(self, settings: Boosting) -> Array:
+        return self.used & (self.categories <= settings.max_categories)
+
+    def lightgbm(self) -> dict[str, Any]:
+        """LightGBM refuses some characters in a name, and two names that are the same."""
+        return {
+            "feature_name": [
+                f"f{i}_" + re.sub(r"\W+", "_", name)[:60] for i, name in enumerate(self.names)
+            ],
+            "categorical_feature": np.flatnonzero(self.categories).tolist(),
+        }
+
+
+@dataclass(frozen=True)
+class Grown:
+    forest: Forest
+    settings: Boosting
+    curve: list[float]  # validation log loss after each round
+    loss: float
+
+
+def grow(
+    train: Examples,
+    validation: Examples | None,
+    columns: Columns,
+    settings: Boosting,
+    seed: int,
+    negative_rate: float = 1.0,
+) -> list[Grown]:
+    """Grow one forest per candidate setting. Candidates that see the same columns share bins."""
+    import lightgbm as lgb  # a second of imports, which stages that only read a forest skip
+
+    def binned(candidate: Boosting) -> list[lgb.Dataset]:
+        visible, params = columns.visible(candidate), candidate.lightgbm(seed)
+        x, y = train.gather(visible), train.labels[train.rows]
+        sets = [lgb.Dataset(x, y, params=params, **columns.lightgbm()).construct()]
+        if validation is not None:
+            x, y = validation.gather(visible), validation.labels[validation.rows]
+            correction = np.full(len(y), np.log(negative_rate))  # these rows were not sampled
+            sets.append(sets[0].create_valid(x, y, init_score=correction, params=params))
+        return [dataset.construct() for dataset in sets]
+
+    def boost(candidate: Boosting) -> Grown:
+        sets = shared[columns.visible(candidate).tobytes()]
+        booster = lgb.Booster(candidate.lightgbm(seed), sets[0])
+        for held_out in sets[1:]:
+            booster.add_valid(held_out, "validation")
+        return _boost(booster, candidate)
+
+    candidates = settings.candidates()
+    views = {columns.visible(candidate).tobytes(): candidate for candidate in candidates}
+    shared = dict(zip(views, compute.side_by_side(binned, views.values()), strict=True))
+    return compute.side_by_side(boost, candidates, "forests")
+
+
+def _boost(booster: Any, settings: Boosting) -> Grown:
+    curve: list[float] = []
+    keep = settings.max_trees
+    for rounds in range(1, settings.max_trees + 1):
+        booster.update()
+        curve.extend(result[2] for result in booster.eval_valid())
+        if settings.patience and curve:
+            keep = int(np.argmin(curve)) + 1
+            if rounds - keep >= settings.patience:
+                break
+    return Grown(forest_of(booster, keep), settings, curve, curve[keep - 1] if curve else np.nan)
+
+
+def forest_of(booster: Any, trees: int) -> Forest:
+    """The booster's first trees, without the one line that depends on the machine."""
+    text = booster.model_to_string(num_iteration=trees)
+    return Forest(re.sub(r"\[num_threads: \d+\]", "[num_threads: 0]", text))

@@ -1,0 +1,112 @@
+"""A fitted forest as plain arrays, read from LightGBM's text format."""
+
+import re
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from leafclick.schema import Array, InputError
+
+ZERO = float(np.float32(1e-35))  # LightGBM reads anything this small as zero
+_TREE = re.compile(r"^Tree=\d+\n(?:.+\n)+", re.MULTILINE)
+
+
+class Test(NamedTuple):
+    """The question a split asks of one feature."""
+
+    feature: int
+    categories: tuple[int, ...] | None  # the categories that go left; None for a numeric test
+    threshold: float = 0.0  # a number goes left when it is at most this
+    zero_left: bool = False
+    missing_left: bool = False
+
+
+class Split(NamedTuple):
+    """Rows in `leaf` that fail `test` move to a new leaf: split k of a tree makes leaf k + 1."""
+
+    leaf: int
+    test: Test
+    gain: float
+
+
+class Tree(NamedTuple):
+    splits: list[Split]  # in the order they were grown
+    values: Array
+
+
+@dataclass(frozen=True)
+class Forest:
+    text: str
+
+    @cached_property
+    def trees(self) -> list[Tree]:
+        return [_read_tree(block) for block in _TREE.findall(self.text)]
+
+    @cached_property
+    def n_features(self) -> int:
+        return int(re.findall(r"^max_feature_idx=(\d+)", self.text, re.MULTILINE)[0]) + 1
+
+    @cached_property
+    def widths(self) -> Array:
+        """The number of leaves of each tree."""
+        return np.array([len(tree.values) for tree in self.trees])
+
+    @cached_property
+    def values(self) -> Array:
+        """The boosted value of every leaf, tree after tree."""
+        return np.concatenate([tree.values for tree in self.trees])
+
+    def gains(self) -> Array:
+        """Each feature's total split gain: the paper's boosting feature importance."""
+        total = np.zeros(self.n_features)
+        for tree in self.trees:
+            for split in tree.splits:
+                total[split.test.feature] += split.gain
+        return total
+
+    def path(self, tree: int, leaf: int) -> list[tuple[Test, bool]]:
+        """The tests on the way to a leaf, each with whether the row went left."""
+        paths: list[list[tuple[Test, bool]]] = [[]]
+        for split in self.trees[tree].splits:
+            paths.append([*paths[split.leaf], (split.test, False)])
+            paths[split.leaf].append((split.test, True))
+        return paths[leaf]
+
+    def with_values(self, values: Array) -> "Forest":
+        """The same trees with other leaf values, as a file that LightGBM reads."""
+        parts = iter(np.split(values, np.cumsum(self.widths)[:-1]))
+        text = re.sub(
+            r"(?m)^leaf_value=.*",
+            lambda _: "leaf_value=" + " ".join(map(repr, next(parts).tolist())),
+            self.text,
+        )
+        return Forest(re.sub(r"(?m)^tree_sizes=.*\n", "", text))  # byte counts, and optional
+
+
+def _read_tree(block: str) -> Tree:
+    fields = {key: text.split() for key, text in (line.split("=") for line in block.splitlines())}
+    if fields.get("is_linear") == ["1"]:
+        raise InputError("Linear trees are not supported. Train with linear_tree off.")
+    left = [int(child) for child in fields.get("left_child", [])]
+    splits = []
+    for node, child in enumerate(left):
+        while child >= 0:  # a leaf keeps its number when it splits, on the left side
+            child = left[child]
+        splits.append(Split(~child, _read_test(fields, node), float(fields["split_gain"][node])))
+    return Tree(splits, np.array(fields["leaf_value"], dtype=np.float64))
+
+
+def _read_test(fields: dict[str, list[str]], node: int) -> Test:
+    feature, kind = int(fields["split_feature"][node]), int(fields["decision_type"][node])
+    threshold = float(fields["threshold"][node])
+    if kind & 1:
+        start, stop = map(int, fields["cat_boundaries"][int(threshold) : int(threshold) + 2])
+        words = np.array(fields["cat_threshold"][start:stop], dtype="<u4")
+        bits = np.unpackbits(words.view(np.uint8), bitorder="little")
+        return Test(feature, tuple(np.flatnonzero(bits).tolist()))
+    default_left, missing = bool(kind & 2), ("none", "zero", "nan")[kind >> 2 & 3]
+    zero_left = default_left if missing == "zero" else threshold >= 0
+    missing_left = default_left if missing == "nan" else zero_left
+    return Test(feature, None, threshold, zero_left, missing_left)
