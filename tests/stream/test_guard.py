@@ -85,6 +85,12 @@ def test_a_lasting_fault_is_announced_again_until_it_is_accepted():
     assert ruling.trusted.sum() + guard.pending == (~first).sum()
 
 
+def test_a_known_shortfall_of_clicks_is_no_fault():
+    time, label, predicted = traffic(*TRICKLE)
+    assert Guard().observe(time, label, 3 * predicted).notices != []
+    assert Guard(level=1 / 3).observe(time, label, 3 * predicted).notices == []
+
+
 def test_batching_and_restarts_change_nothing():
     time, label, predicted = traffic(*TRICKLE)
     label &= (time < DAY) | (time > DAY + 8 * HOUR)

@@ -72,14 +72,15 @@ class Guard:
     (False, 0)
     """
 
-    def __init__(self) -> None:
+    def __init__(self, level: float = 1.0) -> None:
+        """`level` is the ratio of observed to expected clicks that is normal at the start."""
         self.reason: str | None = None  # why the trainer is disconnected
         self._clock = Clock()
         self._ruled = 0
         self._state = np.zeros(1, _STATE)
         self._runs = np.zeros(len(_FAULTY), _RUN)
         self._state["time"] = NEVER
-        self._connect(level=1.0)
+        self._connect(level)
 
     @property
     def connected(self) -> bool:
