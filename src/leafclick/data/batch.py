@@ -1,7 +1,7 @@
 """Raw rows that know where they came from, so that a fault can be named exactly."""
 
 from collections.abc import Callable, Generator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from difflib import get_close_matches
 from functools import cached_property
 from pathlib import Path
@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 
 from leafclick.data import values
 from leafclick.data.dataset import Clock, Reading
-from leafclick.data.layout import match
+from leafclick.data.layout import find_layout, match
 from leafclick.data.reader import empty_rows, read_batches
 from leafclick.schema import InputError
 
@@ -24,6 +24,7 @@ class Batch:
     start: int = 0  # rows of the source before this batch
     kept: pa.Array | None = None  # where each row stood, if empty rows were taken out
     empty: int = 0
+    is_json: bool = False
 
     def __len__(self) -> int:
         return self.table.num_rows
@@ -65,7 +66,7 @@ class Batch:
         if empty is None:
             return self
         kept = pc.indices_nonzero(pc.invert(values.plain(empty)))
-        return Batch(self.table.take(kept), self.source, self.start, kept, len(self) - len(kept))
+        return replace(self, table=self.table.take(kept), kept=kept, empty=len(self) - len(kept))
 
     def timed_by_path(self, clock: Clock | None) -> "Batch":
         """Add the time column from the file's path, where the dataset says it is there."""
@@ -78,13 +79,14 @@ class Batch:
                 f"{clock.from_path.pattern}. Rename the file, or add the column."
             )
         table = self.table.append_column(clock.column, pa.repeat(found[-1], len(self)))
-        return Batch(table, self.source, self.start, self.kept, self.empty)
+        return replace(self, table=table)
 
 
 def file_batches(path: Path, reading: Reading, optional: str | None = None) -> Generator[Batch]:
-    start = 0
-    for table in read_batches(path, reading, optional):
-        yield Batch(table, str(path), start)
+    """The rows of a file. One with no header may lack the column `optional`."""
+    layout, start = find_layout(path, reading, optional), 0
+    for table in read_batches(path, layout, reading.encoding):
+        yield Batch(table, str(path), start, is_json=layout.format == "jsonl")
         start += table.num_rows
 
 

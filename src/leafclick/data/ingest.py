@@ -77,7 +77,8 @@ def _write(tables: Iterable[pa.Table], schema: pa.Schema, path: Path) -> None:
     """Row groups have a fixed size, so the bytes do not depend on how the rows were batched."""
     size = 2 * batch_rows(len(schema))
     waiting = schema.empty_table()
-    with pq.ParquetWriter(path, schema, use_dictionary=schema.names[2:]) as writer:
+    texts = [field.name for field in schema if field.type == pa.string()]
+    with pq.ParquetWriter(path, schema, use_dictionary=texts, write_statistics=[TIME]) as writer:
         for table in chain(tables, [None]):
             waiting = waiting if table is None else pa.concat_tables([waiting, table])
             while len(waiting) >= (1 if table is None else size):

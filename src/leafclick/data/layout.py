@@ -1,9 +1,6 @@
-"""What the first lines of a file say: its format, its delimiter and its header.
+"""What the first lines of a file say: its format, its delimiter and its header."""
 
-DuckDB's own detection passes over leading rows that do not fit its guess. So the layout is settled
-here, and DuckDB reads strictly by it.
-"""
-
+import codecs
 import csv
 import gzip
 import io
@@ -11,18 +8,21 @@ import re
 import unicodedata
 import zlib
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
-from typing import Literal, TextIO
+from typing import TYPE_CHECKING, Literal, TextIO
 
 from leafclick.data.dataset import Reading
 from leafclick.schema import InputError
 
+if TYPE_CHECKING:
+    from _csv import Reader
+
 MAX_COLUMNS = 2_000
-MAX_LINE = 2_000_000
+MAX_LINE = 4_000_000
 _HEAD_LINES = 100
 _DELIMITERS = ",\t;|"
 _NUMBER = re.compile(r"-?\d+([.,]\d+)?")
@@ -42,6 +42,10 @@ def is_gzip(path: Path) -> bool:
     return _magic(path).startswith(b"\x1f\x8b")
 
 
+def is_utf8(encoding: str) -> bool:
+    return codecs.lookup(encoding).name == "utf-8"
+
+
 def _magic(path: Path) -> bytes:
     if not path.is_file():
         raise InputError(f"{path} is not a file. Check the path.")
@@ -51,8 +55,10 @@ def _magic(path: Path) -> bytes:
 
 @contextmanager
 def open_text(path: Path, encoding: str) -> Iterator[TextIO]:
+    """The text of a file, unzipped, with no byte-order mark and with LF for every line end."""
+    codec = "utf-8-sig" if is_utf8(encoding) else encoding
     try:
-        with (gzip.open if is_gzip(path) else open)(path, "rt", encoding=encoding) as file:
+        with (gzip.open if is_gzip(path) else open)(path, "rt", encoding=codec) as file:
             yield file
     except UnicodeError:
         raise wrong_encoding(path, encoding) from None
@@ -73,7 +79,7 @@ def cut_archive(path: Path) -> InputError:
 
 def long_line(where: Path | str) -> InputError:
     return InputError(
-        f"{where}: a line is longer than the limit of {MAX_LINE:,} bytes. "
+        f"{where}: a line is longer than the limit of {MAX_LINE:,} characters. "
         "A log has one impression on each line; check the line ends and the quotes."
     )
 
@@ -85,33 +91,39 @@ def find_layout(path: Path, reading: Reading, optional: str | None = None) -> La
     if _magic(path) in (b"PK\x03\x04", b"\xd0\xcf\x11\xe0"):
         raise InputError(f"{path} is a zip archive or a workbook. Unpack it, or save it as CSV.")
     head = _head(path, reading.encoding)
-    if head.lstrip().startswith("{"):
-        return Layout("jsonl")
-    if head.lstrip().startswith("[") and head.lstrip("[ \t\n").startswith("{"):
+    if re.match(r"\s*\[\s*\{", head):
         raise InputError(f"{path} is one JSON array. Save it as JSON Lines, one object a line.")
-    splits = {mark: _split(head, mark) for mark in reading.delimiter or _DELIMITERS}
+    if re.match(r'(.*\n)?\s*\{\s*["}]', head):
+        return Layout("jsonl")
+    splits = {mark: _head_rows(head, mark) for mark in reading.delimiter or _DELIMITERS}
     delimiter = max(splits, key=lambda mark: _regularity(splits[mark]))
     return _find_header(path, splits[delimiter], delimiter, reading.names, optional)
 
 
 def _head(path: Path, encoding: str) -> str:
-    lines = []
     with open_text(path, encoding) as file:
-        for line in islice(iter(lambda: file.readline(MAX_LINE + 1), ""), _HEAD_LINES):
-            if len(line) > MAX_LINE:
-                raise long_line(path)
-            lines.append(line)
-    head = "".join(lines).removeprefix("\ufeff")
-    if "\0" in head:
+        head = "".join(islice(lines(file, path), _HEAD_LINES))
+    if "\0" in head[:8]:  # UTF-16 with no byte-order mark, or not text at all
         raise wrong_encoding(path, encoding)
     if not head.strip(_DELIMITERS + " \n"):
         raise InputError(f"{path} is empty. Export it again, or leave it out.")
     return head
 
 
-def _split(head: str, delimiter: str) -> list[list[str]]:
-    csv.field_size_limit(max(csv.field_size_limit(), len(head)))
-    return list(csv.reader(io.StringIO(head), delimiter=delimiter, skipinitialspace=True))
+def lines(file: TextIO, path: Path) -> Iterator[str]:
+    while line := file.readline(MAX_LINE + 1):
+        if len(line) > MAX_LINE:
+            raise long_line(path)
+        yield line
+
+
+def split(text: Iterable[str], delimiter: str, strict: bool = False) -> "Reader":
+    csv.field_size_limit(max(csv.field_size_limit(), MAX_LINE))
+    return csv.reader(text, delimiter=delimiter, skipinitialspace=True, strict=strict)
+
+
+def _head_rows(head: str, delimiter: str) -> list[list[str]]:
+    return list(split(io.StringIO(head[:MAX_LINE]), delimiter))
 
 
 def _width(rows: list[list[str]]) -> int:
@@ -130,7 +142,7 @@ def _find_header(
 ) -> Layout:
     width = _width(rows)
     filled = [sum(bool(cell.strip()) for cell in row) for row in rows]
-    top = next(at for at, cells in enumerate(filled) if 2 * cells > max(filled))
+    top = next((at for at, cells in enumerate(filled) if 2 * cells > max(filled)), 0)
     numbered = [f"column_{at + 1}" for at in range(max(width, len(rows[top])))]
     if given and not set(map(fold, given)) & set(map(fold, rows[top])):
         names = _given_names(path, given, width, optional)

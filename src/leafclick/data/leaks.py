@@ -10,6 +10,7 @@ _BINS = 32
 _TELLING_AUC = 0.95  # honest columns of public click logs stay under 0.75
 _CERTAIN = 0.98
 _MIN_ROWS = 10
+_SEED = 0x1EAF  # not 0: labels simulated with the same seed would all fall in one half
 
 
 def find_leaks(features: pa.Table, clicked: Array) -> dict[str, str]:
@@ -55,7 +56,7 @@ def _implies_click(clicked: Array, usual_rate: float) -> bool:
 def _held_out_auc(codes: Array, clicked: Array) -> float:
     """Learn each code's click rate on half of the rows, and rank the other half by it."""
     size = codes.max() + 1
-    half = np.random.default_rng(0).random(len(codes)) < 0.5
+    half = np.random.default_rng(_SEED).random(len(codes)) < 0.5
     clicks, others = (np.bincount(codes[half & y], minlength=size) for y in (clicked, ~clicked))
     rank = np.unique((clicks + clicked.mean()) / (clicks + others + 1), return_inverse=True)[1]
     clicks, others = (

@@ -57,7 +57,8 @@ def _typed(batch: Batch, name: str, dataset: Dataset) -> pa.Array:
     missing = dataset.missing + dataset.missing_in.get(name, ())
     if dataset.columns[name] == "categorical":
         return batch.read(name, values.categories, missing, dataset.read.decimal)
-    return batch.read(name, values.numbers, missing, dataset.read.decimal, dataset.read.thousands)
+    marks = (".", None) if batch.is_json else (dataset.read.decimal, dataset.read.thousands)
+    return batch.read(name, values.numbers, missing, *marks)
 
 
 def typed(
@@ -131,10 +132,13 @@ def typed_frame(
 
 
 def _from_pandas(column: "pd.Series") -> pa.Array:
-    """Python objects go through text, so that a value's reading never depends on its neighbours."""
+    """Python objects go through text, unless all are numbers: Arrow refuses a mixture of types."""
     if column.dtype == object:
-        texts = [value if isinstance(value, bytes) else str(value) for value in column.to_numpy()]
-        return pa.array(texts, pa.string(), mask=column.isna().to_numpy())
+        objects, missing = column.to_numpy(), column.isna().to_numpy()
+        if {type(value) for value in objects[~missing]} in ({float}, {float, int}):
+            return pa.array(column.where(~missing, float("nan")).to_numpy(float), from_pandas=True)
+        texts = [value if isinstance(value, bytes) else str(value) for value in objects]
+        return pa.array(texts, pa.string(), mask=missing)
     return pa.array(column, from_pandas=True)
 
 

@@ -23,7 +23,7 @@ class Sample:
         self._parts: list[pa.Table] = []
         self._draws = np.empty(0)
         self.rate = 1.0
-        self._random = np.random.default_rng(0)
+        self._random = np.random.default_rng(0x5A3D)  # unlike any that simulated the labels
 
     def add(self, table: pa.Table) -> None:
         draws = self._random.random(len(table))

@@ -1,5 +1,6 @@
 """Raw values as categories, numbers and labels. Training and scoring share every line of this."""
 
+import unicodedata
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import cache
@@ -99,10 +100,19 @@ def categories(values: pa.Array, missing: Sequence[str] = (), decimal: str = "."
     if any(pc.match_substring(texts, f"{mark}0").true_count for mark in {".", decimal}):
         whole = rf"^(-?(?:0|[1-9][0-9]*))[.{decimal}]0+$"
         texts = without(pc.replace_substring_regex(texts, whole, r"\1"), missing)
+    if pc.string_is_ascii(texts).false_count:
+        texts = without(_composed(texts), missing)
     boolean = pc.index_in(texts, _array(tuple(_BOOLEANS)))
     if boolean.null_count < len(boolean):
         texts = pc.coalesce(_array(tuple(_BOOLEANS.values())).take(boolean), texts)
     return texts
+
+
+def _composed(texts: pa.Array) -> pa.Array:
+    """An accented letter as one character, however it was typed."""
+    distinct = texts.dictionary_encode()
+    composed = [unicodedata.normalize("NFC", text) for text in distinct.dictionary.to_pylist()]
+    return pa.array(composed, pa.string()).take(distinct.indices)
 
 
 def numbers(

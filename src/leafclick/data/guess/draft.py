@@ -65,21 +65,24 @@ def draft(path: Path, files: list[Path], hints: Hints) -> Proposal:
     clock = _clock(columns, hints, rows)
     guesses = _roles(columns, label, reading, sample.rate)
     guesses |= dict.fromkeys(partial, Guess("ignore", "is not in every file", warn=True))
+    features = _features(guesses, columns, sample.rate, source)
+    settings = {"files": [source], "read": reading, "label": label.name, "time": clock, **features}
+    reasons = {name: guess.reason for name, guess in guesses.items()}
+    return Proposal(parse(Dataset, settings, source), _warnings(guesses, layout), reasons)
+
+
+def _features(
+    guesses: dict[str, Guess], columns: dict[str, Column], sampled: float, source: str
+) -> dict[str, Any]:
     if all(guess.role == "ignore" for guess in guesses.values()):
         reasons = "".join(f"; {name!r}: {guess.reason}" for name, guess in guesses.items())
         raise InputError(f"{source} has no column to learn from{reasons[:600]}. Add features.")
     categories = [columns[name] for name, guess in guesses.items() if guess.role == "categorical"]
-    settings = {
-        "files": [str(path)],
-        "read": reading,
-        "label": label.name,
-        "time": clock,
+    return {
         "columns": {name: guess.role for name, guess in guesses.items()},
         "missing_in": {name: guess.missing for name, guess in guesses.items() if guess.missing},
-        **guess_entities(categories, sample.rate),
+        **guess_entities(categories, sampled),
     }
-    reasons_for = {name: guess.reason for name, guess in guesses.items()}
-    return Proposal(parse(Dataset, settings, source), _warnings(guesses, layout), reasons_for)
 
 
 def _sample(files: list[Path], reading: Reading) -> tuple[Sample, list[str]]:

@@ -7,6 +7,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from leafclick.data import values
+from leafclick.data.batch import shown
 from leafclick.data.dataset import Reading
 from leafclick.data.guess.clock import time_formats
 from leafclick.data.guess.column import Column
@@ -38,10 +39,15 @@ def guess_role(column: Column, reading: Reading, sampled: float) -> Guess:
         return Guess("ignore", "no plain values")
     if len(column.distinct) == 1 and column.texts.null_count == 0:
         return Guess("ignore", "constant")
-    if time_formats(column) or column.share(r"^\d\d?:\d\d(:\d\d)?") == 1:
+    if time_formats(column):
         return Guess("ignore", "another time")
+    if column.share(r"^\d\d?:\d\d(:\d\d)?( ?[AP]M)?$") == 1 and len(column.stated) > 24:
+        reason = "holds a time of day, so it is ignored. To use it, put it in the date's column"
+        return Guess("ignore", reason, warn=True)
     unique = len(column.distinct) >= max(20, column.counts.sum() * (1 - 0.05 * sampled))
-    words = column.stated.filter(pc.match_substring_regex(column.stated, r"^\D*$")).to_pylist()
+    words = column.stated.filter(
+        pc.match_substring_regex(column.stated, r"^\PN*$|^#DIV")
+    ).to_pylist()
     numbers = _numbers(column, words, reading)
     if numbers is None:
         return _text_role(column, unique)
@@ -64,20 +70,31 @@ def _numbers(column: Column, words: list[str], reading: Reading) -> Array | None
 
 
 def _text_role(column: Column, unique: bool) -> Guess:
-    amounts = column.share(r"^[-+(]?\pS? ?\d[\d., ]*[.,]\d+ ?[\pS%)]?$|^\p{Sc} ?\d|\d ?[\p{Sc}%]$")
-    dotted = column.share(r"\..*\.")  # versions and addresses
-    if amounts > 0.5 and not dotted and len(column.stated) > _FEW:
-        reason = "holds numbers mixed with other text, so it is not read as a quantity"
+    if spoiler := _spoiler(column):
+        reason = f"holds amounts but also {shown(spoiler)}, so it is not read as a quantity"
         return Guess("ignore" if unique else "categorical", reason, warn=True)
     if unique:
         return Guess("ignore", "a different value on nearly every row")
     return Guess("categorical", "text")
 
 
+def _spoiler(column: Column) -> str | None:
+    """A value that keeps a column of amounts from being numbers, such as 12 kg or $3.50."""
+    amounts = column.share(r"^\D{0,4}\d[\d, ]*[.,]\d+\D{0,4}$|^\p{Sc} ?\d|\d ?[\p{Sc}%]$")
+    if _is_named_quantity(column):
+        amounts += column.share(r"^-?\d+$")
+    others = column.stated.filter(pc.invert(pc.match_substring_regex(column.stated, r"^[-\d.,]+$")))
+    return others[0].as_py() if amounts > 0.5 and len(column.stated) > _FEW and others else None
+
+
+def _is_named_quantity(column: Column) -> bool:
+    return column.mentions(_QUANTITY) and not column.is_named(rf"(.*_)?({_ID})")
+
+
 def _number_role(column: Column, numbers: Array, unique: bool) -> Guess:
     if (numbers != np.floor(numbers)).any():
         return Guess("numeric", "fractional numbers")
-    named_quantity = column.mentions(_QUANTITY) and not column.is_named(rf"(.*_)?({_ID})")
+    named_quantity = _is_named_quantity(column)
     if unique and not named_quantity and _is_row_id(column, numbers):
         return Guess("ignore", "a row id")
     if not named_quantity and column.is_named(rf"(.*_)?({_CATEGORY})(_?\d+)?"):
