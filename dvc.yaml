@@ -1,0 +1,275 @@
+# The pipeline. Settings are in params.yaml. `check` fingerprints what DVC cannot watch: the raw
+# files (data.json), and the libraries and the code that is not listed here (code.json).
+stages:
+  check:
+    cmd: sh stage.sh check
+    always_changed: true
+    params: [dataset]
+    outs:
+      - artifacts/inputs/data.json: {cache: false}
+      - artifacts/inputs/code.json: {cache: false}
+
+  ingest:
+    cmd: sh stage.sh ingest
+    deps:
+      - src/leafclick/data
+      - src/leafclick/stages/ingest.py
+      - artifacts/inputs/code.json
+      - artifacts/inputs/data.json
+      - conf/datasets/${dataset}.yaml
+    outs:
+      - artifacts/log
+      - reports/data.json: {cache: false}
+
+  split:
+    cmd: sh stage.sh split
+    deps:
+      - src/leafclick/data/split.py
+      - src/leafclick/stages/split.py
+      - artifacts/inputs/code.json
+      - artifacts/log
+    params: [split]
+    outs:
+      - reports/split.json: {cache: false}
+
+  features:
+    cmd: sh stage.sh features
+    deps:
+      - src/leafclick/data/split.py
+      - src/leafclick/evaluation
+      - src/leafclick/features
+      - src/leafclick/model/prepared.py
+      - src/leafclick/model/task.py
+      - src/leafclick/sampling.py
+      - src/leafclick/stages/features.py
+      - src/leafclick/trees
+      - artifacts/inputs/code.json
+      - artifacts/log
+      - reports/split.json
+    params: [features]
+    outs: [artifacts/features, artifacts/featurizer]
+
+  normalize:
+    matrix:
+      variant: ${normalizations}
+    cmd: sh stage.sh normalize ${item.variant}
+    deps:
+      - src/leafclick/data/split.py
+      - src/leafclick/evaluation
+      - src/leafclick/features/feature.py
+      - src/leafclick/features/scaling.py
+      - src/leafclick/model/prepared.py
+      - src/leafclick/model/task.py
+      - src/leafclick/sampling.py
+      - src/leafclick/stages/normalize.py
+      - src/leafclick/trees
+      - artifacts/inputs/code.json
+      - artifacts/features
+    outs:
+      - artifacts/scalers/${item.variant}.json
+
+  train_gbdt:
+    cmd: sh stage.sh train_gbdt
+    deps:
+      - src/leafclick/data/split.py
+      - src/leafclick/evaluation
+      - src/leafclick/features/feature.py
+      - src/leafclick/features/scaling.py
+      - src/leafclick/linear
+      - src/leafclick/model/prepared.py
+      - src/leafclick/model/scorer.py
+      - src/leafclick/model/task.py
+      - src/leafclick/sampling.py
+      - src/leafclick/stages/train_gbdt.py
+      - src/leafclick/trees
+      - artifacts/inputs/code.json
+      - artifacts/features
+    params: [seed, sampling, trees]
+    outs: [artifacts/trees, artifacts/records/train_gbdt.json]
+
+  encode_leaves:
+    cmd: sh stage.sh encode_leaves
+    deps:
+      - src/leafclick/data/split.py
+      - src/leafclick/evaluation
+      - src/leafclick/features/feature.py
+      - src/leafclick/features/scaling.py
+      - src/leafclick/linear
+      - src/leafclick/model/prepared.py
+      - src/leafclick/model/scorer.py
+      - src/leafclick/model/task.py
+      - src/leafclick/sampling.py
+      - src/leafclick/stages/encode_leaves.py
+      - src/leafclick/trees
+      - artifacts/inputs/code.json
+      - artifacts/features
+      - artifacts/trees
+    outs: [artifacts/leaves.npy]
+
+  train_lr:
+    cmd: sh stage.sh train_lr
+    deps:
+      - src/leafclick/data/split.py
+      - src/leafclick/evaluation
+      - src/leafclick/features/feature.py
+      - src/leafclick/features/scaling.py
+      - src/leafclick/linear
+      - src/leafclick/model/layer.py
+      - src/leafclick/model/prepared.py
+      - src/leafclick/model/scorer.py
+      - src/leafclick/model/task.py
+      - src/leafclick/sampling.py
+      - src/leafclick/stages/train_lr.py
+      - src/leafclick/trees
+      - artifacts/inputs/code.json
+      - artifacts/features
+      - artifacts/scalers
+      - artifacts/trees
+      - artifacts/leaves.npy
+    params: [seed, sampling, linear, normalizations]
+    outs: [artifacts/linear, artifacts/records/train_lr.json]
+
+  train_best:
+    cmd: sh stage.sh train_best
+    deps:
+      - src/leafclick/data/split.py
+      - src/leafclick/evaluation
+      - src/leafclick/features/feature.py
+      - src/leafclick/features/scaling.py
+      - src/leafclick/linear
+      - src/leafclick/model
+      - src/leafclick/sampling.py
+      - src/leafclick/stages/train_best.py
+      - src/leafclick/stages/train_lr.py
+      - src/leafclick/trees
+      - artifacts/inputs/code.json
+      - artifacts/features
+      - artifacts/trees
+      - artifacts/leaves.npy
+      - artifacts/linear
+    params: [seed, sampling, linear]
+    outs: [artifacts/recipes, artifacts/records/train_best.json]
+
+  evaluate:
+    cmd: sh stage.sh evaluate
+    deps:
+      - src/leafclick/data/split.py
+      - src/leafclick/evaluation
+      - src/leafclick/features/feature.py
+      - src/leafclick/features/scaling.py
+      - src/leafclick/linear
+      - src/leafclick/model/prepared.py
+      - src/leafclick/model/scorer.py
+      - src/leafclick/model/task.py
+      - src/leafclick/sampling.py
+      - src/leafclick/stages/evaluate.py
+      - src/leafclick/trees
+      - artifacts/inputs/code.json
+      - artifacts/log
+      - artifacts/features
+      - artifacts/trees
+      - artifacts/linear
+      - artifacts/recipes
+    params: [seed, evaluation]
+    outs:
+      - artifacts/predictions.parquet
+      - artifacts/records/evaluate.json
+      - reports/metrics.json: {cache: false}
+      - reports/plots: {cache: false}
+
+  package:
+    cmd: sh stage.sh package
+    deps:
+      - src/leafclick/data
+      - src/leafclick/evaluation
+      - src/leafclick/features
+      - src/leafclick/linear
+      - src/leafclick/model
+      - src/leafclick/sampling.py
+      - src/leafclick/stages/package.py
+      - src/leafclick/trees
+      - artifacts/inputs/code.json
+      - artifacts/inputs/data.json
+      - artifacts/features
+      - artifacts/featurizer
+      - artifacts/linear
+      - artifacts/recipes
+    outs: [artifacts/model, artifacts/hybrid, artifacts/rules.json]
+
+  study:
+    matrix:
+      name: ${study.names}
+    cmd: sh stage.sh study ${item.name}
+    deps:
+      - src/leafclick/data/split.py
+      - src/leafclick/evaluation
+      - src/leafclick/features/feature.py
+      - src/leafclick/features/scaling.py
+      - src/leafclick/linear
+      - src/leafclick/model/layer.py
+      - src/leafclick/model/prepared.py
+      - src/leafclick/model/scorer.py
+      - src/leafclick/model/task.py
+      - src/leafclick/sampling.py
+      - src/leafclick/stages/study.py
+      - src/leafclick/studies
+      - src/leafclick/trees
+      - conf/studies/${item.name}.yaml
+      - artifacts/inputs/code.json
+      - artifacts/log
+      - artifacts/features
+      - artifacts/trees
+      - artifacts/linear
+      - artifacts/recipes
+    params: [seed, sampling, trees, linear, normalizations, evaluation, study.max_rows, study.trees]
+    outs:
+      - artifacts/studies/${item.name}.json
+      - reports/studies/${item.name}.csv: {cache: false}
+
+  report:
+    cmd: sh stage.sh report
+    deps:
+      - src/leafclick/report
+      - src/leafclick/stages/report.py
+      - artifacts/inputs/code.json
+      - artifacts/rules.json
+      - artifacts/studies
+      - reports/data.json
+      - reports/split.json
+      - reports/metrics.json
+      - reports/plots
+    params: [dataset, study.names]
+    outs:
+      - reports/index.html: {cache: false}
+      - reports/README.md: {cache: false}
+      - reports/claims.csv: {cache: false}
+      - reports/effects.json: {cache: false}
+      - reports/figures: {cache: false}
+
+  track:
+    cmd: sh stage.sh track
+    always_changed: true  # a stage restored from the cache logs nothing, so this one logs for all
+    deps:
+      - artifacts/records
+      - artifacts/model
+      - reports/index.html
+
+metrics:
+  - reports/metrics.json
+  - reports/effects.json
+
+plots:
+  - Reliability:
+      x: predicted
+      y:
+        reports/plots/reliability_lr.csv: observed
+        reports/plots/reliability_trees.csv: observed
+        reports/plots/reliability_hybrid.csv: observed
+        reports/plots/reliability_best.csv: observed
+      x_label: Predicted click rate
+      y_label: Observed click rate
+  - reports/claims.csv:
+      template: bar_horizontal
+      x: estimate
+      y: claim
+  - reports/figures

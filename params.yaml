@@ -1,0 +1,64 @@
+format: 1           # of this file and the pipeline around it; not a setting
+
+dataset: simulated  # a file in conf/datasets
+seed: 0
+
+split:              # shares of the days; of the rows, if the log has no clock or under five days
+  validation: 0.15
+  test: 0.2
+
+features:
+  windows: [1h, 1d]      # history is counted over each of these, and over all time
+  smoothing: 10          # a click rate leans on its prior as if on this many impressions
+  min_count: 2           # a category on fewer training rows is "rare"
+  max_vocabulary: 50000  # per column; the less frequent categories are "rare" too
+  counters: test_start   # the time of the saved model's counters; log_end is the freshest
+
+normalizations: [none, minmax, standard, bins]
+
+sampling:
+  uniform_rate: 1.0   # the share of training rows to keep
+  negative_rate: 1.0  # the share of non-clicks to keep; predictions are corrected for it
+
+trees:
+  max_trees: 1000
+  max_leaves: 12
+  learning_rate: 0.05
+  patience: 40           # rounds with no validation gain before stopping; null never stops early
+  min_rows_per_leaf: 20
+  l2: 30
+  feature_fraction: 0.5
+  random_splits: false   # try one random threshold per feature, as extremely randomized trees do
+  max_categories: 64     # the trees do not see a column with more categories than this
+  tuning:                # changes to try beside the settings above; validation rows pick one
+    - {random_splits: true}
+    - {random_splits: true, max_categories: 10000000}
+    - {max_categories: 10000000}
+
+linear:
+  # The inverse penalties that validation rows choose among, as scikit-learn's C.
+  c: [0.000001, 0.000003, 0.00001, 0.00003, 0.0001, 0.0003, 0.001, 0.003, 0.01, 0.03, 0.1, 0.3, 1, 3, 10]
+
+evaluation:
+  resamples: 1000
+
+study:
+  names:  # files in conf/studies
+    - structure
+    - normalization
+    - tree_count
+    - freshness
+    - learning_rates
+    - importance
+    - feature_groups
+    - uniform_sampling
+    - negative_sampling
+    - recipes
+  max_rows: 1000000  # on a longer log, studies that refit use this many rows, evenly spaced
+  # Studies refit dozens of forests, the reference among them, so they take longer steps.
+  trees: {learning_rate: 0.1, patience: 20}
+
+compute:           # no stage reruns when these change
+  workers: null    # cores to use; null is all of them
+  memory: 4GB
+  scheduler: null  # the address of a Dask scheduler

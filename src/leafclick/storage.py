@@ -1,5 +1,6 @@
 """Files that appear whole or not at all, and arrays that may be larger than memory."""
 
+import hashlib
 import json
 import math
 import os
@@ -8,13 +9,16 @@ import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import DTypeLike
 
 from leafclick import compute
 from leafclick.schema import Array
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 
 @contextmanager
@@ -37,6 +41,28 @@ def write_text(path: Path, text: str) -> None:
 
 def write_json(path: Path, value: object) -> None:
     write_text(path, json.dumps(value, indent=1, ensure_ascii=False, allow_nan=False) + "\n")
+
+
+def write_table(path: Path, table: "pd.DataFrame") -> None:
+    """Write CSV. Text that a spreadsheet would run as a formula gets an apostrophe in front."""
+
+    def inert(cell: object) -> object:
+        risky = isinstance(cell, str) and cell.startswith(("=", "+", "-", "@", "\t", "\r"))
+        return f"'{cell}" if risky else cell
+
+    text = table.map(inert).to_csv(index=False, float_format="%.8g", lineterminator="\n")
+    write_text(path, text)
+
+
+def digest(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def code_digest(patterns: tuple[str, ...] = ("**/*.py", "**/*.j2")) -> str:
+    """A digest of leafclick's own files, wherever it is installed."""
+    files = sorted(path for pattern in patterns for path in Path(__file__).parent.glob(pattern))
+    return hashlib.sha256(" ".join(map(digest, files)).encode()).hexdigest()
 
 
 def read_json(path: Path) -> Any:

@@ -5,7 +5,7 @@ import sys
 
 import typer
 
-from leafclick.cli import logs, loop
+from leafclick.cli import logs, loop, model, pipeline
 from leafclick.schema import InputError
 
 app = typer.Typer(
@@ -14,7 +14,7 @@ app = typer.Typer(
     no_args_is_help=True,
     pretty_exceptions_enable=False,
 )
-for commands in (logs, loop):
+for commands in (logs, pipeline, model, loop):
     app.add_typer(commands.app)
 
 

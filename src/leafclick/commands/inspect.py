@@ -8,6 +8,8 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
+from leafclick.commands.terminal import printable
+
 
 def show(found: dict[str, Any], as_json: bool) -> None:
     if as_json:
@@ -15,10 +17,10 @@ def show(found: dict[str, Any], as_json: bool) -> None:
         return
     console = Console(markup=False, emoji=False, highlight=False)
     for heading, fact in _facts(found).items():
-        console.print(Text.assemble((f"{heading:<9}", "bold"), _printable(fact)), soft_wrap=True)
+        console.print(Text.assemble((f"{heading:<9}", "bold"), printable(fact)), soft_wrap=True)
     console.print(_columns(found["columns"]))
     for warning in found["warnings"]:
-        console.print(Text.assemble(("warning: ", "yellow"), _printable(warning)), soft_wrap=True)
+        console.print(Text.assemble(("warning: ", "yellow"), printable(warning)), soft_wrap=True)
 
 
 def _facts(found: dict[str, Any]) -> dict[str, str]:
@@ -53,10 +55,5 @@ def _columns(columns: dict[str, dict[str, Any]]) -> Table:
         cells = [name, column["role"], f"{column['distinct']:,}", f"{column['missing']:,}"]
         reason = (column["reason"] or "").split(", so ")[0]
         style = "dim" if column["role"] == "ignore" else None
-        table.add_row(*(Text(_printable(cell)) for cell in [*cells, reason]), style=style)
+        table.add_row(*(Text(printable(cell)) for cell in [*cells, reason]), style=style)
     return table
-
-
-def _printable(text: str) -> str:
-    """Spell out control characters, which a terminal would obey."""
-    return "".join(char if char.isprintable() else repr(char)[1:-1] for char in text)

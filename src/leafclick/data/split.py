@@ -1,12 +1,13 @@
 """Training, validation and test rows, in that order in time."""
 
+from datetime import datetime, time, timedelta
 from typing import Annotated, Literal, Self
+from zoneinfo import ZoneInfo
 
 import numpy as np
-import pandas as pd
 from pydantic import Field, model_validator
 
-from leafclick.schema import Array, Frozen, NotEnoughData
+from leafclick.schema import SECOND, Array, Frozen, NotEnoughData
 
 FEWEST_DAYS = 5
 SLIVER = 0.2  # a first or last day below this share of the median day joins its neighbour
@@ -46,11 +47,11 @@ class Split(Frozen, frozen=True):
 
 def day_starts(times: Array, timezone: str) -> Array:
     """The first row of each local day that has rows, slivers merged into their neighbours."""
-    first, last = pd.to_datetime(times[[0, -1]], unit="us", utc=True).tz_convert(timezone).date
-    midnights = pd.date_range(first, last, unit="us").tz_localize(
-        timezone, ambiguous=True, nonexistent="shift_forward"
-    )
-    starts = np.unique(np.searchsorted(times, midnights.asi8))
+    zone = ZoneInfo(timezone)
+    first, last = (datetime.fromtimestamp(t // SECOND, zone).date() for t in times[[0, -1]])
+    days = (first + timedelta(n) for n in range((last - first).days + 1))
+    midnights = [int(datetime.combine(day, time(), zone).timestamp()) * SECOND for day in days]
+    starts = np.unique(np.searchsorted(times, midnights))
     sizes = np.diff(starts, append=len(times))
     sliver = sizes < SLIVER * np.median(sizes)
     if sliver[-1]:

@@ -55,7 +55,8 @@ class Learner:
         """Make room for codes that have not occurred yet."""
         widths = np.maximum(self.widths, widths)
         added = np.repeat(np.cumsum(self.widths), widths - self.widths)
-        self.state, self.widths = np.insert(self.state, added, self.blank(1), axis=0), widths
+        if len(added):
+            self.state, self.widths = np.insert(self.state, added, self.blank(1), axis=0), widths
 
     def _sum(self, codes: Array, column: int) -> Array:
         return Block(codes, self.widths).times(np.ascontiguousarray(self.state[:, column]))

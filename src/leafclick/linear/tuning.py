@@ -9,6 +9,7 @@ from pydantic import AfterValidator, Field, PositiveFloat
 from leafclick.linear.batch import ROUGH, Solution, Solver
 from leafclick.schema import Array, Frozen
 
+FIRST_C = 1e-4  # with no better guess, begin low: strong penalties are the quickest to fit
 WORTHWHILE = 1e-5  # the share of validation loss that a step must save to be worth another
 
 
@@ -34,8 +35,7 @@ class Search:
     ) -> None:
         self.solver, self.sizes, self.prior, self.judge = solver, sizes, prior, judge
         self.ladder = np.array(penalties.c)
-        # With no better guess, begin low: strong penalties are the quickest to fit.
-        first = start or dict.fromkeys(sizes, self.ladder[len(self.ladder) // 4])
+        first = start or dict.fromkeys(sizes, FIRST_C)
         self.rungs = {g: int(np.abs(np.log(self.ladder / first[g])).argmin()) for g in sizes}
         self.solution = self._solve(self.rungs, None, ROUGH)
         self.loss = judge(self.solution.weights, self.solution.intercept)

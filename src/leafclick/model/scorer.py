@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from scipy.special import expit, ndtr
@@ -15,15 +16,16 @@ from scipy.special import expit, ndtr
 from leafclick.features.feature import Feature
 from leafclick.features.scaling import Scaler
 from leafclick.linear.design import Block
+from leafclick.model.task import Task
 from leafclick.sampling import recalibrate
 from leafclick.schema import Array
 from leafclick.storage import chunks, read_arrays, read_json, scratch, write_json, write_text
+from leafclick.trees.boosting import Grown
 from leafclick.trees.encoder import Encoder
 from leafclick.trees.forest import Forest
 
 # The groups of weights, each with its own penalty. These three hold a kind of coded feature.
 CODED = {"categories": "category", "ids": "id", "crosses": "cross"}
-FEATURE_GROUPS = (*CODED, "numbers")
 
 
 def feature_blocks(
@@ -39,17 +41,17 @@ def feature_blocks(
             for rows in chunks(len(matrix), 4096):
                 codes[rows] = matrix[rows, columns]
             blocks[group] = Block(codes, widths)
-    return blocks | (number_blocks(matrix, scaler) if scaler else {})
+    if scaler and scaler.columns:
+        blocks["numbers"] = _number_block(matrix, scaler)
+    return blocks
 
 
-def number_blocks(matrix: Array, scaler: Scaler) -> dict[str, Block]:
-    if not scaler.columns:
-        return {}
+def _number_block(matrix: Array, scaler: Scaler) -> Block:
     first = scaler.transform(matrix[:1])
     values = scratch((first.shape[1], len(matrix)), first.dtype).T
     for rows in chunks(len(matrix), 8192):
         values[rows] = scaler.transform(matrix[rows])
-    return {"numbers": Block(values, scaler.widths)}
+    return Block(values, scaler.widths)
 
 
 @dataclass(frozen=True)
@@ -63,14 +65,17 @@ class Scorer:
     forest: Forest | None = None
     scaler: Scaler | None = None
     negative_rate: float = 1.0
+    recipe: dict[str, Any] = field(default_factory=dict)  # the settings that validation chose
     # A probit layer (BOPR) has a variance for each leaf, and one for the noise and intercept.
     leaf_variances: Array | None = None
     noise_variance: float = 0.0
-    recipe: dict[str, object] = field(default_factory=dict)  # how it was fitted, for the record
+    leaf_counts: Array | None = None  # training rows and clicks in each leaf, to explain it by
 
     @classmethod
-    def boosted(cls, features: Sequence[Feature], forest: Forest, negative_rate: float) -> "Scorer":
-        return cls(features, 0.0, {"leaves": forest.values}, forest, negative_rate=negative_rate)
+    def boosted(cls, task: Task, grown: Grown) -> "Scorer":
+        """The forest as LightGBM scores it."""
+        weights, recipe = {"leaves": grown.forest.values}, grown.settings.model_dump(mode="json")
+        return cls(task.features, 0.0, weights, grown.forest, None, task.negative_rate, recipe)
 
     @cached_property
     def encoder(self) -> Encoder:
@@ -104,8 +109,9 @@ class Scorer:
             "scaler": self.scaler and self.scaler.model_dump(mode="json", exclude_defaults=True),
         }
         write_json(folder / "layer.json", layer)
-        variances = {} if self.leaf_variances is None else {"leaf_variances": self.leaf_variances}
-        np.savez(folder / "weights.npz", allow_pickle=False, **self.weights, **variances)
+        extras = {"leaf_variances": self.leaf_variances, "leaf_counts": self.leaf_counts}
+        arrays = self.weights | {name: array for name, array in extras.items() if array is not None}
+        np.savez(folder / "weights.npz", allow_pickle=False, **arrays)
         if self.forest:
             write_text(folder / "forest.txt", self.forest.text)
 
@@ -116,12 +122,13 @@ class Scorer:
         return cls(
             features,
             leaf_variances=weights.pop("leaf_variances", None),
+            leaf_counts=weights.pop("leaf_counts", None),
             weights=weights,
-            forest=read_forest(folder / "forest.txt") if "leaves" in weights else None,
+            forest=read_forest(folder) if "leaves" in weights else None,
             scaler=scaler and Scaler(**scaler),
             **layer,
         )
 
 
-def read_forest(path: Path) -> Forest:
-    return Forest(path.read_text(encoding="utf-8"))
+def read_forest(folder: Path) -> Forest:
+    return Forest((folder / "forest.txt").read_text(encoding="utf-8"))

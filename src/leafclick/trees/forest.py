@@ -82,7 +82,16 @@ class Forest:
             lambda _: "leaf_value=" + " ".join(map(repr, next(parts).tolist())),
             self.text,
         )
-        return Forest(re.sub(r"(?m)^tree_sizes=.*\n", "", text))  # byte counts, and optional
+        return _edited(text)
+
+    def first(self, trees: int) -> "Forest":
+        """The forest as it was after that many rounds."""
+        ends = [block.end() for block in _TREE.finditer(self.text)]
+        return _edited(self.text[: ends[:trees][-1]] + self.text[ends[-1] :])
+
+
+def _edited(text: str) -> Forest:
+    return Forest(re.sub(r"(?m)^tree_sizes=.*\n", "", text))  # byte counts, now wrong but optional
 
 
 def _read_tree(block: str) -> Tree:

@@ -1,4 +1,4 @@
-"""Fitting forests and linear layers on training rows, with every choice made on validation rows."""
+"""Fitting a linear layer on training rows, with every choice made on validation rows."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -6,74 +6,16 @@ from functools import cached_property
 
 import numpy as np
 
-from leafclick.evaluation.metrics import mean_log_loss
-from leafclick.features.feature import Feature
 from leafclick.features.scaling import Scaler
 from leafclick.linear.batch import ROUGH, LogLoss, Loss, Solver
 from leafclick.linear.design import Block, Design
 from leafclick.linear.tuning import Penalties, Search
-from leafclick.model.scorer import Scorer
-from leafclick.sampling import Sampling, sample_rows
-from leafclick.schema import Array
+from leafclick.model.scorer import Scorer, feature_blocks
+from leafclick.model.task import Task
+from leafclick.schema import Array, NotEnoughData
 from leafclick.storage import scratch
-from leafclick.trees.boosting import Boosting, Columns, Examples, Grown, grow
 from leafclick.trees.encoder import Encoder
 from leafclick.trees.forest import Forest
-
-
-@dataclass(frozen=True)
-class Task:
-    """What a fit may see. The matrix and the labels end where the validation rows do."""
-
-    matrix: Array
-    labels: Array
-    features: Sequence[Feature]
-    train: Array  # positions, after sampling
-    validation_rows: int
-    negative_rate: float
-    seed: int
-
-    @classmethod
-    def sampled(
-        cls,
-        matrix: Array,
-        labels: Array,
-        features: Sequence[Feature],
-        parts: tuple[slice, slice],
-        sampling: Sampling,
-        seed: int,
-    ) -> "Task":
-        """A task on consecutive training and validation rows."""
-        train, validation = parts
-        seen = slice(train.start, validation.stop)
-        rows = sample_rows(labels[train], sampling, np.random.default_rng(seed))
-        held_out = validation.stop - validation.start
-        return cls(
-            matrix[seen], labels[seen], features, rows, held_out, sampling.negative_rate, seed
-        )
-
-    @property
-    def validation(self) -> slice:
-        return slice(len(self.labels) - self.validation_rows, len(self.labels))
-
-    @cached_property
-    def training(self) -> slice | Array:
-        """The training rows, as a slice when they have no gaps, since a slice copies nothing."""
-        first, last = self.train[[0, -1]]
-        return slice(first, last + 1) if last - first + 1 == len(self.train) else self.train
-
-    def validation_loss(self, score: Array) -> float:
-        return mean_log_loss(self.labels[self.validation], score + np.log(self.negative_rate))
-
-    def examples(self) -> tuple[Examples, Examples]:
-        held_out = np.arange(self.validation.start, self.validation.stop)
-        return Examples(self.matrix, self.labels, self.train), Examples(
-            self.matrix, self.labels, held_out
-        )
-
-    def columns(self, used: Sequence[bool] | None = None) -> Columns:
-        names, widths = [f.name for f in self.features], [f.width for f in self.features]
-        return Columns(names, np.array(widths), np.array(used or [True] * len(names)))
 
 
 @dataclass(frozen=True)
@@ -82,14 +24,6 @@ class Fitted:
     validation_score: Array
     loss: float  # on the validation rows
     curve: Sequence[float] = ()
-
-
-def grow_forests(task: Task, settings: Boosting, used: Sequence[bool] | None = None) -> list[Grown]:
-    return grow(*task.examples(), task.columns(used), settings, task.seed, task.negative_rate)
-
-
-def best_forest(task: Task, settings: Boosting, used: Sequence[bool] | None = None) -> Grown:
-    return min(grow_forests(task, settings, used), key=lambda grown: grown.loss)
 
 
 def leaf_block(forest: Forest, matrix: Array) -> Block:
@@ -153,7 +87,8 @@ class LayerFit:
             self.forest,
             self.scaler,
             self.task.negative_rate,
-            recipe={"c": search.c},
+            recipe={"c": search.c}
+            | ({"normalization": self.scaler.variant} if self.scaler else {}),
         )
         score = self._validation.times(solution.weights) + solution.intercept
         return Fitted(scorer, score, self.task.validation_loss(score), solution.curve)
@@ -169,3 +104,11 @@ def fit_hybrid(
     """The paper's recipe: logistic regression on the leaves alone."""
     blocks = {"leaves": leaves or leaf_block(forest, task.matrix)}
     return LayerFit(task, blocks, forest).tuned(penalties, tolerance=tolerance)
+
+
+def fit_plain(task: Task, scaler: Scaler, penalties: Penalties, tolerance: float = ROUGH) -> Fitted:
+    """The baseline without trees: every feature, and a penalty for each group of them."""
+    blocks = feature_blocks(task.matrix, task.features, scaler)
+    if not blocks:
+        raise NotEnoughData("No feature varies across the training rows. Check the dataset file.")
+    return LayerFit(task, blocks, None, scaler).tuned(penalties, True, tolerance=tolerance)

@@ -1,0 +1,25 @@
+# Needs only Python, git and make: without uv on PATH, a private copy is installed in .tools.
+UV := $(or $(shell command -v uv),.tools/bin/uv)
+RUN := $(UV) run --frozen
+
+.PHONY: repro test lint bench
+
+repro: $(UV)
+	@test -e .git || git init --quiet  # DVC needs a repository, and an unpacked archive has none
+	$(RUN) dvc repro
+
+test: $(UV)
+	$(RUN) pytest
+
+lint: $(UV)
+	$(RUN) ruff check .
+	$(RUN) ruff format --check .
+	$(RUN) mypy
+	$(RUN) lint-imports
+
+bench: $(UV)
+	$(RUN) python -m benchmarks
+
+.tools/bin/uv:
+	python3 -m venv .tools
+	.tools/bin/pip install --quiet uv

@@ -1,0 +1,82 @@
+"""Commands that make and run a pipeline."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+from typer import Argument, Option
+
+from leafclick.cli.logs import Decimal, Encoding, Label, Preset, Time, TimeFormat, Zone
+
+app = typer.Typer()
+
+
+@app.command()
+def init(
+    folder: Annotated[Path, Argument(help="A new folder for the project.")],
+    data: Annotated[Path, Option(help="A log file, a folder of them, or a quoted glob.")],
+    preset: Preset = None,
+    label: Label = None,
+    time: Time = None,
+    time_format: TimeFormat = None,
+    zone: Zone = None,
+    encoding: Encoding = None,
+    decimal: Decimal = None,
+) -> None:
+    """Create a project in which `dvc repro` runs the whole pipeline on your log."""
+    from leafclick.commands import project
+    from leafclick.data.propose import propose
+
+    project.refuse_existing(folder)
+    proposal = propose(
+        data,
+        preset,
+        label,
+        time,
+        time_format=time_format,
+        zone=zone,
+        encoding=encoding,
+        decimal=decimal,
+    )
+    project.create(folder, proposal, data, preset)
+
+
+@app.command()
+def simulate(
+    folder: Annotated[Path, Argument(help="Where to write the files.")],
+    rows: Annotated[int, Option(min=1, help="How many impressions.")] = 560_000,
+    seed: Annotated[int, Option(min=0)] = 0,
+) -> None:
+    """Write a simulated ad log, its two event streams, and its true probabilities."""
+    from leafclick.data.dataset import load_preset
+    from leafclick.data.simulator import Simulation, write_log
+
+    settings = Simulation(**(load_preset("simulated").simulate or {}) | {"rows": rows})
+    write_log(folder, settings, seed, events=True)
+    typer.echo(f"Wrote {rows:,} simulated impressions to {folder}", err=True)
+
+
+@app.command()
+def sweep(
+    settings: Annotated[list[str], Argument(help="Such as: dataset=simulated,kuairand seed=0,1")],
+) -> None:
+    """Run every combination of settings as a DVC experiment, and compare the claims."""
+    from leafclick.commands.sweep import sweep
+
+    sweep(settings)
+
+
+@app.command()
+def ui(port: Annotated[int, Option(min=1, max=65535)] = 5000) -> None:
+    """Start MLflow on this machine, and print the link to the runs."""
+    from leafclick.commands.ui import show
+
+    show(port)
+
+
+@app.command(hidden=True)
+def stage(name: str, arguments: Annotated[list[str] | None, Argument()] = None) -> None:
+    """Run one stage of dvc.yaml."""
+    from leafclick import stages
+
+    stages.run(name, *(arguments or []))

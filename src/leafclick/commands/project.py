@@ -1,0 +1,76 @@
+"""A new project for a user's log, derived from leafclick's own pipeline files."""
+
+import logging
+import os
+import re
+import shutil
+import subprocess
+import sys
+import sysconfig
+from pathlib import Path
+
+from leafclick.data.dataset import pipeline_folder
+from leafclick.data.guess.draft import Proposal
+from leafclick.data.propose import dataset_yaml
+from leafclick.schema import InputError
+from leafclick.storage import atomic, write_text
+
+log = logging.getLogger(__name__)
+IGNORED = ["/artifacts/", "/.mlflow/", "/.environment", "/.venv/", "/dvc_plots/", ".partial-*/"]
+
+
+def refuse_existing(folder: Path) -> None:
+    if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
+        raise InputError(f"{folder} exists and is not empty. Choose a new folder.")
+
+
+def create(folder: Path, proposal: Proposal, data: Path, preset: str | None) -> None:
+    name = preset or _dataset_name(data)
+    with atomic(folder.resolve()) as draft:
+        _copy_pipeline(draft, name)
+        write_text(draft / f"conf/datasets/{name}.yaml", dataset_yaml(proposal))
+        write_text(draft / ".gitignore", "\n".join(IGNORED) + "\n")
+        write_text(draft / ".environment", sysconfig.get_path("scripts"))
+        _start_repository(draft)
+        refuse_existing(folder)
+    for warning in proposal.warnings:
+        log.warning("warning: %s", warning)
+    log.info("Created %s. Check conf/datasets/%s.yaml, then run `dvc repro` there.", folder, name)
+
+
+def _dataset_name(data: Path) -> str:
+    """A name that needs no quotes in YAML, Hydra or a shell, and that no preset has."""
+    name = re.sub(r"[^a-z0-9]+", "_", data.name.split(".")[0].lower()).strip("_")
+    taken = (pipeline_folder() / f"conf/datasets/{name}.yaml").exists()
+    is_word = name[:1].isalpha() and name not in ("null", "true", "false", "yes", "no", "on", "off")
+    return name if is_word and not taken and len(name) > 1 else f"log_{name}".strip("_")
+
+
+def _copy_pipeline(project: Path, dataset: str) -> None:
+    """A project has no src/. There, the check stage fingerprints the installed code instead."""
+    source = pipeline_folder()
+    shutil.copytree(source / "conf", project / "conf", copy_function=shutil.copyfile)
+    shutil.copyfile(source / "stage.sh", project / "stage.sh")
+    stages, params = ((source / name).read_text("utf-8") for name in ("dvc.yaml", "params.yaml"))
+    write_text(project / "dvc.yaml", re.sub(r"(?m)^ +- src/.*\n", "", stages))
+    write_text(project / "params.yaml", re.sub(r"(?m)^dataset: \w+", f"dataset: {dataset}", params))
+
+
+def _start_repository(project: Path) -> None:
+    """`dvc exp run` needs a commit, and a commit needs an author, which a new machine lacks."""
+    dvc = [sys.executable, "-m", "dvc"]
+    _run(["git", "init", "--quiet"], project)
+    _run([*dvc, "init", "--quiet"], project)
+    write_text(project / ".dvc/config", "[core]\n    analytics = false\n    check_update = false\n")
+    for key, value in (("user.name", "leafclick"), ("user.email", "leafclick@localhost")):
+        if subprocess.run(["git", "config", key], cwd=project, capture_output=True).returncode:
+            _run(["git", "config", key, value], project)
+    _run(["git", "add", "--all"], project)
+    _run(["git", "commit", "--quiet", "--message", "Start a leafclick project"], project)
+
+
+def _run(command: list[str], project: Path) -> None:
+    environment = os.environ | {"DVC_NO_ANALYTICS": "1"}
+    done = subprocess.run(command, cwd=project, env=environment, capture_output=True, text=True)
+    if done.returncode:
+        raise InputError(f"`{' '.join(command)}` failed: {done.stderr.strip()}")

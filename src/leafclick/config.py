@@ -1,0 +1,91 @@
+"""Settings: Hydra composes `params.yaml` with files of `conf/`, and pydantic types the result.
+
+A stage asks only for the sections it uses, so it imports only the code that they belong to.
+"""
+
+import copy
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from hydra import compose, initialize_config_dir
+from hydra.core.override_parser.overrides_parser import OverridesParser
+from hydra.errors import HydraException
+from omegaconf import OmegaConf
+from omegaconf.errors import OmegaConfBaseException
+from yaml import YAMLError
+
+from leafclick.schema import InputError, Parsed, parse
+
+FORMAT = 1
+GROUPS = {"datasets": "data", "studies": "plan"}  # a folder of conf/, and the key it composes into
+
+
+@dataclass(frozen=True)
+class Config:
+    values: dict[str, Any]
+
+    def __getitem__(self, key: str) -> Any:
+        if key not in self.values:
+            raise InputError(f"params.yaml: {key} is missing")
+        return self.values[key]
+
+    def section(self, key: str, kind: type[Parsed]) -> Parsed:
+        return parse(kind, self[key], "params.yaml", key)
+
+    def changed(self, changes: Mapping[str, Any]) -> "Config":
+        """These settings, with each dotted key of `changes` set to its value."""
+        merged = OmegaConf.create(copy.deepcopy(self.values))
+        for key, value in changes.items():
+            OmegaConf.update(merged, key, value, merge=False, force_add=True)
+        return Config(_plain(merged))
+
+
+def load() -> Config:
+    """The `params.yaml` of the project in the working directory."""
+    if not Path("params.yaml").is_file():
+        raise InputError("There is no params.yaml here. Run this in a leafclick project's folder.")
+    config = Config(_compose([], "params.yaml"))
+    if config["format"] != FORMAT:
+        raise InputError(
+            f"params.yaml has format {config['format']!r}, and this leafclick reads format "
+            f"{FORMAT}. Upgrade leafclick."
+        )
+    return config
+
+
+def load_file(group: str, name: str) -> tuple[dict[str, Any], str]:
+    """The content of one dataset or study file, and its path for messages."""
+    known = sorted(path.stem for path in Path("conf", group).glob("*.yaml"))
+    source = f"conf/{group}/{name}.yaml"
+    if name not in known:
+        raise InputError(f"params.yaml: there is no {source}. Choose from: {', '.join(known)}.")
+    return _compose([f"+{group}@{GROUPS[group]}='{name}'"], source)[GROUPS[group]], source
+
+
+def sweep_jobs(arguments: Sequence[str]) -> list[list[str]]:
+    """Every combination of Hydra's multirun arguments, as a list of overrides.
+
+    >>> sweep_jobs(["dataset=a,b", "seed=range(2)"])[1]
+    ['dataset=a', 'seed=1']
+    """
+    from hydra._internal.core_plugins.basic_sweeper import BasicSweeper
+
+    try:
+        overrides = OverridesParser.create().parse_overrides(list(arguments))
+        return [list(job) for job in BasicSweeper.split_arguments(overrides, None)[0]]
+    except HydraException as error:
+        raise InputError(f"Write each setting as KEY=A,B. {error}") from None
+
+
+def _compose(overrides: list[str], source: str) -> dict[str, Any]:
+    try:
+        with initialize_config_dir(str(Path("conf").resolve()), version_base="1.3"):
+            return _plain(compose("config", overrides))
+    except (HydraException, OmegaConfBaseException, YAMLError) as error:
+        raise InputError(f"{source} cannot be read: {error}") from None
+
+
+def _plain(config: Any) -> Any:
+    return OmegaConf.to_container(config, resolve=False)  # `${...}` in a column's name stays text

@@ -1,0 +1,106 @@
+"""Ways to put a linear layer on a forest, beyond the paper's. Validation rows choose `best`."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+from scipy.optimize import minimize
+from scipy.special import expit
+
+from leafclick.compute import side_by_side
+from leafclick.linear.design import Block
+from leafclick.linear.tuning import Penalties
+from leafclick.model.layer import Fitted, LayerFit, fit_hybrid
+from leafclick.model.scorer import feature_blocks
+from leafclick.model.task import Task, best_forest
+from leafclick.schema import Array
+from leafclick.trees.boosting import Boosting
+
+
+def fit_recipes(
+    task: Task, baselines: dict[str, Fitted], leaves: Block, penalties: Penalties
+) -> dict[str, Fitted]:
+    """Fit every recipe. `baselines` holds `lr`, `trees` and `hybrid`, whose penalties are the
+    starting point of each search."""
+    lr, trees, hybrid = (baselines[name].scorer for name in ("lr", "trees", "hybrid"))
+    blocks = {"leaves": leaves, **feature_blocks(task.matrix, task.features, lr.scaler)}
+    start, boosted = lr.recipe["c"] | hybrid.recipe["c"], trees.weights["leaves"]
+
+    def layer(*groups: str) -> Callable[..., Fitted]:
+        chosen = {g: block for g, block in blocks.items() if g in groups or not groups}
+        scaler = lr.scaler if "numbers" in chosen else None
+        return lambda **how: LayerFit(task, chosen, trees.forest, scaler).tuned(penalties, **how)
+
+    # A prior already holds most of what the leaves know, so they need less freedom around it.
+    tight = start | {"leaves": start["leaves"] / 10}
+    recipes: dict[str, Callable[[], Fitted]] = {
+        "disjoint_rows": partial(_disjoint, task, Boosting(**trees.recipe), penalties),
+        "all_penalty_per_group": partial(layer(), separately=True, start=start),
+        "all_half_prior": partial(layer(), separately=True, start=tight, leaf_prior=boosted / 2),
+        "all_prior": partial(layer(), separately=True, start=tight, leaf_prior=boosted),
+        "all_one_penalty": layer(),
+        "leaves_prior": partial(layer("leaves"), separately=True, start=tight, leaf_prior=boosted),
+        "with_categories": partial(layer("leaves", "categories"), start=start),
+        "with_ids": partial(layer("leaves", "categories", "ids"), start=start),
+        "with_crosses": partial(layer("leaves", "categories", "ids", "crosses"), start=start),
+    }
+    if np.bincount(task.labels[task.train]).min() < 2:  # each half needs both labels
+        del recipes["disjoint_rows"]
+    fitted = side_by_side(lambda fit: fit(), recipes.values(), "recipes")
+    fits = dict(zip(recipes, fitted, strict=True))
+    joint = {name: fits[name] for name in ("all_penalty_per_group", "all_half_prior", "all_prior")}
+    pair = {name: baselines[name] for name in ("trees", "lr")}
+    return fits | {"stacked": stack(task, pair), "all_stacked": stack(task, pair | joint)}
+
+
+def _disjoint(task: Task, boosting: Boosting, penalties: Penalties) -> Fitted:
+    """Trees on one half of the rows and LR on the other, so that LR meets unfitted leaves."""
+    by_label = task.train[np.argsort(task.labels[task.train], kind="stable")]
+    for_trees, for_lr = (replace(task, train=np.sort(by_label[k::2])) for k in (0, 1))
+    return fit_hybrid(for_lr, best_forest(for_trees, boosting).forest, penalties)
+
+
+def stack(task: Task, fits: dict[str, Fitted]) -> Fitted:
+    """The weighted average of log-odds that does best on validation rows, as one linear layer.
+
+    The shares add up to one and bring no intercept of their own. Anything freer would recalibrate
+    the model on the validation rows, which the baselines do not get to do.
+    """
+    scores = np.array([fit.validation_score for fit in fits.values()])
+    shares = _best_shares(task, scores)
+    scorers = [fit.scorer for fit in fits.values()]
+    weights: dict[str, Array] = {}
+    for share, scorer in zip(shares, scorers, strict=True):
+        for group, values in scorer.weights.items():
+            weights[group] = weights.get(group, 0) + share * values
+    stacked = replace(
+        scorers[0],
+        intercept=float(shares @ [scorer.intercept for scorer in scorers]),
+        weights=weights,
+        scaler=next((scorer.scaler for scorer in scorers if scorer.scaler), None),
+        recipe={"shares": dict(zip(fits, shares.round(4).tolist(), strict=True))},
+    )
+    return Fitted(stacked, shares @ scores, task.validation_loss(shares @ scores))
+
+
+def _best_shares(task: Task, scores: Array) -> Array:
+    labels, n = task.labels[task.validation], len(scores)
+    scale = 1000 / task.validation_loss(scores[0])  # the gains at stake are thousandths
+
+    def objective(shares: Array) -> tuple[float, Array]:
+        score = shares @ scores
+        residuals = expit(score + np.log(task.negative_rate)) - labels
+        return scale * task.validation_loss(score), scale * scores @ residuals / len(labels)
+
+    add_up = {"type": "eq", "fun": lambda shares: shares.sum() - 1}
+    found = minimize(
+        objective, np.full(n, 1 / n), jac=True, bounds=[(0, 1)] * n, constraints=add_up
+    )
+    return np.where(found.x > 1e-6, found.x, 0)
+
+
+def choose_best(fits: dict[str, Fitted]) -> Fitted:
+    name = min(fits, key=lambda name: fits[name].loss)
+    scorer = fits[name].scorer
+    return replace(fits[name], scorer=replace(scorer, recipe={"recipe": name, **scorer.recipe}))

@@ -1,0 +1,1 @@
+"""The report. Its sentences and figures all come from the results."""

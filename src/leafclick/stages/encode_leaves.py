@@ -1,0 +1,18 @@
+"""The leaf of every training and validation row in every tree, as one matrix of small integers."""
+
+from numpy.lib.format import open_memmap
+
+from leafclick.config import Config
+from leafclick.model.prepared import Prepared
+from leafclick.model.scorer import Scorer
+from leafclick.stages import paths
+from leafclick.storage import atomic
+
+
+def main(settings: Config) -> None:
+    data = Prepared.load(paths.FEATURES)
+    encoder = Scorer.load(paths.TREES, data.features).encoder
+    shape = (data.split.test_start, encoder.n_trees)
+    with atomic(paths.LEAVES) as draft:
+        codes = open_memmap(draft, "w+", encoder.dtype, shape, fortran_order=True)
+        encoder.encode(data.matrix[: len(codes)], codes)

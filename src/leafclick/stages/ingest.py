@@ -1,0 +1,47 @@
+"""Raw files, or the simulator, to one typed Parquet log in time order."""
+
+import logging
+from contextlib import closing
+
+from leafclick.config import Config
+from leafclick.data.batch import file_batches
+from leafclick.data.dataset import Dataset, log_files
+from leafclick.data.ingest import ingest
+from leafclick.data.simulator import Simulation, write_log
+from leafclick.stages import paths
+from leafclick.storage import atomic, read_json, write_json
+
+log = logging.getLogger(__name__)
+
+
+def main(settings: Config) -> None:
+    source = read_json(paths.DATA_FINGERPRINT)
+    dataset = Dataset(**source["dataset"])
+    with atomic(paths.INGESTED) as folder:
+        folder.mkdir()
+        if dataset.simulate is not None:
+            raw = folder.parent / "simulated"
+            write_log(raw, Simulation(**dataset.simulate), source["seed"])
+            (raw / paths.TRUTH.name).rename(folder / paths.TRUTH.name)
+            dataset = dataset.model_copy(update={"files": (str(raw.resolve() / "log.parquet"),)})
+        summary = ingest(dataset, folder / paths.LOG.name)
+        write_json(folder / paths.SCHEMA.name, dataset.meaning.model_dump(mode="json"))
+        write_json(folder / paths.EXAMPLE.name, _example(dataset))
+    about = {"simulated": dataset.simulate is not None, "credit": dataset.credit}
+    write_json(paths.SUMMARY, about | summary)
+    log.info("%s rows, %s clicks", f"{summary['rows']:,}", f"{summary['clicks']:,}")
+    for warning in summary["warnings"]:
+        log.warning("warning: %s", warning)
+
+
+def _example(dataset: Dataset) -> dict[str, list[str | None]]:
+    """The first raw rows, in the columns that scoring reads, as the served model's example."""
+    with closing(file_batches(log_files(dataset)[0], dataset.read)) as batches:
+        batch = next(batches).without_empty_rows().timed_by_path(dataset.time)
+    clock = [dataset.time.column] if dataset.time else []
+    needed = [*clock, *(side.key for side in dataset.side_tables), *dataset.features]
+    return {
+        name: [None if value is None else str(value) for value in batch.raw(name)[:3].to_pylist()]
+        for name in needed
+        if batch.has(name)
+    }

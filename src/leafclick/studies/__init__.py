@@ -1,0 +1,1 @@
+"""The paper's experiments: trials, the protocols that arrange them, and verdicts."""

@@ -1,0 +1,73 @@
+"""Trials that differ only in how long before the test rows their training rows end.
+
+The test rows and the number of training rows stay fixed. A model trained early in the log would
+also have seen shorter histories, which is no fault of its age, so these trials use only the
+windows of history that are already full on the earliest training row.
+"""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from leafclick.evaluation.bootstrap import Bootstrap, Draws
+from leafclick.features.feature import Feature
+from leafclick.schema import DAY, NotEnoughData, microseconds
+from leafclick.studies.lab import Lab
+from leafclick.studies.trial import Trial
+
+HELD_OUT = 5  # one row in this many, the latest, is for early stopping and choosing C
+FEWEST_DELAYS = 3
+
+
+def aged_trials(lab: Lab, trial: Trial, delays: Sequence[int], days: int) -> dict[int, Trial]:
+    """For each delay that fits in the log, `trial` on about `days` days of rows."""
+    data = lab.data
+    if data.schema.timezone is None:
+        raise NotEnoughData("The log has no clock, so a model's age in days is unknown.")
+    times, test_start = data.times, data.times[data.split.test_start]
+    ends = {d: test_start - d * DAY for d in sorted(delays)}
+    ends = {d: end for d, end in ends.items() if end - days * DAY >= times[0]}
+    if len(ends) < FEWEST_DELAYS:
+        span = (test_start - times[0]) / DAY
+        raise NotEnoughData(
+            f"{span:.1f} days precede the test rows: too few to vary a model's age."
+        )
+    bounds = {d: np.searchsorted(times, [end - days * DAY, end]) for d, end in ends.items()}
+    rows = min(stop - start for start, stop in bounds.values())
+    stops = {d: int(stop) for d, (_, stop) in bounds.items()}
+    if rows < 2 * HELD_OUT:
+        raise NotEnoughData("The log has a gap of days before the test rows.")
+    warm_up = times[min(stops.values()) - rows] - times[0] - microseconds(data.schema.lag)
+    allowed = trial.used or [True] * len(data.features)
+    used = tuple(a and _is_full(f, warm_up) for a, f in zip(allowed, data.features, strict=True))
+    if not any(used):
+        raise NotEnoughData("No window of history is full on the earliest training day.")
+    return {d: replace(trial, used=used, parts=_parts(stop, rows)) for d, stop in stops.items()}
+
+
+def _is_full(feature: Feature, warm_up: int) -> bool:
+    if feature.group == "contextual":
+        return True
+    return feature.window is not None and microseconds(feature.window) <= warm_up
+
+
+def _parts(stop: int, rows: int) -> tuple[slice, slice]:
+    cut = stop - rows // HELD_OUT
+    return slice(stop - rows, cut), slice(cut, stop)
+
+
+def ageing(ne: Mapping[int, Draws], bootstrap: Bootstrap) -> Draws:
+    """The gain of the freshest model over the stalest, along the line fitted through all delays.
+
+    Models fitted on different days also differ by luck, which resampling the test rows cannot
+    see. The scatter around the line measures it, and widens the interval.
+    """
+    delays, draws = np.array(list(ne), float), np.array(list(ne.values()))
+    centred = delays - delays.mean()
+    slope = centred @ draws / (centred @ centred)
+    scatter = draws[:, 0] - draws[:, 0].mean() - slope[0] * centred
+    freedom = len(delays) - 2
+    error = np.sqrt(scatter @ scatter / freedom / (centred @ centred))
+    stalest = draws.mean(axis=0) + slope * centred.max()
+    return (slope + bootstrap.noise(error, freedom)) * np.ptp(delays) / stalest

@@ -1,0 +1,35 @@
+"""From a name in params.yaml to the study that its file describes."""
+
+import pkgutil
+from importlib import import_module
+from typing import Any
+
+from pydantic import Field
+
+from leafclick import config
+from leafclick.config import Config
+from leafclick.schema import Frozen, InputError, parse
+from leafclick.studies import protocols
+from leafclick.studies.plan import Study
+from leafclick.studies.trial import Training
+
+
+class Studies(Frozen, frozen=True):
+    names: tuple[str, ...]
+    max_rows: int = Field(ge=1000)
+    trees: dict[str, Any]
+
+    def check(self, settings: Config) -> None:
+        shared = settings.changed({f"trees.{key}": value for key, value in self.trees.items()})
+        Training.of(shared, "params.yaml, study.trees")
+        for name in self.names:
+            load_study(name).check(shared)
+
+
+def load_study(name: str) -> Study:
+    values, source = config.load_file("studies", name)
+    protocol = values.get("protocol", "ablation")
+    known = [module.name for module in pkgutil.iter_modules(protocols.__path__)]
+    if protocol not in known:
+        raise InputError(f"{source}: protocol must be one of {', '.join(known)}, not {protocol!r}")
+    return parse(import_module(f"{protocols.__name__}.{protocol}").Plan, values, source)

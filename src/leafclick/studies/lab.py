@@ -1,0 +1,72 @@
+"""What a study works with: the pipeline's data and models, and somewhere to run trials."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property, partial
+from pathlib import Path
+from typing import Any, TypeVar
+
+from leafclick.compute import side_by_side
+from leafclick.config import Config
+from leafclick.evaluation.bootstrap import Bootstrap, Evaluation
+from leafclick.model.prepared import Prepared
+from leafclick.model.scorer import Scorer
+from leafclick.studies.trial import Training
+
+Result = TypeVar("Result")
+
+
+@dataclass(frozen=True)
+class Lab:
+    """Its fields are paths and settings, so a Dask worker can open the same lab for itself."""
+
+    settings: Config = field(hash=False)
+    features: Path
+    scorers: Mapping[str, Path] = field(hash=False)
+    featurizer: Path
+    ingested: Path
+
+    @cached_property
+    def full(self) -> Prepared:
+        return Prepared.load(self.features)
+
+    @cached_property
+    def data(self) -> Prepared:
+        """The rows to refit on: all of them, or as many as the budget allows."""
+        return self.full.thinned(self.settings["study"]["max_rows"])
+
+    @cached_property
+    def bootstrap(self) -> Bootstrap:
+        return self.resample(self.data)
+
+    def resample(self, data: Prepared) -> Bootstrap:
+        resamples = self.settings.section("evaluation", Evaluation).resamples
+        return data.bootstrap(resamples, self.settings["seed"])
+
+    def scorer(self, name: str) -> Scorer:
+        """A model that the pipeline fitted."""
+        return Scorer.load(self.scorers[name], self.full.features)
+
+    def training(self, changes: Mapping[str, Any] | None = None) -> Training:
+        """A trial's settings: those that won the pipeline's tuning, `study.trees`, `changes`."""
+        trees = self._chosen | self.settings["study"]["trees"]
+        return Training.of(self.settings.changed({"trees": trees, **(changes or {})}))
+
+    @cached_property
+    def _chosen(self) -> dict[str, Any]:
+        return self.scorer("trees").recipe
+
+    def run(self, jobs: Sequence[Callable[["Lab"], Result]], progress: str) -> list[Result]:
+        """Run jobs side by side, here or on Dask's workers. List the longest first."""
+        _ = self.bootstrap  # loaded once, before threads race for it
+        return side_by_side(partial(_run, self), jobs, progress)
+
+    def budget_note(self) -> list[str]:
+        if "data" not in vars(self) or self.data is self.full:
+            return []
+        used, rows = self.data.split.rows, self.full.split.rows
+        return [f"The row budget applies: its own fits use {used:,} of the log's {rows:,} rows."]
+
+
+def _run(lab: Lab, job: Callable[[Lab], Result]) -> Result:
+    return job(lab)

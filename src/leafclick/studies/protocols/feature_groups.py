@@ -1,0 +1,91 @@
+"""Historical against contextual features (He et al., section 5.3)."""
+
+from functools import partial
+from typing import Any
+
+import numpy as np
+from pydantic import NonNegativeInt, PositiveInt
+
+from leafclick.evaluation.bootstrap import gain
+from leafclick.schema import Array, NotEnoughData
+from leafclick.studies.ageing import aged_trials, ageing
+from leafclick.studies.findings import Findings
+from leafclick.studies.lab import Lab
+from leafclick.studies.plan import Study
+from leafclick.studies.protocols.importance import ranked_features
+from leafclick.studies.trial import Trial
+
+GROUPS = ("historical", "contextual")
+ALL_ROWS, NEW, KNOWN = "all rows", "new users or items", "known users and items"
+FEWEST_CLICKS = 30  # among the new rows, and among the known
+
+
+class Plan(Study, frozen=True):
+    contextual: dict[str, Any]  # changes for the trees that see no history
+    delays: tuple[NonNegativeInt, ...]
+    training_days: PositiveInt
+
+    def run(self, lab: Lab, findings: Findings) -> None:
+        groups = np.array([feature.group for feature in lab.data.features])
+        if "historical" not in groups:
+            raise NotEnoughData("The dataset names no entities, so it has no historical features.")
+        trials = {
+            "contextual": Trial(lab.training(self.contextual), used=tuple(groups == "contextual")),
+            "all": Trial(lab.training()),
+            "historical": Trial(lab.training(), used=tuple(groups == "historical")),
+        }
+        jobs = [partial(_predict, trial) for trial in trials.values()]
+        predictions = dict(zip(trials, lab.run(jobs, "groups"), strict=True))
+        for name in ("all", *GROUPS):
+            findings.add(ALL_ROWS, name, {"ne": lab.bootstrap.ne(predictions[name])})
+        findings.relate_to(ALL_ROWS, "contextual")
+        with findings.unless_lacking("historical_share"):
+            historical = groups[ranked_features(lab)[0]] == "historical"
+            for k, count in enumerate(historical.cumsum(), 1):
+                findings.add("forest", "all features", {"historical_share": count / k}, step=k)
+        with findings.unless_lacking("cold_start"):
+            _cold_start(lab, findings, predictions)
+        with findings.unless_lacking("context_ageing"):
+            self._ageing(lab, findings, trials)
+
+    def _ageing(self, lab: Lab, findings: Findings, trials: dict[str, Trial]) -> None:
+        loss = {}
+        for group in GROUPS:
+            aged = aged_trials(lab, trials[group], self.delays, self.training_days)
+            results = lab.run(list(aged.values()), f"{group} delays")
+            ne = {d: result["hybrid"]["ne"] for d, result in zip(aged, results, strict=True)}
+            for delay in ne:
+                findings.add(
+                    group, delay, {"ne": ne[delay], "ne_to_fresh": ne[delay] / ne[min(ne)]}
+                )
+            loss[group] = ageing(ne, lab.bootstrap)
+        how = f"What {max(ne)} days cost a contextual model, less what they cost a historical one."
+        findings.effects["context_ageing"] = loss["contextual"] - loss["historical"], how
+
+
+def _predict(trial: Trial, lab: Lab) -> Array:
+    return trial.fit(lab)["hybrid"].scorer.probabilities(lab.data.test_matrix)
+
+
+def _cold_start(lab: Lab, findings: Findings, predictions: dict[str, Array]) -> None:
+    new, gains = _is_new(lab), {}
+    for series, rows in ((NEW, new), (KNOWN, ~new)):
+        if (clicks := int(lab.bootstrap.labels[rows].sum())) < FEWEST_CLICKS:
+            raise NotEnoughData(f"The test rows of {series} hold only {clicks} clicks.")
+        ne = {name: lab.bootstrap.ne(p, among=rows) for name, p in predictions.items()}
+        for name in ("all", *GROUPS):
+            findings.add(series, name, {"ne": ne[name], "relative_ne": ne[name] / ne["contextual"]})
+        gains[series] = gain(ne["all"], ne["historical"])
+    how = f"The gain from adding context on the {new.mean():.1%} of rows that are new, less on the rest."
+    findings.effects["cold_start"] = gains[NEW] - gains[KNOWN], how
+
+
+def _is_new(lab: Lab) -> Array:
+    """Test rows whose user or item has no history yet."""
+    schema, first = lab.data.schema, dict[tuple[str, ...], int]()
+    for j, feature in enumerate(lab.data.features):
+        if feature.group == "historical" and feature.columns in ((schema.user,), (schema.item,)):
+            first.setdefault(feature.columns, j)  # an entity's first feature counts impressions
+    if not first:
+        raise NotEnoughData("The dataset keeps history for neither a user nor an item.")
+    return (lab.data.test_matrix[:, list(first.values())] == 0).any(axis=1)

@@ -1,0 +1,73 @@
+"""How much of the split gain the top features hold, and NE with only those (section 5.2)."""
+
+from functools import partial
+
+import numpy as np
+from pydantic import Field, PositiveInt
+
+from leafclick.model.task import best_forest
+from leafclick.schema import Array, NotEnoughData
+from leafclick.studies.findings import Cell, Findings
+from leafclick.studies.lab import Lab
+from leafclick.studies.plan import Study
+from leafclick.studies.trial import Trial
+
+TOP = 10
+SERIES = "hybrid"
+
+
+class Plan(Study, frozen=True):
+    top: tuple[PositiveInt, ...]
+    refits: int = Field(ge=2)
+
+    def run(self, lab: Lab, findings: Findings) -> None:
+        ranking, shares = ranked_features(lab)
+        counts = [len(ranking), *sorted((k for k in self.top if k < len(ranking)), reverse=True)]
+        everything = np.arange(len(lab.data.features))
+        trials = [
+            Trial(lab.training(), used=tuple(np.isin(everything, ranking[:k]))) for k in counts
+        ]
+        for k, result in zip(counts[::-1], lab.run(trials, "top features")[::-1], strict=True):
+            findings.add(SERIES, k, result[SERIES])
+        findings.relate_to(SERIES, min((k for k in counts if k >= TOP), default=counts[0]))
+        for k, share in enumerate(shares.cumsum(), 1):
+            findings.add("forest", "all features", {"cumulative_gain": share}, step=k)
+        leaders = (
+            f"{lab.data.features[j].name} ({s:.0%})"
+            for j, s in zip(ranking[:5], shares, strict=False)
+        )
+        findings.notes.append(f"The features with the most gain: {'; '.join(leaders)}.")
+        with findings.unless_lacking("top_share"):
+            self._concentration(lab, findings, len(ranking))
+
+    def _concentration(self, lab: Lab, findings: Findings, features: int) -> None:
+        """A forest on a random half of the rows strays from the whole one by about its error."""
+        if features <= 2 * TOP:
+            raise NotEnoughData(f"The top {TOP} of {features} features hold half by arithmetic.")
+        half, seed = lab.training().sampling.uniform_rate / 2, lab.settings["seed"]
+        changes = [{"sampling.uniform_rate": half, "seed": seed + k} for k in range(self.refits)]
+        shares = lab.run([partial(_top_share, Trial(lab.training(c))) for c in changes], "halves")
+        whole = findings.cells[Cell("forest", "all features", "cumulative_gain", TOP)]
+        draws = whole + lab.bootstrap.noise(float(np.std(shares, ddof=1)), self.refits - 1)
+        how = f"The top {TOP} of {features} features; the paper had about 400."
+        findings.effects["top_share"] = np.clip(draws, 0, 1), how
+
+
+def ranked_features(lab: Lab) -> tuple[Array, Array]:
+    """The features that the pipeline's trees could see, most gain first, and each one's share."""
+    trees = lab.scorer("trees")
+    assert trees.forest is not None
+    gains = trees.forest.gains()
+    if not gains.any():
+        raise NotEnoughData("The trees found no split worth making.")
+    visible = np.array([f.width <= trees.recipe["max_categories"] for f in trees.features])
+    ranking = np.argsort(-gains, kind="stable")
+    ranking = ranking[visible[ranking]]
+    return ranking, gains[ranking] / gains.sum()
+
+
+def _top_share(trial: Trial, lab: Lab) -> float:
+    gains = np.sort(best_forest(trial.task(lab), trial.training.trees).forest.gains())
+    if not gains.any():
+        raise NotEnoughData("On half of the rows, the trees found no split worth making.")
+    return float(gains[-TOP:].sum() / gains.sum())

@@ -1,0 +1,70 @@
+"""The five learning-rate schemes, and BOPR, on the pipeline's leaves (He et al., section 3.3).
+
+Each learner starts from zero and passes once over the log, scoring every row before it learns
+from it. Its settings are chosen by its loss on the validation rows.
+"""
+
+from functools import partial
+
+import numpy as np
+from pydantic import Field, PositiveFloat
+
+from leafclick.evaluation.metrics import log_losses
+from leafclick.linear.online import BOPR, SGD, Learner, Schedule
+from leafclick.storage import chunks
+from leafclick.studies.findings import Findings
+from leafclick.studies.lab import Lab
+from leafclick.studies.plan import Study
+from leafclick.studies.trial import Metrics
+from leafclick.trees.encoder import Encoder
+
+TUNED, PAPER = "tuned on validation", "the paper's settings"
+
+
+class Plan(Study, frozen=True):
+    alphas: dict[Schedule, tuple[PositiveFloat, ...]]
+    betas: tuple[PositiveFloat, ...] = Field(min_length=1)
+    prior_variances: tuple[PositiveFloat, ...] = Field(min_length=1)
+    paper_alphas: dict[Schedule, PositiveFloat]
+
+    def run(self, lab: Lab, findings: Findings) -> None:
+        grids = {(TUNED, name): self._grid(name) for name in self.alphas}
+        grids[TUNED, "bopr"] = [{"beta": 1.0, "prior_variance": v} for v in self.prior_variances]
+        grids |= {(PAPER, name): [{"alpha": alpha}] for name, alpha in self.paper_alphas.items()}
+        jobs = [partial(_best_of, name, grid) for (_, name), grid in grids.items()]
+        for (series, name), metrics in zip(grids, lab.run(jobs, "learners"), strict=True):
+            findings.add(series, name, metrics)
+        findings.relate_to(TUNED, "per_weight")
+
+    def _grid(self, schedule: Schedule) -> list[dict[str, float]]:
+        betas = [{"beta": beta} for beta in self.betas] if schedule == "per_coordinate" else [{}]
+        return [{"alpha": alpha, **beta} for alpha in self.alphas[schedule] for beta in betas]
+
+
+def _best_of(name: Schedule, grid: list[dict[str, float]], lab: Lab) -> Metrics:
+    forest, data = lab.scorer("trees").forest, lab.data
+    assert forest is not None
+    make = BOPR if name == "bopr" else partial(SGD, schedule=name)
+    learners: list[Learner] = [make(forest.widths, **settings) for settings in grid]
+    learn = partial(_pass, Encoder(forest), lab)
+    learn(learners, data.split.train)
+    labels = data.labels[data.split.validation]
+    losses = [log_losses(labels, p).mean() for p in learn(learners, data.split.validation)]
+    best = int(np.argmin(losses))
+    [p] = learn([learners[best]], data.split.test)
+    chosen = {"validation_log_loss": losses[best], **grid[best]}
+    return {
+        "ne": lab.bootstrap.ne(p),
+        "calibration": lab.bootstrap.calibration(p),
+        **{key: np.atleast_1d(value) for key, value in chosen.items()},
+    }
+
+
+def _pass(encoder: Encoder, lab: Lab, learners: list[Learner], rows: slice) -> np.ndarray:
+    """Each learner's progressive predictions. Leaves are found once and shared by all."""
+    matrix, labels = lab.data.matrix[rows], lab.data.labels[rows]
+    p = np.empty((len(learners), len(labels)))
+    for part in chunks(len(labels), 4000):
+        codes = np.ascontiguousarray(encoder.encode(matrix[part]))
+        p[:, part] = [learner.learn(codes, labels[part]) for learner in learners]
+    return p

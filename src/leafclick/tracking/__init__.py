@@ -1,0 +1,7 @@
+"""MLflow's one home: the store, publishing runs to it, and the served model."""
+
+import os
+
+# Read when MLflow is imported. Nothing leaves the machine.
+os.environ["MLFLOW_DISABLE_TELEMETRY"] = "true"
+os.environ.setdefault("MLFLOW_LOGGING_LEVEL", "WARNING")

@@ -1,0 +1,21 @@
+"""MLflow's user interface, on loopback."""
+
+import os
+import sys
+from typing import NoReturn
+
+from leafclick.tracking.store import Store
+
+
+def runs_link(store: Store, base: str) -> str:
+    """Without the last part, an experiment opens on an empty page meant for language models."""
+    return f"{base.rstrip('/')}/#/experiments/{store.experiment}/runs?workflowType=machine_learning"
+
+
+def serve(store: Store, port: int) -> NoReturn:
+    """Become the server. One worker and no job runner need a fifth of the default's memory."""
+    address = ["--host", "127.0.0.1", "--port", str(port)]
+    command = ["-m", "mlflow", "server", "--backend-store-uri", store.uri, "--workers", "1"]
+    environment = os.environ | {"MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false"}
+    quiet = ["--uvicorn-opts", "--log-level warning"]
+    os.execve(sys.executable, [sys.executable, *command, *address, *quiet], environment)
