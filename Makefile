@@ -9,7 +9,7 @@ repro: $(UV)
 	$(RUN) dvc repro
 
 test: $(UV)
-	$(RUN) pytest
+	$(RUN) pytest --numprocesses 2 --dist worksteal
 
 lint: $(UV)
 	$(RUN) ruff check .
@@ -18,7 +18,7 @@ lint: $(UV)
 	$(RUN) lint-imports
 
 bench: $(UV)
-	$(RUN) python -m benchmarks
+	$(RUN) --group bench python -m benchmarks $(PARTS)
 
 .tools/bin/uv:
 	python3 -m venv .tools

@@ -71,20 +71,24 @@ stages:
   train_gbdt:
     cmd: sh stage.sh train_gbdt
     deps:
+      - src/leafclick/cluster
       - src/leafclick/data/split.py
       - src/leafclick/evaluation
       - src/leafclick/features/feature.py
       - src/leafclick/features/scaling.py
       - src/leafclick/linear
+      - src/leafclick/model/inputs.py
+      - src/leafclick/model/layer.py
       - src/leafclick/model/prepared.py
       - src/leafclick/model/scorer.py
       - src/leafclick/model/task.py
       - src/leafclick/sampling.py
+      - src/leafclick/stages/fitting.py
       - src/leafclick/stages/train_gbdt.py
       - src/leafclick/trees
       - artifacts/inputs/code.json
       - artifacts/features
-    params: [seed, sampling, trees]
+    params: [seed, sampling, trees, compute.distributed_fit]
     outs: [artifacts/trees, artifacts/records/train_gbdt.json]
 
   encode_leaves:
@@ -95,6 +99,7 @@ stages:
       - src/leafclick/features/feature.py
       - src/leafclick/features/scaling.py
       - src/leafclick/linear
+      - src/leafclick/model/inputs.py
       - src/leafclick/model/prepared.py
       - src/leafclick/model/scorer.py
       - src/leafclick/model/task.py
@@ -104,21 +109,25 @@ stages:
       - artifacts/inputs/code.json
       - artifacts/features
       - artifacts/trees
+    params: [compute.distributed_fit]
     outs: [artifacts/leaves.npy]
 
   train_lr:
     cmd: sh stage.sh train_lr
     deps:
+      - src/leafclick/cluster
       - src/leafclick/data/split.py
       - src/leafclick/evaluation
       - src/leafclick/features/feature.py
       - src/leafclick/features/scaling.py
       - src/leafclick/linear
+      - src/leafclick/model/inputs.py
       - src/leafclick/model/layer.py
       - src/leafclick/model/prepared.py
       - src/leafclick/model/scorer.py
       - src/leafclick/model/task.py
       - src/leafclick/sampling.py
+      - src/leafclick/stages/fitting.py
       - src/leafclick/stages/train_lr.py
       - src/leafclick/trees
       - artifacts/inputs/code.json
@@ -126,12 +135,13 @@ stages:
       - artifacts/scalers
       - artifacts/trees
       - artifacts/leaves.npy
-    params: [seed, sampling, linear, normalizations]
+    params: [seed, sampling, linear, normalizations, compute.distributed_fit]
     outs: [artifacts/linear, artifacts/records/train_lr.json]
 
   train_best:
     cmd: sh stage.sh train_best
     deps:
+      - src/leafclick/cluster
       - src/leafclick/data/split.py
       - src/leafclick/evaluation
       - src/leafclick/features/feature.py
@@ -139,15 +149,15 @@ stages:
       - src/leafclick/linear
       - src/leafclick/model
       - src/leafclick/sampling.py
+      - src/leafclick/stages/fitting.py
       - src/leafclick/stages/train_best.py
-      - src/leafclick/stages/train_lr.py
       - src/leafclick/trees
       - artifacts/inputs/code.json
       - artifacts/features
       - artifacts/trees
       - artifacts/leaves.npy
       - artifacts/linear
-    params: [seed, sampling, linear]
+    params: [seed, sampling, linear, compute.distributed_fit]
     outs: [artifacts/recipes, artifacts/records/train_best.json]
 
   evaluate:
@@ -158,6 +168,7 @@ stages:
       - src/leafclick/features/feature.py
       - src/leafclick/features/scaling.py
       - src/leafclick/linear
+      - src/leafclick/model/inputs.py
       - src/leafclick/model/prepared.py
       - src/leafclick/model/scorer.py
       - src/leafclick/model/task.py
@@ -180,7 +191,16 @@ stages:
   package:
     cmd: sh stage.sh package
     deps:
-      - src/leafclick/data
+      - src/leafclick/data/batch.py
+      - src/leafclick/data/dataset.py
+      - src/leafclick/data/delimited.py
+      - src/leafclick/data/engine.py
+      - src/leafclick/data/layout.py
+      - src/leafclick/data/reader.py
+      - src/leafclick/data/rows.py
+      - src/leafclick/data/split.py
+      - src/leafclick/data/times.py
+      - src/leafclick/data/values.py
       - src/leafclick/evaluation
       - src/leafclick/features
       - src/leafclick/linear
@@ -196,16 +216,48 @@ stages:
       - artifacts/recipes
     outs: [artifacts/model, artifacts/hybrid, artifacts/rules.json]
 
-  study:
-    matrix:
-      name: ${study.names}
-    cmd: sh stage.sh study ${item.name}
+  train_references:
+    cmd: sh stage.sh train_references
     deps:
+      - src/leafclick/cluster
       - src/leafclick/data/split.py
       - src/leafclick/evaluation
       - src/leafclick/features/feature.py
       - src/leafclick/features/scaling.py
       - src/leafclick/linear
+      - src/leafclick/model/inputs.py
+      - src/leafclick/model/layer.py
+      - src/leafclick/model/prepared.py
+      - src/leafclick/model/scorer.py
+      - src/leafclick/model/task.py
+      - src/leafclick/sampling.py
+      - src/leafclick/stages/study.py
+      - src/leafclick/stages/train_references.py
+      - src/leafclick/studies/catalogue.py
+      - src/leafclick/studies/claims.py
+      - src/leafclick/studies/findings.py
+      - src/leafclick/studies/lab.py
+      - src/leafclick/studies/plan.py
+      - src/leafclick/studies/trial.py
+      - src/leafclick/trees
+      - artifacts/inputs/code.json
+      - artifacts/features
+      - artifacts/trees
+    params: [seed, sampling, trees, linear, study.max_rows, study.seeds, study.trees]
+    outs: [artifacts/references]
+
+  study:
+    matrix:
+      name: ${study.names}
+    cmd: sh stage.sh study ${item.name}
+    deps:
+      - src/leafclick/cluster
+      - src/leafclick/data/split.py
+      - src/leafclick/evaluation
+      - src/leafclick/features/feature.py
+      - src/leafclick/features/scaling.py
+      - src/leafclick/linear
+      - src/leafclick/model/inputs.py
       - src/leafclick/model/layer.py
       - src/leafclick/model/prepared.py
       - src/leafclick/model/scorer.py
@@ -221,7 +273,9 @@ stages:
       - artifacts/trees
       - artifacts/linear
       - artifacts/recipes
-    params: [seed, sampling, trees, linear, normalizations, evaluation, study.max_rows, study.trees]
+      - artifacts/references
+    params:
+      [seed, sampling, trees, linear, normalizations, evaluation, study.max_rows, study.seeds, study.trees]
     outs:
       - artifacts/studies/${item.name}.json
       - reports/studies/${item.name}.csv: {cache: false}

@@ -55,10 +55,12 @@ study:
     - negative_sampling
     - recipes
   max_rows: 1000000  # on a longer log, studies that refit use this many rows, evenly spaced
+  seeds: 3           # an ablation repeats each fit with this many seeds
   # Studies refit dozens of forests, the reference among them, so they take longer steps.
   trees: {learning_rate: 0.1, patience: 20}
 
-compute:           # no stage reruns when these change
-  workers: null    # cores to use; null is all of them
+compute:                  # of these, only distributed_fit changes results and reruns stages
+  workers: null           # cores to use; null is all of them
   memory: 4GB
-  scheduler: null  # the address of a Dask scheduler
+  scheduler: null         # the address of a Dask scheduler, whose workers then run the studies
+  distributed_fit: false  # also spread each fit of the main models over them; not bit-repeatable

@@ -1,7 +1,6 @@
 question: How many of the non-clicks are worth keeping, and does recalibration undo the rest?
 vary:
   sampling.negative_rate: [0.0001, 0.001, 0.0025, 0.005, 0.0075, 0.01, 0.025, 0.05, 0.075, 0.1, 0.25, 0.5, 1.0]
-seeds: 3
 claims:
   negative_rate_optimum:
     section: "6.2"

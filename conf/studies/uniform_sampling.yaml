@@ -1,6 +1,5 @@
 question: How much accuracy does a uniform sample cost?
 vary: {sampling.uniform_rate: [0.001, 0.01, 0.1, 0.5, 1.0]}
-seeds: 3
 claims:
   tenth_of_data_suffices:
     section: "6.1"

@@ -1,4 +1,4 @@
-"""How much of the machine to use. Nothing here changes a result.
+"""How much of the machine to use. Only `distributed_fit` changes a result.
 
 Work runs in threads: LightGBM and our kernels release the GIL, and threads share the data. A task
 that runs beside others gets its share of the cores, so nested work never oversubscribes them.
@@ -6,12 +6,13 @@ that runs beside others gets its share of the cores, so nested work never oversu
 
 import logging
 import os
+import time
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from contextvars import ContextVar
-from typing import TypeVar
+from typing import Self, TypeVar
 
-from pydantic import ByteSize, Field, PositiveInt
+from pydantic import ByteSize, Field, PositiveInt, model_validator
 
 from leafclick.schema import Frozen
 
@@ -24,6 +25,13 @@ class Compute(Frozen, frozen=True):
     workers: PositiveInt | None = None
     memory: ByteSize = Field(ByteSize(4 * 10**9), ge=5 * 10**8)
     scheduler: str | None = None
+    distributed_fit: bool = False
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if self.distributed_fit and not self.scheduler:
+            raise ValueError("distributed_fit needs the address of a Dask scheduler in scheduler")
+        return self
 
 
 _limits = Compute()
@@ -73,6 +81,21 @@ def collect(results: Iterable[Result], total: int, progress: str | None) -> list
     done = []
     for result in results:
         done.append(result)
-        if progress and (len(done) == total or len(done) % -(-total // 10) == 0):
+        if progress and total > 1 and (len(done) == total or len(done) % -(-total // 10) == 0):
             log.info("%s: %d of %d", progress, len(done), total)
     return done
+
+
+class Pulse:
+    """Counts the steps of work whose length is unknown, and logs the count now and then."""
+
+    SECONDS = 20
+
+    def __init__(self, what: str) -> None:
+        self.what, self.steps, self.last = what, 0, time.monotonic()
+
+    def __call__(self) -> None:
+        self.steps += 1
+        if time.monotonic() - self.last > self.SECONDS:
+            self.last = time.monotonic()
+            log.info("%s: %s", self.what, f"{self.steps:,}")

@@ -87,6 +87,16 @@ def scratch(shape: tuple[int, ...], dtype: DTypeLike) -> Array:
         return np.asarray(np.memmap(file, dtype, "w+", shape=shape))
 
 
+def take(matrix: Array, rows: slice | Array) -> Array:
+    """Those rows of a matrix that may be on disk. Only they are read."""
+    if isinstance(rows, slice):
+        return matrix[rows]
+    out = scratch((len(rows), matrix.shape[1]), matrix.dtype)
+    for part in chunks(len(rows)):
+        out[part] = matrix[rows[part]]
+    return out
+
+
 def chunks(rows: int, size: int = 1 << 16) -> list[slice]:
     """Cut `rows` into consecutive slices.
 

@@ -22,14 +22,17 @@ def predict(folder: Path, file: Path, output: Path) -> None:
     if output.resolve() == file.resolve():
         raise InputError(f"{output} is the input file. Choose another name for the output.")
     model, rows = load_model(folder), 0
-    with warnings.catch_warnings(record=True) as warned, atomic(output) as draft:
-        with draft.open("wb") as out:
-            out.write(b"p_click\n")
-            for p in model.predict_file(file):
-                csv.write_csv(pa.table({"p_click": p}), out, csv.WriteOptions(include_header=False))
-                rows += len(p)
-                if rows % PROGRESS_ROWS < len(p):
-                    log.info("%s rows so far", f"{rows:,}")
+    with (
+        warnings.catch_warnings(record=True) as warned,
+        atomic(output) as draft,
+        draft.open("wb") as out,
+    ):
+        out.write(b"p_click\n")
+        for p in model.predict_file(file):
+            csv.write_csv(pa.table({"p_click": p}), out, csv.WriteOptions(include_header=False))
+            rows += len(p)
+            if rows % PROGRESS_ROWS < len(p):
+                log.info("%s rows so far", f"{rows:,}")
     for message in dict.fromkeys(str(warning.message) for warning in warned):
         log.warning("warning: %s", message)
     log.info("Scored %s rows into %s", f"{rows:,}", output)

@@ -32,7 +32,9 @@ class _OnCodes(ClickClassifier):
     def _known(self, X: Any, widths: Array) -> Array:
         """Codes to score. One that was never trained on becomes its field's first unused code."""
         codes = _as_codes(validate_data(self, X, reset=False))
-        return codes if (codes.max(axis=0) <= widths).all() else np.minimum(codes, widths)
+        if (codes.max(axis=0) <= widths).all():
+            return codes
+        return np.minimum(codes, widths).astype(np.uint32)
 
 
 def _as_codes(x: Array) -> Array:
@@ -69,7 +71,7 @@ class BatchLogistic(_OnCodes):
 
     def fit(self, X: Any, y: ArrayLike) -> Self:
         x, y = validate_data(self, X, y)
-        codes, self.classes_ = _as_codes(x), two_classes(y)
+        self.classes_, codes = two_classes(y), _as_codes(x)
         self._widths = _widths(codes)
         solution = solve(
             Block(codes, self._widths), as_labels(np.asarray(y), self.classes_), self.C
@@ -96,11 +98,12 @@ class _Online(_OnCodes):
         each of them was given just before it was learned from."""
         first = not hasattr(self, "classes_")
         x, y = validate_data(self, X, y, reset=first)
+        if first:
+            named = classes if classes is not None else [0, 1] if np.isin(y, [0, 1]).all() else y
+            two = two_classes(named)
         codes = self._fields(_as_codes(x))
         if first:
-            self._learner = self._new_learner(_widths(codes))
-            named = classes if classes is not None else [0, 1] if np.isin(y, [0, 1]).all() else y
-            self.classes_ = two_classes(named)
+            self._learner, self.classes_ = self._new_learner(_widths(codes)), two
         labels = as_labels(np.asarray(y), self.classes_)
         self._learner.widen(_widths(codes))
         self.progressive_proba_ = self._learner.learn(codes, labels)

@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 from scipy import sparse
 from scipy.special import expit
 from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
-from sklearn.utils import Tags
+from sklearn.utils import ClassifierTags, Tags
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from leafclick.estimators.base import ClickClassifier, as_labels, solve, two_classes
@@ -36,6 +36,7 @@ class _Forested(BaseEstimator):
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan = tags.target_tags.required = True
+        tags.classifier_tags = ClassifierTags(multi_class=False)
         return tags
 
     def _training_rows(self, X: Any, y: ArrayLike) -> tuple[Array, Array, Array]:
@@ -110,7 +111,7 @@ class LeafEncoder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, _Forested):
 
     @classmethod
     def from_booster(cls, booster: Any) -> "LeafEncoder":
-        """A fitted encoder for a `lightgbm.Booster`. Like the booster, it takes columns by position."""
+        """A fitted encoder for a `lightgbm.Booster`. It too takes columns by position."""
         booster = getattr(booster, "booster_", booster)
         forest = Forest(booster.model_to_string())
         encoder = cls(max_trees=len(forest.trees), max_leaves=max(int(forest.widths.max()), 2))

@@ -89,11 +89,9 @@ class History:
 
         def fill_entity(k: int) -> None:
             counts, since = self.ledgers[k].before(self._keys(table, k), known, self.spans)
-            toward = prior
             for w, (impressions, clicks) in enumerate(counts):
-                rate = (clicks + self.smoothing * toward) / (impressions + self.smoothing)
+                rate = (clicks + self.smoothing * prior) / (impressions + self.smoothing)
                 parts[k][3 * w : 3 * w + 3] = impressions, clicks, rate
-                toward = toward if w else rate  # windows lean on the entity's all-time rate
             parts[k][-1] = (since + self.lag) / SECOND
 
         side_by_side(fill_entity, range(len(parts)))

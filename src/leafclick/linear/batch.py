@@ -13,6 +13,7 @@ import numpy as np
 from scipy.linalg import cholesky, solve_triangular
 from scipy.optimize import minimize
 
+from leafclick.compute import Pulse
 from leafclick.linear.design import Block, Design
 from leafclick.schema import Array
 
@@ -77,11 +78,8 @@ class Coordinates:
     def __init__(self, loss: Loss, moments: Moments, penalty: Array) -> None:
         rate = moments.clicks / moments.rows
         curvature = rate * (1 - rate)
-        self.means, self.numeric, self.widths = (
-            moments.sums / moments.rows,
-            loss.numeric,
-            loss.widths,
-        )
+        self.means = moments.sums / moments.rows
+        self.numeric, self.widths = loss.numeric, loss.widths
         self.coded = np.setdiff1d(np.arange(len(penalty)), self.numeric, assume_unique=True)
         self.starts = np.cumsum(self.widths) - self.widths
         self.scale = (curvature * moments.sums[self.coded] + penalty[self.coded]) ** -0.5
@@ -120,6 +118,7 @@ class Solver:
 
     def __init__(self, loss: Loss) -> None:
         self.loss, self.moments = loss, loss.moments()
+        self.pulse = Pulse("passes of logistic regression so far")
 
     def solve(
         self,
@@ -145,6 +144,7 @@ class Solver:
             value += (penalty * distance**2).sum() / 2
             gradient[:-1] += penalty * distance
             curve.append(value / rows)
+            self.pulse()
             return value, coordinates.gradient(gradient)
 
         def stop_when_flat(_: Array) -> None:

@@ -18,6 +18,7 @@ from leafclick.storage import chunks, scratch
 
 TABLE = 2048  # entries in a packed field's table, which then fits the first-level cache
 ROWS = 1 << 15
+STRIP = 2048  # rows whose sums stay in that cache while every numeric column is added
 SMALL = 1 << 21  # cells; below this, starting threads costs more than it saves
 
 
@@ -87,7 +88,9 @@ class Design:
 
         side_by_side(share, self._shares(len(self.codes), 4))
         out = self.expand.T @ table
-        out[self.numeric] = _dot(self.numbers, residuals)
+        parts = self._shares(len(self.numbers), 1)
+        sums = side_by_side(lambda part: _dot(self.numbers[part], residuals), parts)
+        out[self.numeric] = np.concatenate([[], *sums])
         return out
 
     def numbers_gram(self, row_weights: Array) -> Array:
@@ -154,10 +157,12 @@ def _gather(
             a, ta = codes[j, lo:], table[starts[j] :]
             for i in range(len(z)):
                 z[i] += ta[a[i]]
-        for j in range(len(numbers)):
-            x = numbers[j, lo:]
-            for i in range(len(z)):
-                z[i] += slopes[j] * x[i]
+        for at in range(0, len(z), STRIP):
+            strip = z[at : at + STRIP]
+            for j, slope in enumerate(slopes):
+                x = numbers[j, lo + at :]
+                for i in range(len(strip)):
+                    strip[i] += slope * x[i]
 
 
 @njit(cache=True, nogil=True)
@@ -182,9 +187,11 @@ def _scatter(codes: Array, starts: Array, residuals: Array, table: Array) -> Non
 @njit(cache=True, nogil=True, fastmath={"reassoc"})
 def _dot(numbers: Array, residuals: Array) -> Array:
     out = np.zeros(len(numbers))
-    for j in range(len(numbers)):
-        total = 0.0
-        for i in range(len(residuals)):
-            total += numbers[j, i] * residuals[i]
-        out[j] = total
+    for at in range(0, len(residuals), STRIP):
+        strip = residuals[at : at + STRIP]
+        for j in range(len(numbers)):
+            x, total = numbers[j, at:], 0.0
+            for i in range(len(strip)):
+                total += x[i] * strip[i]
+            out[j] += total
     return out

@@ -36,18 +36,27 @@ class Learner:
     def blank(self, n: int) -> Array:
         return np.zeros((n, 2))
 
-    def predict(self, codes: Array) -> Array:
+    def predict(self, codes: Array, offsets: Array | float = 0.0) -> Array:
         raise NotImplementedError
 
-    def _learn(self, codes: Array, starts: Array, labels: Array) -> Array:
+    def _learn(
+        self, codes: Array, starts: Array, labels: Array, offsets: Array, coverage: float
+    ) -> Array:
         raise NotImplementedError
 
-    def learn(self, codes: Array, labels: Array) -> Array:
-        """Learn from the rows in order. Returns each row's probability from just before."""
+    def learn(
+        self, codes: Array, labels: Array, offsets: Array | float = 0.0, coverage: float = 1.0
+    ) -> Array:
+        """Learn from the rows in order. Returns each row's probability from just before.
+
+        `offsets` are added to the rows' scores. Where the labels hold only the share `coverage`
+        of the clicks, a label is 1 with probability `coverage * p`, and it is `p` that is learnt.
+        """
         starts = (np.cumsum(self.widths) - self.widths).astype(np.uint64)
-        p = np.empty(len(codes))
+        p = np.full(len(codes), offsets, np.float64)  # a row's probability replaces its offset
         for rows in chunks(len(codes), 1024):
-            p[rows] = self._learn(_row_major(codes[rows]), starts, labels[rows].astype(np.float64))
+            part, y = _row_major(codes[rows]), labels[rows].astype(np.float64)
+            p[rows] = self._learn(part, starts, y, p[rows], float(coverage))
             self.steps += len(p[rows])
         return p
 
@@ -78,12 +87,15 @@ class SGD(Learner):
             raise InputError("alpha must be positive, and beta must not be negative.")
         super().__post_init__()
 
-    def predict(self, codes: Array) -> Array:
-        return expit(self._sum(codes, 0) + self.offset)
+    def predict(self, codes: Array, offsets: Array | float = 0.0) -> Array:
+        return expit(self._sum(codes, 0) + self.offset + offsets)
 
-    def _learn(self, codes: Array, starts: Array, labels: Array) -> Array:
+    def _learn(
+        self, codes: Array, starts: Array, labels: Array, offsets: Array, coverage: float
+    ) -> Array:
         rule = SCHEDULES.index(self.schedule), float(self.alpha), float(self.beta)
-        return _sgd(codes, starts, labels, self.state, float(self.offset), self.steps, *rule)
+        offsets = offsets + self.offset
+        return _sgd(codes, starts, labels, self.state, offsets, coverage, self.steps, *rule)
 
 
 @dataclass
@@ -105,11 +117,13 @@ class BOPR(Learner):
         """The variance of each row's score that is due to uncertain weights."""
         return self._sum(codes, 1)
 
-    def predict(self, codes: Array) -> Array:
-        return ndtr(self._sum(codes, 0) / np.sqrt(self.beta**2 + self.variance(codes)))
+    def predict(self, codes: Array, offsets: Array | float = 0.0) -> Array:
+        return ndtr((self._sum(codes, 0) + offsets) / np.sqrt(self.beta**2 + self.variance(codes)))
 
-    def _learn(self, codes: Array, starts: Array, labels: Array) -> Array:
-        return _bopr(codes, starts, labels, self.state, float(self.beta))
+    def _learn(
+        self, codes: Array, starts: Array, labels: Array, offsets: Array, coverage: float
+    ) -> Array:
+        return _bopr(codes, starts, labels, self.state, offsets, coverage, float(self.beta))
 
 
 def _row_major(codes: Array) -> Array:
@@ -122,7 +136,8 @@ def _sgd(
     starts: Array,
     labels: Array,
     state: Array,
-    offset: float,
+    offsets: Array,
+    coverage: float,
     steps: int,
     schedule: int,
     alpha: float,
@@ -132,13 +147,15 @@ def _sgd(
     p, active = np.empty(len(codes)), np.empty(fields, np.uint64)
     seen, rates = np.empty(fields), np.empty(fields)
     for i in range(len(codes)):
-        score = offset
+        score = offsets[i]
         for j in range(fields):
             active[j] = k = starts[j] + uint64(codes[i, j])
             score += state[k, 0]
             seen[j] = state[k, 1]
         p[i] = 1 / (1 + math.exp(-score))
         error = labels[i] - p[i]
+        if coverage < 1 and not labels[i]:  # it may be a click that was missed
+            error *= coverage * (1 - p[i]) / (1 - coverage * p[i])
         seen += error * error if schedule == PER_COORDINATE else 1.0
         _set_rates(rates, seen, steps + i + 1, schedule, alpha, beta)
         for j in range(fields):
@@ -166,10 +183,18 @@ def _set_rates(
 
 
 @njit(cache=True, nogil=True, error_model="numpy")
-def _bopr(codes: Array, starts: Array, labels: Array, state: Array, beta: float) -> Array:
+def _bopr(
+    codes: Array,
+    starts: Array,
+    labels: Array,
+    state: Array,
+    offsets: Array,
+    coverage: float,
+    beta: float,
+) -> Array:
     p = np.empty(len(codes))
     for i in range(len(codes)):
-        mean, total = 0.0, beta * beta
+        mean, total = offsets[i], beta * beta
         for j in range(codes.shape[1]):
             k = starts[j] + uint64(codes[i, j])
             mean += state[k, 0]
@@ -178,6 +203,8 @@ def _bopr(codes: Array, starts: Array, labels: Array, state: Array, beta: float)
         p[i] = _cdf(mean / spread)
         t = y * mean / spread
         v = _pdf_over_cdf(t)
+        if coverage < 1 and not labels[i]:  # it may be a click that was missed
+            v *= coverage * (1 - p[i]) / (1 - coverage * p[i])
         shift, shrink = y * v / spread, v * (v + t) / total
         for j in range(codes.shape[1]):
             k = starts[j] + uint64(codes[i, j])

@@ -2,20 +2,20 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 
 from leafclick.features.scaling import Scaler
-from leafclick.linear.batch import ROUGH, LogLoss, Loss, Solver
+from leafclick.linear.batch import ROUGH, LogLoss, Loss, Solution, Solver
 from leafclick.linear.design import Block, Design
 from leafclick.linear.tuning import Penalties, Search
-from leafclick.model.scorer import Scorer, feature_blocks
+from leafclick.model.inputs import Inputs
+from leafclick.model.scorer import Scorer
 from leafclick.model.task import Task
 from leafclick.schema import Array, NotEnoughData
-from leafclick.storage import scratch
-from leafclick.trees.encoder import Encoder
 from leafclick.trees.forest import Forest
+
+Losses = Callable[[Sequence[str]], Loss]  # the training loss of a layer over these groups
 
 
 @dataclass(frozen=True)
@@ -26,89 +26,92 @@ class Fitted:
     curve: Sequence[float] = ()
 
 
-def leaf_block(forest: Forest, matrix: Array) -> Block:
-    encoder = Encoder(forest)
-    codes = scratch((encoder.n_trees, len(matrix)), encoder.dtype).T
-    return Block(encoder.encode(matrix, codes), forest.widths)
-
-
 def as_fitted(task: Task, scorer: Scorer) -> Fitted:
     score = scorer.score(task.matrix[task.validation])
     return Fitted(scorer, score, task.validation_loss(score))
 
 
-@dataclass(frozen=True)
-class LayerFit:
-    """A linear layer over `blocks`, which cover the task's rows."""
+def losses(blocks: dict[str, Block], labels: Array) -> Losses:
+    return lambda groups: LogLoss([blocks[group] for group in groups], labels)
 
-    task: Task
-    blocks: dict[str, Block]
-    forest: Forest | None = None
-    scaler: Scaler | None = None
-    loss: Callable[[list[Block], Array], Loss] = LogLoss
 
-    @cached_property
-    def _solver(self) -> Solver:
-        rows = self.task.training
-        return Solver(self.loss([b[rows] for b in self.blocks.values()], self.task.labels[rows]))
+class Layers:
+    """Fits linear layers over some or all groups of the same inputs."""
 
-    @cached_property
-    def _validation(self) -> Design:
-        return Design([block[self.task.validation] for block in self.blocks.values()])
+    def __init__(self, task: Task, inputs: Inputs, leaves: Array | None = None) -> None:
+        self.task, self.inputs = task, inputs
+        self.held_out = inputs.blocks(
+            task.matrix, task.validation, None if task.workers else leaves
+        )
+        if not self.held_out:
+            raise NotEnoughData(
+                "No feature varies across the training rows. Check the dataset file."
+            )
+        self.losses: Losses = (
+            task.workers.losses(task, inputs)
+            if task.workers
+            else losses(
+                inputs.blocks(task.matrix, task.training, leaves), task.labels[task.training]
+            )
+        )
 
     def tuned(
         self,
         penalties: Penalties,
+        groups: Sequence[str] = (),
         separately: bool = False,
         start: dict[str, float] | None = None,
         leaf_prior: Array | None = None,
         tolerance: float = ROUGH,
     ) -> Fitted:
-        """Choose one C for all groups, or one for each `separately`, beginning at `start`."""
-        sizes = {group: block.size for group, block in self.blocks.items()}
-        prior = np.zeros(sum(sizes.values()))
+        """Choose one C for all `groups`, or one for each `separately`, beginning at `start`."""
+        sizes = {g: block.size for g, block in self.held_out.items() if g in groups or not groups}
+        held_out = Design([self.held_out[group] for group in sizes])
+        prior = np.zeros(held_out.size)
         if leaf_prior is not None:
             prior[: sizes["leaves"]] = leaf_prior  # leaves come first
 
         def judge(weights: Array, intercept: float) -> float:
-            return self.task.validation_loss(self._validation.times(weights) + intercept)
+            return self.task.validation_loss(held_out.times(weights) + intercept)
 
-        search = Search(self._solver, sizes, prior, judge, penalties, start)
+        search = Search(Solver(self.losses(list(sizes))), sizes, prior, judge, penalties, start)
         if start is None:
             search.walk(list(sizes))
         if separately:
             search.walk_each()
         solution = search.finish(tolerance)
+        score = held_out.times(solution.weights) + solution.intercept
+        scaler = self.inputs.scaler if "numbers" in groups or not groups else None
+        scorer = self._scorer(solution, sizes, scaler, search.c)
+        return Fitted(scorer, score, self.task.validation_loss(score), solution.curve)
+
+    def _scorer(
+        self, solution: Solution, sizes: dict[str, int], scaler: Scaler | None, c: dict[str, float]
+    ) -> Scorer:
         parts = np.split(solution.weights, np.cumsum(list(sizes.values()))[:-1])
-        scorer = Scorer(
+        return Scorer(
             self.task.features,
             solution.intercept,
             dict(zip(sizes, parts, strict=True)),
-            self.forest,
-            self.scaler,
+            self.inputs.forest,
+            scaler,
             self.task.negative_rate,
-            recipe={"c": search.c}
-            | ({"normalization": self.scaler.variant} if self.scaler else {}),
+            recipe={"c": c} | ({"normalization": scaler.variant} if scaler else {}),
         )
-        score = self._validation.times(solution.weights) + solution.intercept
-        return Fitted(scorer, score, self.task.validation_loss(score), solution.curve)
 
 
 def fit_hybrid(
     task: Task,
     forest: Forest,
     penalties: Penalties,
-    leaves: Block | None = None,
+    leaves: Array | None = None,
     tolerance: float = ROUGH,
 ) -> Fitted:
     """The paper's recipe: logistic regression on the leaves alone."""
-    blocks = {"leaves": leaves or leaf_block(forest, task.matrix)}
-    return LayerFit(task, blocks, forest).tuned(penalties, tolerance=tolerance)
+    return Layers(task, Inputs(task.features, forest), leaves).tuned(penalties, tolerance=tolerance)
 
 
 def fit_plain(task: Task, scaler: Scaler, penalties: Penalties, tolerance: float = ROUGH) -> Fitted:
     """The baseline without trees: every feature, and a penalty for each group of them."""
-    blocks = feature_blocks(task.matrix, task.features, scaler)
-    if not blocks:
-        raise NotEnoughData("No feature varies across the training rows. Check the dataset file.")
-    return LayerFit(task, blocks, None, scaler).tuned(penalties, True, tolerance=tolerance)
+    layers = Layers(task, Inputs(task.features, scaler=scaler))
+    return layers.tuned(penalties, separately=True, tolerance=tolerance)

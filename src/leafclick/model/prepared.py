@@ -12,8 +12,7 @@ from leafclick.features.feature import Feature
 from leafclick.model.task import Task
 from leafclick.sampling import Sampling
 from leafclick.schema import Array, Schema
-from leafclick.storage import read_json, write_json
-from leafclick.trees.boosting import Examples
+from leafclick.storage import read_json, take, write_json
 
 ARRAYS = ("matrix", "labels", "times", "users")
 
@@ -83,7 +82,7 @@ class Prepared:
         starts = np.searchsorted(kept, [self.split.validation_start, self.split.test_start])
         return replace(
             self,
-            matrix=Examples(self.matrix, self.labels, kept).gather(np.array(True)),
+            matrix=take(self.matrix, kept),
             labels=self.labels[kept],
             times=self.times[kept],
             users=self.users[kept],

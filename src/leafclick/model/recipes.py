@@ -9,41 +9,36 @@ from scipy.optimize import minimize
 from scipy.special import expit
 
 from leafclick.compute import side_by_side
-from leafclick.linear.design import Block
 from leafclick.linear.tuning import Penalties
-from leafclick.model.layer import Fitted, LayerFit, fit_hybrid
-from leafclick.model.scorer import feature_blocks
+from leafclick.model.inputs import Inputs
+from leafclick.model.layer import Fitted, Layers, fit_hybrid
 from leafclick.model.task import Task, best_forest
 from leafclick.schema import Array
 from leafclick.trees.boosting import Boosting
 
 
 def fit_recipes(
-    task: Task, baselines: dict[str, Fitted], leaves: Block, penalties: Penalties
+    task: Task, baselines: dict[str, Fitted], leaves: Array, penalties: Penalties
 ) -> dict[str, Fitted]:
     """Fit every recipe. `baselines` holds `lr`, `trees` and `hybrid`, whose penalties are the
     starting point of each search."""
     lr, trees, hybrid = (baselines[name].scorer for name in ("lr", "trees", "hybrid"))
-    blocks = {"leaves": leaves, **feature_blocks(task.matrix, task.features, lr.scaler)}
+    layer = partial(
+        Layers(task, Inputs(task.features, trees.forest, lr.scaler), leaves).tuned, penalties
+    )
     start, boosted = lr.recipe["c"] | hybrid.recipe["c"], trees.weights["leaves"]
-
-    def layer(*groups: str) -> Callable[..., Fitted]:
-        chosen = {g: block for g, block in blocks.items() if g in groups or not groups}
-        scaler = lr.scaler if "numbers" in chosen else None
-        return lambda **how: LayerFit(task, chosen, trees.forest, scaler).tuned(penalties, **how)
-
     # A prior already holds most of what the leaves know, so they need less freedom around it.
-    tight = start | {"leaves": start["leaves"] / 10}
+    with_prior = partial(layer, separately=True, start=start | {"leaves": start["leaves"] / 10})
     recipes: dict[str, Callable[[], Fitted]] = {
         "disjoint_rows": partial(_disjoint, task, Boosting(**trees.recipe), penalties),
-        "all_penalty_per_group": partial(layer(), separately=True, start=start),
-        "all_half_prior": partial(layer(), separately=True, start=tight, leaf_prior=boosted / 2),
-        "all_prior": partial(layer(), separately=True, start=tight, leaf_prior=boosted),
-        "all_one_penalty": layer(),
-        "leaves_prior": partial(layer("leaves"), separately=True, start=tight, leaf_prior=boosted),
-        "with_categories": partial(layer("leaves", "categories"), start=start),
-        "with_ids": partial(layer("leaves", "categories", "ids"), start=start),
-        "with_crosses": partial(layer("leaves", "categories", "ids", "crosses"), start=start),
+        "all_penalty_per_group": partial(layer, separately=True, start=start),
+        "all_half_prior": partial(with_prior, leaf_prior=boosted / 2),
+        "all_prior": partial(with_prior, leaf_prior=boosted),
+        "all_one_penalty": layer,
+        "leaves_prior": partial(with_prior, ["leaves"], leaf_prior=boosted),
+        "with_categories": partial(layer, ["leaves", "categories"], start=start),
+        "with_ids": partial(layer, ["leaves", "categories", "ids"], start=start),
+        "with_crosses": partial(layer, ["leaves", "categories", "ids", "crosses"], start=start),
     }
     if np.bincount(task.labels[task.train]).min() < 2:  # each half needs both labels
         del recipes["disjoint_rows"]

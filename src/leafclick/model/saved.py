@@ -15,6 +15,7 @@ import pyarrow.parquet as pq
 from leafclick.data.dataset import Dataset
 from leafclick.data.rows import typed_batches, typed_frame
 from leafclick.features.featurizer import Featurizer
+from leafclick.features.history import History
 from leafclick.model.scorer import Scorer
 from leafclick.schema import SECOND, TIME, Array, InputError
 from leafclick.storage import atomic, digest, read_json, write_json
@@ -66,8 +67,12 @@ class Model:
                 "their labels. Their scores will look better than they are.",
                 stacklevel=4,
             )
-        latest = history.as_of + history.lag + SLIDE
-        return self.featurizer.transform(table, np.clip(times, history.as_of, latest))
+        return self.featurizer.transform(table, history_times(history, times))
+
+
+def history_times(history: History, times: Array) -> Array:
+    """The moments at which to read counters that have stopped counting."""
+    return np.clip(times, history.as_of, history.as_of + history.lag + SLIDE)
 
 
 def save_model(model: Model, folder: Path) -> None:

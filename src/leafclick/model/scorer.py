@@ -15,43 +15,14 @@ from scipy.special import expit, ndtr
 
 from leafclick.features.feature import Feature
 from leafclick.features.scaling import Scaler
-from leafclick.linear.design import Block
+from leafclick.model.inputs import feature_blocks
 from leafclick.model.task import Task
 from leafclick.sampling import recalibrate
 from leafclick.schema import Array
-from leafclick.storage import chunks, read_arrays, read_json, scratch, write_json, write_text
+from leafclick.storage import chunks, read_arrays, read_json, write_json, write_text
 from leafclick.trees.boosting import Grown
 from leafclick.trees.encoder import Encoder
 from leafclick.trees.forest import Forest
-
-# The groups of weights, each with its own penalty. These three hold a kind of coded feature.
-CODED = {"categories": "category", "ids": "id", "crosses": "cross"}
-
-
-def feature_blocks(
-    matrix: Array, features: Sequence[Feature], scaler: Scaler | None
-) -> dict[str, Block]:
-    """The linear layer's inputs other than leaves, by group. Empty groups are left out."""
-    blocks = {}
-    for group, kind in CODED.items():
-        columns = [j for j, feature in enumerate(features) if feature.kind == kind]
-        if columns:
-            widths = np.array([features[j].width for j in columns])
-            codes = scratch((len(columns), len(matrix)), np.min_scalar_type(widths.max())).T
-            for rows in chunks(len(matrix), 4096):
-                codes[rows] = matrix[rows, columns]
-            blocks[group] = Block(codes, widths)
-    if scaler and scaler.columns:
-        blocks["numbers"] = _number_block(matrix, scaler)
-    return blocks
-
-
-def _number_block(matrix: Array, scaler: Scaler) -> Block:
-    first = scaler.transform(matrix[:1])
-    values = scratch((first.shape[1], len(matrix)), first.dtype).T
-    for rows in chunks(len(matrix), 8192):
-        values[rows] = scaler.transform(matrix[rows])
-    return Block(values, scaler.widths)
 
 
 @dataclass(frozen=True)

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any, Protocol
 
 import numpy as np
 
@@ -11,6 +12,14 @@ from leafclick.features.feature import Feature
 from leafclick.sampling import Sampling, sample_rows
 from leafclick.schema import Array
 from leafclick.trees.boosting import Boosting, Columns, Examples, Grown, grow
+
+
+class Workers(Protocol):
+    """Other processes, which each hold a part of a task's training rows."""
+
+    def grow(self, task: "Task", columns: Columns, settings: Boosting) -> Grown: ...
+
+    def losses(self, task: "Task", inputs: Any) -> Any: ...
 
 
 @dataclass(frozen=True)
@@ -24,6 +33,7 @@ class Task:
     validation_rows: int
     negative_rate: float
     seed: int
+    workers: Workers | None = None
 
     @classmethod
     def sampled(
@@ -57,11 +67,8 @@ class Task:
     def validation_loss(self, score: Array) -> float:
         return mean_log_loss(self.labels[self.validation], score + np.log(self.negative_rate))
 
-    def examples(self) -> tuple[Examples, Examples]:
-        held_out = np.arange(self.validation.start, self.validation.stop)
-        return Examples(self.matrix, self.labels, self.train), Examples(
-            self.matrix, self.labels, held_out
-        )
+    def examples(self, rows: Array) -> Examples:
+        return Examples(self.matrix, self.labels, rows)
 
     def columns(self, used: Sequence[bool] | None = None) -> Columns:
         names, widths = [f.name for f in self.features], [f.width for f in self.features]
@@ -69,7 +76,11 @@ class Task:
 
 
 def grow_forests(task: Task, settings: Boosting, used: Sequence[bool] | None = None) -> list[Grown]:
-    return grow(*task.examples(), task.columns(used), settings, task.seed, task.negative_rate)
+    columns = task.columns(used)
+    if task.workers:
+        return [task.workers.grow(task, columns, candidate) for candidate in settings.candidates()]
+    train, held_out = task.examples(task.train), task.examples(np.r_[task.validation])
+    return grow(train, held_out, columns, settings, task.seed, task.negative_rate)
 
 
 def best_forest(task: Task, settings: Boosting, used: Sequence[bool] | None = None) -> Grown:

@@ -11,6 +11,7 @@ from typing import Annotated
 from pydantic import AfterValidator, Field
 
 from leafclick import config
+from leafclick.cluster.connection import connect
 from leafclick.compute import Compute
 from leafclick.config import Config
 from leafclick.data.dataset import Dataset, source_files
@@ -58,6 +59,9 @@ class Params(Training, frozen=True):
 
 def main(settings: Config) -> None:
     params = check(settings)
+    if params.compute.scheduler:
+        with connect(params.compute):
+            pass
     write_json(paths.DATA_FINGERPRINT, _data_fingerprint(params))
     in_checkout = Path("src/leafclick").is_dir()
     code = {

@@ -12,7 +12,8 @@ from leafclick.storage import atomic
 def main(settings: Config) -> None:
     data = Prepared.load(paths.FEATURES)
     encoder = Scorer.load(paths.TREES, data.features).encoder
-    shape = (data.split.test_start, encoder.n_trees)
+    spread = settings["compute"]["distributed_fit"]  # then each worker encodes its own rows
+    shape = (0 if spread else data.split.test_start, encoder.n_trees)
     with atomic(paths.LEAVES) as draft:
         codes = open_memmap(draft, "w+", encoder.dtype, shape, fortran_order=True)
         encoder.encode(data.matrix[: len(codes)], codes)

@@ -40,4 +40,5 @@ def open_lab(settings: Config) -> Lab:
         scorers={name: folder.resolve() for name, folder in scorers.items()},
         featurizer=paths.FEATURIZER.resolve(),
         ingested=paths.INGESTED.resolve(),
+        references=paths.REFERENCES.resolve(),
     )

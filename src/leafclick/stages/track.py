@@ -34,13 +34,13 @@ def main(settings: Config) -> None:
 def _publication(settings: Config) -> Publication:
     studies = [read_json(paths.FINDINGS / f"{name}.json") for name in settings["study"]["names"]]
     params = {key: value for key, value in settings.values.items() if key != "compute"}
+    params["compute"] = {"distributed_fit": settings["compute"]["distributed_fit"]}
     name = os.environ.get("DVC_EXP_NAME") or f"{settings['dataset']}, seed {settings['seed']}"
     parent = Run(name=name, params=params, metrics=_headline_metrics(studies))
     shared = {"dataset": settings["dataset"], "seed": settings["seed"]}
     runs = [run for study in studies for run in _variants(study)]
-    runs += reversed(
-        read_runs(paths.RECORDS / f"{stage}.json" for stage in STAGES)
-    )  # newest on top
+    models = read_runs(paths.RECORDS / f"{stage}.json" for stage in STAGES)
+    runs += reversed(models)  # MLflow lists the newest run first
     children = [run.model_copy(update={"params": shared | run.params}) for run in runs]
     data = digest(paths.DATA_FINGERPRINT)
     identity = [params, parent.metrics, [run.model_dump() for run in children], data, code_digest()]

@@ -1,20 +1,18 @@
 """One forest per candidate setting. The best on validation rows is the `trees` model."""
 
 from leafclick.config import Config
-from leafclick.model.prepared import Prepared
 from leafclick.model.scorer import Scorer
 from leafclick.model.task import grow_forests
 from leafclick.records import Run, curve, write_runs
-from leafclick.sampling import Sampling
 from leafclick.stages import paths
+from leafclick.stages.fitting import open_task
 from leafclick.storage import atomic
 from leafclick.trees.boosting import Boosting, Grown
 
 
 def main(settings: Config) -> None:
-    data = Prepared.load(paths.FEATURES)
-    task = data.task(settings.section("sampling", Sampling), settings["seed"])
-    candidates = grow_forests(task, settings.section("trees", Boosting))
+    with open_task(settings) as task:
+        candidates = grow_forests(task, settings.section("trees", Boosting))
     best = min(candidates, key=lambda grown: grown.loss)
     with atomic(paths.TREES) as folder:
         Scorer.boosted(task, best).save(folder)

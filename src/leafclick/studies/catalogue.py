@@ -4,7 +4,7 @@ import pkgutil
 from importlib import import_module
 from typing import Any
 
-from pydantic import Field
+from pydantic import Field, PositiveInt
 
 from leafclick import config
 from leafclick.config import Config
@@ -17,6 +17,7 @@ from leafclick.studies.trial import Training
 class Studies(Frozen, frozen=True):
     names: tuple[str, ...]
     max_rows: int = Field(ge=1000)
+    seeds: PositiveInt
     trees: dict[str, Any]
 
     def check(self, settings: Config) -> None:

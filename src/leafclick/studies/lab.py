@@ -1,17 +1,19 @@
 """What a study works with: the pipeline's data and models, and somewhere to run trials."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
-from functools import cached_property, partial
+from dataclasses import dataclass, field, replace
+from functools import cached_property, lru_cache, partial
 from pathlib import Path
 from typing import Any, TypeVar
+from uuid import UUID, uuid4
 
-from leafclick.compute import side_by_side
+from leafclick.cluster.connection import connect
+from leafclick.compute import Compute, side_by_side
 from leafclick.config import Config
 from leafclick.evaluation.bootstrap import Bootstrap, Evaluation
 from leafclick.model.prepared import Prepared
 from leafclick.model.scorer import Scorer
-from leafclick.studies.trial import Training
+from leafclick.studies.trial import Training, Trial
 
 Result = TypeVar("Result")
 
@@ -25,6 +27,8 @@ class Lab:
     scorers: Mapping[str, Path] = field(hash=False)
     featurizer: Path
     ingested: Path
+    references: Path
+    identity: UUID = field(default_factory=uuid4)  # the same paths may hold new data next time
 
     @cached_property
     def full(self) -> Prepared:
@@ -56,10 +60,30 @@ class Lab:
     def _chosen(self) -> dict[str, Any]:
         return self.scorer("trees").recipe
 
+    @property
+    def seeds(self) -> range:
+        return range(self.settings["seed"], self.settings["seed"] + self.settings["study"]["seeds"])
+
+    def reference_trials(self) -> dict[int, Trial]:
+        """The trial with nothing changed, by seed. Many studies need it, so a stage fits it."""
+        return {s: Trial(self.training({"seed": s}), ("trees", "hybrid")) for s in self.seeds}
+
+    def stored(self, trial: Trial) -> dict[str, Path] | None:
+        """Where the trial's models are, if it is a reference that has been fitted."""
+        seed = trial.training.seed
+        folders = {name: self.references / f"{name}_{seed}" for name in trial.models}
+        same = replace(trial, models=("trees", "hybrid")) == self.reference_trials().get(seed)
+        return dict(folders) if same and all(map(Path.exists, folders.values())) else None
+
     def run(self, jobs: Sequence[Callable[["Lab"], Result]], progress: str) -> list[Result]:
         """Run jobs side by side, here or on Dask's workers. List the longest first."""
         _ = self.bootstrap  # loaded once, before threads race for it
-        return side_by_side(partial(_run, self), jobs, progress)
+        limits = self.settings.section("compute", Compute)
+        if not limits.scheduler:
+            return side_by_side(lambda job: job(self), jobs, progress)
+        with connect(limits, self.features) as cluster:
+            unopened = replace(self)  # without what it has loaded
+            return cluster.map(partial(_on_worker, unopened), jobs, progress)
 
     def budget_note(self) -> list[str]:
         if "data" not in vars(self) or self.data is self.full:
@@ -68,5 +92,11 @@ class Lab:
         return [f"The row budget applies: its own fits use {used:,} of the log's {rows:,} rows."]
 
 
-def _run(lab: Lab, job: Callable[[Lab], Result]) -> Result:
-    return job(lab)
+def _on_worker(lab: Lab, job: Callable[[Lab], Result]) -> Result:
+    return job(_opened(lab))
+
+
+@lru_cache(maxsize=1)
+def _opened(lab: Lab) -> Lab:
+    """A worker's first copy of a lab, so that its jobs share what that one loads."""
+    return lab

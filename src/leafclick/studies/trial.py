@@ -49,6 +49,8 @@ class Trial:
 
     def fit(self, lab: "Lab") -> dict[str, Fitted]:
         task, penalties, fits = self.task(lab), self.training.linear, {}
+        if folders := lab.stored(self):
+            return {n: as_fitted(task, Scorer.load(f, task.features)) for n, f in folders.items()}
         if "lr" in self.models:
             scaler = lab.scorer("lr").scaler
             assert scaler is not None

@@ -1,7 +1,9 @@
 """Logging and registering a saved model, once for each distinct one."""
 
 import warnings
+from contextlib import redirect_stderr
 from importlib.metadata import version
+from io import StringIO
 from pathlib import Path
 
 import mlflow
@@ -45,4 +47,5 @@ def _new_version(
             input_example=example,
             pip_requirements=[f"{name}=={version(name)}" for name in REQUIREMENTS],
         )
-    return mlflow.register_model(logged.model_uri, NAME, tags={DIGEST: identity}).version
+    with redirect_stderr(StringIO()):  # MLflow announces it, and so do we
+        return mlflow.register_model(logged.model_uri, NAME, tags={DIGEST: identity}).version

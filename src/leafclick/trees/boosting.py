@@ -84,6 +84,14 @@ class Examples:
             out[part] = np.where(visible, self.matrix[self.rows[part]], 0)
         return out
 
+    def binned_as(self, training: Any, visible: Array, negative_rate: float) -> Any:
+        """A LightGBM validation set. These rows were not sampled, so scores need the correction."""
+        x, y = self.gather(visible), self.labels[self.rows]
+        correction = np.full(len(y), np.log(negative_rate))
+        return training.create_valid(
+            x, y, init_score=correction, params=training.params
+        ).construct()
+
 
 @dataclass(frozen=True)
 class Columns:
@@ -111,6 +119,14 @@ class Grown:
     curve: list[float]  # validation log loss after each round
     loss: float
 
+    @classmethod
+    def of(cls, booster: Any, settings: Boosting, curve: list[float]) -> "Grown":
+        """The booster at its best round, without the one line that depends on the machine."""
+        keep = int(np.argmin(curve)) + 1 if settings.patience and curve else settings.max_trees
+        text = booster.model_to_string(num_iteration=keep)
+        forest = Forest(re.sub(r"\[num_threads: \d+\]", "[num_threads: 0]", text))
+        return cls(forest, settings, curve, curve[:keep][-1] if curve else np.nan)
+
 
 def grow(
     train: Examples,
@@ -126,12 +142,10 @@ def grow(
     def binned(candidate: Boosting) -> list[lgb.Dataset]:
         visible, params = columns.visible(candidate), candidate.lightgbm(seed)
         x, y = train.gather(visible), train.labels[train.rows]
-        sets = [lgb.Dataset(x, y, params=params, **columns.lightgbm()).construct()]
-        if validation is not None:
-            x, y = validation.gather(visible), validation.labels[validation.rows]
-            correction = np.full(len(y), np.log(negative_rate))  # these rows were not sampled
-            sets.append(sets[0].create_valid(x, y, init_score=correction, params=params))
-        return [dataset.construct() for dataset in sets]
+        first = lgb.Dataset(x, y, params=params, **columns.lightgbm()).construct()
+        if validation is None:
+            return [first]
+        return [first, validation.binned_as(first, visible, negative_rate)]
 
     def boost(candidate: Boosting) -> Grown:
         sets = shared[columns.visible(candidate).tobytes()]
@@ -148,18 +162,11 @@ def grow(
 
 def _boost(booster: Any, settings: Boosting) -> Grown:
     curve: list[float] = []
-    keep = settings.max_trees
-    for rounds in range(1, settings.max_trees + 1):
+    pulse = compute.Pulse("trees so far")
+    for _ in range(settings.max_trees):
         booster.update()
+        pulse()
         curve.extend(result[2] for result in booster.eval_valid())
-        if settings.patience and curve:
-            keep = int(np.argmin(curve)) + 1
-            if rounds - keep >= settings.patience:
-                break
-    return Grown(forest_of(booster, keep), settings, curve, curve[keep - 1] if curve else np.nan)
-
-
-def forest_of(booster: Any, trees: int) -> Forest:
-    """The booster's first trees, without the one line that depends on the machine."""
-    text = booster.model_to_string(num_iteration=trees)
-    return Forest(re.sub(r"\[num_threads: \d+\]", "[num_threads: 0]", text))
+        if settings.patience and curve and len(curve) - 1 - np.argmin(curve) >= settings.patience:
+            break
+    return Grown.of(booster, settings, curve)

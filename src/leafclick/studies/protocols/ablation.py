@@ -3,7 +3,7 @@
 from functools import partial
 from typing import Annotated, Any, Self
 
-from pydantic import Field, PositiveInt, model_validator
+from pydantic import Field, model_validator
 
 from leafclick.config import Config
 from leafclick.schema import NotEnoughData
@@ -17,7 +17,6 @@ class Plan(Study, frozen=True):
     vary: dict[str, Annotated[tuple[Variant, ...], Field(min_length=1)]]
     fixed: dict[str, Any] = Field(default_factory=dict)
     models: tuple[ModelName, ...] = Field(("hybrid",), min_length=1)
-    seeds: PositiveInt = 1
     reference: Variant = None  # what NE is relative to; the last value, if not given
 
     @model_validator(mode="before")
@@ -57,18 +56,17 @@ class Plan(Study, frozen=True):
             Training.of(settings.changed(changes), f"The study of {', '.join(self.vary)}")
 
     def run(self, lab: Lab, findings: Findings) -> None:
-        seeds = range(lab.settings["seed"], lab.settings["seed"] + self.seeds)
         trials = {
             (variant, seed): Trial(lab.training(changes | {"seed": seed}), self.models)
             for variant, changes in reversed(self._changes().items())  # larger values take longer
-            for seed in seeds
+            for seed in lab.seeds
         }
         outcomes = lab.run([partial(_attempt, trial) for trial in trials.values()], "trials")
         results = dict(zip(trials, outcomes, strict=True))
         for model in self.models:
             for variant in self._changes():
                 with findings.unless_lacking((model, variant)):
-                    runs = [_outcome(results[variant, seed])[model] for seed in seeds]
+                    runs = [_outcome(results[variant, seed])[model] for seed in lab.seeds]
                     means = {m: _mean(lab, [run[m] for run in runs]) for m in runs[0]}
                     findings.add(model, variant, means)
         last = list(self._changes())[-1]

@@ -76,7 +76,7 @@ def _cold_start(lab: Lab, findings: Findings, predictions: dict[str, Array]) -> 
         for name in ("all", *GROUPS):
             findings.add(series, name, {"ne": ne[name], "relative_ne": ne[name] / ne["contextual"]})
         gains[series] = gain(ne["all"], ne["historical"])
-    how = f"The gain from adding context on the {new.mean():.1%} of rows that are new, less on the rest."
+    how = f"Context's gain on the {new.mean():.1%} of rows that are new, less that on the rest."
     findings.effects["cold_start"] = gains[NEW] - gains[KNOWN], how
 
 

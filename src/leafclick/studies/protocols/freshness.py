@@ -7,7 +7,7 @@ from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt
 
 from leafclick.evaluation.metrics import log_losses
 from leafclick.linear.online import SGD
-from leafclick.model.layer import leaf_block
+from leafclick.model.inputs import leaf_block
 from leafclick.model.scorer import Scorer
 from leafclick.studies.ageing import aged_trials, ageing
 from leafclick.studies.findings import Findings

@@ -24,9 +24,8 @@ class Plan(Study, frozen=True):
         ranking, shares = ranked_features(lab)
         counts = [len(ranking), *sorted((k for k in self.top if k < len(ranking)), reverse=True)]
         everything = np.arange(len(lab.data.features))
-        trials = [
-            Trial(lab.training(), used=tuple(np.isin(everything, ranking[:k]))) for k in counts
-        ]
+        subsets = [tuple(np.isin(everything, ranking[:k])) for k in counts[1:]]
+        trials = [Trial(lab.training(), used=used) for used in (None, *subsets)]
         for k, result in zip(counts[::-1], lab.run(trials, "top features")[::-1], strict=True):
             findings.add(SERIES, k, result[SERIES])
         findings.relate_to(SERIES, min((k for k in counts if k >= TOP), default=counts[0]))

@@ -32,7 +32,7 @@ class Plan(Study, frozen=True):
         size, low, high = interval(gain(findings.get(SERIES, "best"), findings.get(SERIES, RAW)))
         findings.notes += [
             f"Validation rows chose {lab.scorer('best').recipe['recipe']} as best.",
-            f"Its gain over tuned LightGBM on the raw columns is {size:.2%} ({low:.2%} to {high:.2%}).",
+            f"Its gain over tuned LightGBM on raw columns: {size:.2%} ({low:.2%} to {high:.2%}).",
         ]
 
     def _raw_lightgbm(self, lab: Lab) -> Array:

@@ -3,17 +3,15 @@
 from dataclasses import replace
 from functools import partial
 
-import numpy as np
 from pydantic import Field, PositiveInt
 
 from leafclick.model.layer import as_fitted, fit_hybrid
 from leafclick.model.scorer import Scorer
-from leafclick.model.task import best_forest
 from leafclick.studies.findings import Findings
 from leafclick.studies.lab import Lab
 from leafclick.studies.plan import Study
 from leafclick.studies.trial import Metrics, Trial, measure
-from leafclick.trees.boosting import Grown
+from leafclick.trees.boosting import Grown, grow
 
 
 class Plan(Study, frozen=True):
@@ -34,12 +32,13 @@ class Plan(Study, frozen=True):
             for count, result in zip(counts[::-1], results[::-1], strict=True):
                 findings.add(model, count, result[model])
         findings.relate_to("trees", counts[-1])
-        best = np.argmin(grown.curve) + 1
-        findings.notes.append(f"On validation rows, the trees are at their best after {best:,}.")
+        best = min(counts, key=lambda n: findings.get("trees", n, "validation_log_loss")[0])
+        findings.notes.append(f"Of these counts, validation rows prefer {best:,} trees.")
 
 
 def _grow(trial: Trial, lab: Lab) -> Grown:
-    return best_forest(trial.task(lab), trial.training.trees)
+    task = trial.task(lab)
+    return grow(task.examples(task.train), None, task.columns(), trial.training.trees, task.seed)[0]
 
 
 def _prefix(trial: Trial, whole: Grown, count: int, lab: Lab) -> dict[str, Metrics]:

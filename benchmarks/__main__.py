@@ -1,0 +1,16 @@
+import argparse
+import os
+from importlib import import_module
+
+PARTS = ["steps", "pipeline", "growth", "joiner"]
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description="Print each benchmark as a Markdown table.")
+    parser.add_argument("parts", nargs="*", help=f"any of {', '.join(PARTS)}; all by default")
+    parts = parser.parse_args().parts or PARTS
+    if unknown := set(parts) - set(PARTS):
+        parser.error(f"no such part: {', '.join(unknown)}")
+    os.environ["OMP_WAIT_POLICY"] = "passive"  # idle threads must not spin through the next timing
+    for part in parts:
+        import_module(f"benchmarks.{part}").main()
+        print()

@@ -1,0 +1,28 @@
+"""Each step of the method beside its peer, on both workloads."""
+
+from benchmarks import fitting, scoring, workloads
+
+STEPS = {
+    "Leaf encoding | LightGBM `pred_leaf`": scoring.encoding,
+    "Batch scoring | lleaves": scoring.batch,
+    "Scoring one row | LightGBM `predict`": scoring.one_row,
+    "LR on leaves | `OneHotEncoder` + `LogisticRegression`": fitting.batch,
+    "Online LR | Vowpal Wabbit `--adaptive`": fitting.online,
+    "BOPR, per row | river `AdPredictor`": fitting.bopr,
+    "Trees to predictions | the usual recipe": fitting.whole,
+}
+
+
+def main() -> None:
+    loads = {"numeric": workloads.numeric(), "features": workloads.features()}
+    print("| Step | Peer | Workload | Ours | Peer | Faster by | |\n|---|---|---|--:|--:|--:|---|")
+    for step, compare in STEPS.items():
+        for name, work in loads.items():
+            ours, peer, ratio, remark = compare(work)
+            cells = step, name, _duration(ours), _duration(peer), f"{ratio:.1f}x", remark
+            print(f"| {' | '.join(cells)} |", flush=True)
+
+
+def _duration(seconds: float) -> str:
+    scale, unit = (1, "s") if seconds >= 1 else (1e3, "ms") if seconds >= 1e-3 else (1e6, "µs")
+    return f"{seconds * scale:.3g} {unit}"

@@ -1,0 +1,60 @@
+"""Timing two ways of doing the same thing, in turns."""
+
+import multiprocessing
+import re
+import time
+from collections.abc import Callable
+from concurrent.futures import ProcessPoolExecutor
+from pathlib import Path
+from statistics import median
+from typing import Any, NamedTuple
+
+ROUNDS = 3
+
+
+class Race(NamedTuple):
+    """Median seconds of each side, and the median of the rounds' ratios."""
+
+    ours: float
+    peer: float
+    ratio: float
+    remark: str = ""
+
+    @classmethod
+    def of(cls, rounds: list[tuple[float, float]], remark: str = "") -> "Race":
+        ours, peer = zip(*rounds, strict=True)
+        return cls(median(ours), median(peer), median(p / o for o, p in rounds), remark)
+
+    def per(self, ours: int, peer: int) -> "Race":
+        """The time for one item, where each side did that many."""
+        return Race(self.ours / ours, self.peer / peer, self.ratio * ours / peer, self.remark)
+
+
+def seconds(work: Callable[[], object]) -> float:
+    start = time.perf_counter()
+    work()
+    return time.perf_counter() - start
+
+
+def race(ours: Callable[[], Any], peer: Callable[[], Any], agree: Callable[..., object]) -> Race:
+    """Warm both sides up, stop if their answers differ, and then time them."""
+    agree(ours(), peer())
+    return Race.of([(seconds(ours), seconds(peer)) for _ in range(ROUNDS)])
+
+
+def extra_memory(work: Callable[..., object], x: Any, y: Any) -> int:
+    """How far a fit raises the peak memory of a new process, which has warmed up on a few rows."""
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
+        return process.submit(_extra_memory, work, x, y).result()
+
+
+def _extra_memory(work: Callable[..., object], x: Any, y: Any) -> int:
+    work(x[:2000], y[:2000])
+    Path("/proc/self/clear_refs").write_text("5")  # resets the peak
+    before = _peak()
+    work(x, y)
+    return _peak() - before
+
+
+def _peak() -> int:
+    return 1024 * int(re.findall(r"VmHWM:\s+(\d+)", Path("/proc/self/status").read_text())[0])

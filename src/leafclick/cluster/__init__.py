@@ -1,0 +1,1 @@
+"""Dask's one home. It is an optional extra, so it is imported only once a scheduler is named."""

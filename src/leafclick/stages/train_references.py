@@ -1,0 +1,26 @@
+"""The models that most studies compare their variants with, fitted once for all of them."""
+
+from dataclasses import replace
+from functools import partial
+
+from leafclick.config import Config
+from leafclick.model.scorer import Scorer
+from leafclick.stages import paths
+from leafclick.stages.study import open_lab
+from leafclick.storage import atomic
+from leafclick.studies.lab import Lab
+from leafclick.studies.trial import Trial
+
+
+def main(settings: Config) -> None:
+    with atomic(paths.REFERENCES) as folder:
+        lab = replace(open_lab(settings), references=folder.resolve())  # so none is found stored
+        trials = lab.reference_trials()
+        fitted = lab.run([partial(_scorers, trial) for trial in trials.values()], "references")
+        for seed, scorers in zip(trials, fitted, strict=True):
+            for name, scorer in scorers.items():
+                scorer.save(folder / f"{name}_{seed}")
+
+
+def _scorers(trial: Trial, lab: Lab) -> dict[str, Scorer]:
+    return {name: fit.scorer for name, fit in trial.fit(lab).items()}

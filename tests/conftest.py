@@ -1,0 +1,49 @@
+import os
+import shutil
+import sysconfig
+
+import pytest
+from filelock import FileLock
+from hypothesis import settings
+from projects import ROOT, commit, configure, repro, run
+
+settings.register_profile("leafclick", derandomize=True, deadline=None, database=None)
+settings.load_profile("leafclick")
+
+for name in ("DVC_ROOT", "LEAFCLICK_DATA", "MLFLOW_TRACKING_URI"):
+    os.environ.pop(name, None)
+os.environ |= {
+    "PATH": sysconfig.get_path("scripts") + os.pathsep + os.environ["PATH"],
+    "DVC_NO_ANALYTICS": "1",
+    "MLFLOW_DISABLE_TELEMETRY": "true",
+    "OMP_WAIT_POLICY": "passive",
+    "OPENBLAS_NUM_THREADS": "1",
+    **{f"GIT_{who}_NAME": "leafclick" for who in ("AUTHOR", "COMMITTER")},
+    **{f"GIT_{who}_EMAIL": "leafclick@localhost" for who in ("AUTHOR", "COMMITTER")},
+}
+
+
+@pytest.fixture(scope="session")
+def project(tmp_path_factory):
+    """A small checkout after `dvc repro`. All test processes share it, so treat it as read-only."""
+    shared = tmp_path_factory.getbasetemp()
+    shared = shared.parent if "PYTEST_XDIST_WORKER" in os.environ else shared
+    folder, ready = shared / "project", shared / "project.ready"
+    with FileLock(shared / "project.lock"):
+        if not ready.exists():
+            shutil.rmtree(folder, ignore_errors=True)
+            shutil.copytree(ROOT / "src", configure(folder) / "src")
+            run(folder, "git", "init", "--quiet")
+            run(folder, "dvc", "init", "--quiet")
+            shutil.copy(ROOT / ".dvc/config", folder / ".dvc")
+            commit(folder)
+            repro(folder)
+            commit(folder)
+            ready.touch()
+    return folder
+
+
+@pytest.fixture
+def copy(project, tmp_path):
+    """The project in a new place, free to change."""
+    return shutil.copytree(project, tmp_path / "a moved project", symlinks=True)

@@ -1,0 +1,105 @@
+"""Dask, as a real scheduler and two worker processes on loopback."""
+
+import os
+import signal
+import subprocess
+import threading
+import time
+from contextlib import ExitStack
+
+import pytest
+from distributed import Client
+from projects import configure, contents, edit, free_port, read, run_stages, run_study, run_until
+
+
+class Cluster:
+    def __init__(self, folder):
+        self.folder, self.stack, port = folder, ExitStack(), free_port()
+        self.address = f"tcp://127.0.0.1:{port}"
+        self.start("scheduler", "--port", str(port))
+        self.workers = {}
+        self.client = self.stack.enter_context(Client(self.address, set_as_default=False))
+
+    def start(self, *arguments):
+        quiet = ["--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
+        process = subprocess.Popen(["dask", *arguments, *quiet], cwd=self.folder)
+        self.stack.enter_context(process)
+        self.stack.callback(process.kill)
+        return process
+
+    def top_up(self):
+        while len(self.workers) < 2:
+            process = self.start("worker", self.address, "--nthreads", "1", "--no-nanny")
+            self.workers[process.pid] = process
+        self.client.wait_for_workers(2, 60)
+
+    def tasks_done(self):
+        return self.client.run(lambda dask_worker: dask_worker.state.executed_count)
+
+
+@pytest.fixture(scope="module")
+def running(tmp_path_factory):
+    cluster = Cluster(tmp_path_factory.mktemp("dask"))
+    with cluster.stack:
+        yield cluster
+
+
+@pytest.fixture
+def cluster(running):
+    running.top_up()
+    return running
+
+
+def test_a_distributed_fit_is_as_good_as_a_local_one(cluster, tmp_path):
+    spread = {"compute.scheduler": cluster.address, "compute.distributed_fit": True}
+    settings = {"sampling.negative_rate": 0.5, "trees.tuning": [], "normalizations": ["standard"]}
+    settings |= {"trees.max_trees": 500, "trees.patience": 10, "trees.feature_fraction": 1}
+    settings |= {"linear.c": [0.001]}
+    before, models = cluster.tasks_done(), {}
+    for name, changes in (("local", settings), ("spread", settings | spread)):
+        run_until(configure(tmp_path / name, changes, rows=100_000), "evaluate")
+        models[name] = read(tmp_path / name / "reports/metrics.json")["models"]
+    assert all(count > before[worker] + 100 for worker, count in cluster.tasks_done().items())
+    forest = (tmp_path / "spread/artifacts/trees/forest.txt").read_text()
+    assert "[num_machines: 2]" in forest and forest.count("Tree=") < 400
+    assert models["spread"]["lr"]["ne"] == pytest.approx(models["local"]["lr"]["ne"], rel=1e-5)
+    for name, local in models["local"].items():
+        assert models["spread"][name]["ne"] == pytest.approx(local["ne"], rel=0.002), name
+
+
+def test_trials_give_the_local_results_even_if_a_worker_is_killed(cluster, copy):
+    run_study(copy, "negative_sampling")
+    local = contents(copy / "reports/studies")
+    victim, pid = next(iter(cluster.client.run(os.getpid).items()))
+    before, killed = cluster.tasks_done(), threading.Event()
+
+    def kill_in_mid_study():
+        for _ in range(3000):
+            if (
+                cluster.tasks_done()[victim] > before[victim]
+                and cluster.client.processing()[victim]
+            ):
+                cluster.workers.pop(pid).send_signal(signal.SIGKILL)
+                return killed.set()
+            time.sleep(0.02)
+        return None
+
+    threading.Thread(target=kill_in_mid_study, daemon=True).start()
+    edit(copy / "params.yaml", {"compute.scheduler": cluster.address})
+    (copy / "reports/studies/negative_sampling.csv").unlink()
+    run_study(copy, "negative_sampling")
+    assert killed.is_set()
+    assert contents(copy / "reports/studies") == local
+
+
+@pytest.mark.parametrize(
+    ("settings", "message"),
+    [
+        ({"compute.scheduler": f"tcp://127.0.0.1:{free_port()}"}, "No Dask scheduler answers"),
+        ({"compute.distributed_fit": True}, "distributed_fit needs the address"),
+    ],
+    ids=["unreachable", "unnamed"],
+)
+def test_a_missing_scheduler_stops_the_first_stage(tmp_path, settings, message):
+    with pytest.raises(ValueError, match=message):
+        run_stages(configure(tmp_path, settings), "check")

@@ -1,0 +1,48 @@
+import numpy as np
+import pandas as pd
+import pytest
+from projects import configure, contents, read, run_until, use_log
+from sklearn.metrics import log_loss, roc_auc_score
+
+from leafclick.data.dataset import load_preset
+from leafclick.data.simulator import Simulation, simulate_days
+
+
+def test_test_labels_choose_nothing_and_fit_nothing(tmp_path):
+    settings = Simulation(**load_preset("simulated").simulate | {"rows": 14_000, "click_rate": 0.2})
+    log = pd.concat(rows for rows, _ in simulate_days(settings, 0)).reset_index(drop=True)
+    flipped = log.assign(click=log["click"].where(log.index < 11_000, 1 - log["click"]))
+    for name, rows in (("as is", log), ("flipped", flipped)):
+        use_log(configure(tmp_path / name), rows)
+        run_until(tmp_path / name, "package")
+        assert read(tmp_path / name / "reports/split.json")["test_start"] == 11_000
+    as_is, changed = (tmp_path / name / "artifacts" for name in ("as is", "flipped"))
+    for part in ("featurizer", "scalers", "trees", "linear", "recipes", "model", "hybrid"):
+        assert contents(as_is / part) == contents(changed / part), part
+    assert contents(as_is / "features") != contents(changed / "features")
+
+
+def test_the_metrics_are_those_of_the_predictions(project):
+    metrics, rows = (
+        read(project / "reports/metrics.json"),
+        pd.read_parquet(project / "artifacts/predictions.parquet"),
+    )
+    train = pd.read_parquet(project / "artifacts/log/log.parquet")["@label"]
+    train = train[: read(project / "reports/split.json")["validation_start"]]
+    entropy = log_loss(train, np.full(len(train), train.mean()))
+    assert list(metrics["models"]) == ["lr", "trees", "hybrid", "best"]
+    for name, model in metrics["models"].items():
+        assert model["ne"] == pytest.approx(log_loss(rows["label"], rows[name]) / entropy)
+        assert model["auc"] == pytest.approx(roc_auc_score(rows["label"], rows[name]))
+        assert metrics["simulated_truth"]["ne"] < model["ne"] < 1
+
+
+def test_best_is_the_best_on_validation_rows(project):
+    runs = [
+        run
+        for stage in ("gbdt", "lr", "best")
+        for run in read(project / f"artifacts/records/train_{stage}.json")
+    ]
+    losses = {run["name"]: run["metrics"]["validation_log_loss"] for run in runs}
+    assert losses["best"] == min(losses.values())
+    assert losses["lr"] == min(losses["lr_standard"], losses["lr_bins"])
