@@ -4,7 +4,10 @@ import subprocess
 import sys
 import time
 
+import pandas as pd
 import pytest
+
+from leafclick.stream.example import example
 
 
 def wait_until(condition, seconds=60):
@@ -52,11 +55,22 @@ def wait_until_fixture():
     return wait_until
 
 
+@pytest.fixture(scope="session")
+def world():
+    """A model, and the two simulated days that follow it. No two rows share a time."""
+    model, days = example(training_days=2, days=4, rows=40_000, click_rate=0.1)
+    return model, pd.concat(days).drop_duplicates("time", ignore_index=True)
+
+
 @pytest.fixture
-def server(tmp_path):
+def redis_installed():
     pytest.importorskip("redis", reason="the extra leafclick[stream] is not installed")
     if shutil.which("redis-server") is None:
         pytest.skip("redis-server is not on PATH")
+
+
+@pytest.fixture
+def server(redis_installed, tmp_path):
     server = Server(tmp_path)
     yield server
     server.kill()
@@ -70,7 +84,7 @@ def broker(server):
 
 
 @pytest.fixture
-def launch(server):
+def launch(server, tmp_path):
     """Start `leafclick stream ...` against the server. What still runs at the end is killed."""
     started = []
 
@@ -78,7 +92,7 @@ def launch(server):
         command = [sys.executable, "-c", "from leafclick.cli import main; main()", "stream"]
         command += [*map(str, arguments), "--redis", server.address]
         pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True}
-        started.append(subprocess.Popen(command, **pipes))
+        started.append(subprocess.Popen(command, cwd=tmp_path, **pipes))
         return started[-1]
 
     yield launch

@@ -19,15 +19,17 @@ def traffic(per_day, rate, hours, seed=0):
     return time, rng.random(len(time)) < truth, np.minimum(truth * np.exp(error), 0.99)
 
 
-def watch(time, label, predicted, size=10**9, restart=False):
-    guard, rulings = Guard(), []
-    for start in range(0, len(time), size):
+def watch(time, label, predicted, size=10**9, restart=False, guard=None):
+    """Whether each row was trusted, and the notices."""
+    guard, rulings, start = guard or Guard(), [], 0
+    while start < len(time):
         part = slice(start, start + size)
         rulings.append(guard.observe(time[part], label[part], predicted[part]))
+        start += rulings[-1].weighed
         guard = Guard.restore(guard.save()) if restart else guard
     rulings.append(guard.finish())
-    trusted = np.concatenate([ruling.trusted for ruling in rulings])
-    return trusted, [notice for ruling in rulings for notice in ruling.notices]
+    trusted = [np.repeat([True, False], [ruling.trusted, ruling.rejected]) for ruling in rulings]
+    return np.concatenate(trusted), [ruling.notice for ruling in rulings if ruling.notice]
 
 
 @pytest.mark.parametrize(
@@ -76,19 +78,14 @@ def test_a_lasting_fault_is_announced_again_until_it_is_accepted():
     time, label, predicted = traffic(*HALF_CLICKED)
     label &= (time < DAY) | (time % 5 == 0)
     guard, first = Guard(), time < 2 * DAY
-    notices = guard.observe(time[first], label[first], predicted[first]).notices
+    _, notices = watch(time[first], label[first], predicted[first], guard=guard)
     assert ["still" in notice.reason for notice in notices] == [False, True, True, True]
     assert guard.reason == notices[-1].reason
+    predicted *= guard.outage_ratio
     guard.accept()
-    ruling = guard.observe(time[~first], label[~first], predicted[~first])
-    assert ruling.notices == []
-    assert ruling.trusted.sum() + guard.pending == (~first).sum()
-
-
-def test_a_known_shortfall_of_clicks_is_no_fault():
-    time, label, predicted = traffic(*TRICKLE)
-    assert Guard().observe(time, label, 3 * predicted).notices != []
-    assert Guard(level=1 / 3).observe(time, label, 3 * predicted).notices == []
+    trusted, notices = watch(time[~first], label[~first], predicted[~first], guard=guard)
+    assert notices == []
+    assert trusted.sum() == (~first).sum()
 
 
 def test_batching_and_restarts_change_nothing():

@@ -1,7 +1,7 @@
 """Commands of the online loop."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 import typer
 from typer import Argument, Option
@@ -68,3 +68,43 @@ def joiner(
 
     joining = {"window": window, "disorder": disorder, "capacity": capacity}
     joiner(shard, shards, joining, patience, connect(address, name))
+
+
+@stream.command()
+def trainer(
+    model: Annotated[Path, Argument(help="A saved model with trees, such as artifacts/hybrid.")],
+    out: Annotated[Path, Option("--out", "-o", help="The folder to publish models in.")],
+    learner: Annotated[Literal["sgd", "bopr"], Option(help="How the layer learns.")] = "sgd",
+    rate: Annotated[
+        float | None, Option(help="SGD's alpha, or BOPR's prior variance. Each has a default.")
+    ] = None,
+    coverage_correction: Annotated[
+        bool, Option(help="Allow for the clicks that the joiners miss.")
+    ] = True,
+    publish_every: Annotated[str, Option(help="The time between published models.")] = "1m",
+    address: Address = LOCAL,
+    name: Name = "leafclick",
+) -> None:
+    """Keep a model fresh on the joined rows, continuing from the last commit."""
+    from leafclick.commands.stream import connect
+    from leafclick.commands.trainer import trainer
+
+    learning = {"learner": learner, "rate": rate, "coverage_correction": coverage_correction}
+    trainer(model, out, learning, publish_every, connect(address, name))
+
+
+@stream.command()
+def accept(address: Address = LOCAL, name: Name = "leafclick") -> None:
+    """Reconnect the trainer, taking the click rate that disconnected it as real."""
+    from leafclick.commands.stream import connect
+    from leafclick.commands.trainer import accept
+
+    accept(connect(address, name))
+
+
+@stream.command()
+def demo(folder: Annotated[Path, Argument(help="A new folder for its files and models.")]) -> None:
+    """Run the whole loop on a simulated day with a click outage, on a Redis server of its own."""
+    from leafclick.commands.demo import demo
+
+    demo(folder)

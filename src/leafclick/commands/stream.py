@@ -53,5 +53,9 @@ def joiner(shard: int, shards: int, joining: dict, patience: str, broker: Broker
     settings = parse(Joining, joining, "leafclick stream joiner")
     counts, dead_letters = run_shard(broker, shard, shards, settings, patience)
     print_counts(counts)
-    if dead_letters:
-        print(f"{dead_letters:,} messages were set aside. See XRANGE {broker.key('dead')} - +")
+    print_dead_letters(dead_letters, broker)
+
+
+def print_dead_letters(count: int, broker: Broker) -> None:
+    if count:
+        print(f"{count:,} messages were set aside. See XRANGE {broker.key('dead')} - +")

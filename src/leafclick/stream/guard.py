@@ -5,7 +5,7 @@ in hours, so one set of constants serves a trickle and a torrent. The expectatio
 *level*, the recent ratio of the two, so only an abrupt parting is a fault.
 """
 
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from typing import Self
 
 import numba
@@ -56,8 +56,12 @@ class Notice:
 
 @dataclass(frozen=True)
 class Ruling:
-    trusted: Array  # one flag for each of the oldest rows that had no ruling yet
-    notices: list[Notice]
+    """Of the rows that had no ruling yet, the oldest are trusted and the next are rejected."""
+
+    weighed: int  # how many of the rows just given were looked at
+    trusted: int
+    rejected: int = 0
+    notice: Notice | None = None
 
 
 class Guard:
@@ -68,69 +72,71 @@ class Guard:
 
     >>> guard, minutes = Guard(), np.arange(1000) * 60 * SECOND
     >>> ruling = guard.observe(minutes, np.zeros(1000), np.full(1000, 0.1))
-    >>> guard.connected, int(ruling.trusted.sum())
-    (False, 0)
+    >>> guard.connected, ruling.trusted, ruling.rejected == ruling.weighed
+    (False, 0, True)
     """
 
-    def __init__(self, level: float = 1.0) -> None:
-        """`level` is the ratio of observed to expected clicks that is normal at the start."""
+    def __init__(self) -> None:
         self.reason: str | None = None  # why the trainer is disconnected
         self._clock = Clock()
         self._ruled = 0
         self._state = np.zeros(1, _STATE)
         self._runs = np.zeros(len(_FAULTY), _RUN)
         self._state["time"] = NEVER
-        self._connect(level)
+        self._connect()
 
     @property
     def connected(self) -> bool:
         return bool(self._state["fault"][0] == _NO_FAULT)
 
     @property
-    def pending(self) -> int:
-        """The number of rows observed and not yet ruled on."""
-        return int(self._state["rows"][0]) - self._ruled
+    def outage_ratio(self) -> float:
+        """While disconnected: observed over expected clicks since the fault began."""
+        outage = self._runs[_OUTAGE]
+        return float((outage["observed"] + 1) / (outage["expected"] + 1))
 
     def observe(self, time: Array, label: Array, predicted: Array) -> Ruling:
-        """Weigh rows in the order given. `predicted` is the model's probability of `label`."""
+        """Weigh rows in the order given. `predicted` is the model's probability of `label`.
+
+        It stops after a row that brings a notice: the caller may predict the rest differently.
+        """
         label, predicted = np.array(label, np.float64), np.array(predicted, np.float64)
         if not (len(time) == len(label) == len(predicted) and np.isfinite(predicted).all()):
             raise ValueError("The guard needs a time, a label and a finite prediction per row.")
-        now = self._clock.advance(np.asarray(time, np.int64))
-        flags, notices, done = [np.empty(0, bool)], [], 0
-        while done < len(now):
-            done, event = _watch(self._state, self._runs, now, label, predicted, done)
-            rows = int(self._state["rows"][0])
-            if event == _TRIPPED:
-                flags.append(self._rule(int(self._runs[_OUTAGE]["row"]), trusted=True))
-            if self.connected and event != _RECOVERED:
-                flags.append(self._rule(int(self._runs["row"].min()), trusted=True))
-            else:
-                flags.append(self._rule(rows, trusted=False))
-            if event != _NOTHING:
-                notices.append(self._announce(event, int(now[done - 1])))
-        return Ruling(np.concatenate(flags), notices)
+        time, clock = np.asarray(time, np.int64), replace(self._clock)
+        now = clock.advance(time)
+        weighed, event = _watch(self._state, self._runs, now, label, predicted)
+        if weighed == len(time):
+            self._clock = clock
+        else:
+            self._clock.advance(time[:weighed])
+        notice = None if event == _NOTHING else self._announce(event, int(now[weighed - 1]))
+        return Ruling(weighed, *self._verdict(event), notice)
+
+    def _verdict(self, event: int) -> tuple[int, int]:
+        if self.connected and event != _RECOVERED:
+            return self._rule(self._runs["row"].min()), 0
+        trusted = self._rule(self._runs[_OUTAGE]["row"]) if event == _TRIPPED else 0
+        return trusted, self._rule(self._state["rows"][0])
+
+    def _rule(self, until: np.int64) -> int:
+        count, self._ruled = int(until) - self._ruled, int(until)
+        return count
 
     def finish(self) -> Ruling:
-        """Rule on the pending rows at the end of a stream: no fault was found in them."""
-        rows = int(self._state["rows"][0])
-        self._runs["row"] = rows
-        return Ruling(self._rule(rows, trusted=True), [])
+        """Rule on the last rows of a stream: no fault was found in them."""
+        self._runs["row"] = self._state["rows"][0]
+        return Ruling(0, self._rule(self._state["rows"][0]))
 
     def accept(self) -> None:
-        """Reconnect, taking the click rate seen during the outage as the new normal."""
+        """Reconnect. The caller multiplies its predictions by `outage_ratio` from here on."""
         if not self.connected:
-            outage = self._runs[_OUTAGE]
-            self._connect(level=(outage["observed"] + 1) / (outage["expected"] + 1))
+            self._connect()
 
-    def _connect(self, level: float) -> None:
-        self._state[["observed", "expected"]] = level * _PRIOR_CLICKS, _PRIOR_CLICKS
+    def _connect(self) -> None:
+        self._state[["observed", "expected"]] = _PRIOR_CLICKS, _PRIOR_CLICKS
         self._state["fault"], self.reason = _NO_FAULT, None
-        self._runs[:] = 0.0, self._state["rows"][0], self._state["time"][0], level, 0.0, 0.0
-
-    def _rule(self, until: int, trusted: bool) -> Array:
-        count, self._ruled = until - self._ruled, until
-        return np.full(count, trusted)
+        self._runs[:] = 0.0, self._state["rows"][0], self._state["time"][0], 1.0, 0.0, 0.0
 
     def _announce(self, event: int, time: int) -> Notice:
         if event == _RECOVERED:
@@ -167,11 +173,11 @@ def _when(time: int) -> str:
 
 @numba.njit(cache=True, nogil=True)
 def _watch(
-    states: Array, runs: Array, now: Array, label: Array, predicted: Array, start: int
+    states: Array, runs: Array, now: Array, label: Array, predicted: Array
 ) -> tuple[int, int]:
-    """Go through the rows from `start` up to the first event. Returns the next row, and it."""
+    """Go through the rows up to the first event. Returns the next row, and it."""
     state = states[0]
-    for row in range(start, len(now)):
+    for row in range(len(now)):
         if state["time"] == NEVER:  # the clock needs a few rows to start
             state["time"] = now[row]
             for run in runs:

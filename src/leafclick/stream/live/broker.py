@@ -122,6 +122,11 @@ class Checkpoint:
         """The saved state, or None, without taking the role over."""
         return broker.client.get(broker.key("state", *role))
 
+    @staticmethod
+    def is_held(broker: Broker, *role: object) -> bool:
+        """Whether any process has taken the role yet."""
+        return bool(broker.client.exists(broker.key("holder", *role)))
+
     def commit(self, state: bytes, commands: Iterable[Command] = ()) -> None:
         with self._broker.client.pipeline() as transaction:
             transaction.watch(self._holder_key)

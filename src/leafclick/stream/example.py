@@ -1,0 +1,69 @@
+"""A small model and the simulated traffic that follows it, to run the loop with no pipeline."""
+
+import tempfile
+from collections.abc import Iterator
+from itertools import islice
+from pathlib import Path
+
+import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
+import yaml
+
+from leafclick.data.dataset import Dataset, load_preset, pipeline_folder
+from leafclick.data.rows import typed_frame
+from leafclick.data.simulator import Simulation, simulate_days
+from leafclick.features.featurizer import Featuring, Featurizer
+from leafclick.linear.tuning import Penalties
+from leafclick.model.layer import fit_hybrid
+from leafclick.model.saved import Model
+from leafclick.model.task import Task, best_forest
+from leafclick.sampling import Sampling
+from leafclick.schema import LABEL
+from leafclick.trees.boosting import Boosting
+
+
+def example(
+    training_days: int, seed: int = 0, **changes: float
+) -> tuple[Model, Iterator[pd.DataFrame]]:
+    """The paper's hybrid, fitted on the first days of the simulator with these `changes`, and the
+    log of each later day, with the column `click_delay`."""
+    dataset = load_preset("simulated")
+    simulation = Simulation(**(dataset.simulate or {}) | changes)
+    days = (
+        rows.assign(click_delay=truth["click_delay"])
+        for rows, truth in simulate_days(simulation, seed)
+    )
+    return _fit(dataset, pd.concat(islice(days, training_days)), seed), days
+
+
+def labelled(log: pd.DataFrame, dataset: Dataset) -> pa.Table:
+    """The simulator's rows, typed."""
+    return typed_frame(log, dataset, ()).append_column(LABEL, pa.array(log[dataset.label], "int8"))
+
+
+def write_events(log: pd.DataFrame, folder: Path) -> tuple[Path, Path]:
+    """Write the impressions and the clicks, each in time order."""
+    shown, clicked = folder / "impressions.parquet", folder / "clicks.parquet"
+    log.drop(columns=["click", "click_delay"]).to_parquet(shown, index=False)
+    clicks = log[log["click"] == 1]
+    delays = pd.to_timedelta((1000 * clicks["click_delay"]).round().astype(int), unit="ms")
+    clicks = clicks[["request_id"]].assign(time=clicks["time"] + delays)
+    clicks.sort_values("time").to_parquet(clicked, index=False)
+    return shown, clicked
+
+
+def _fit(dataset: Dataset, log: pd.DataFrame, seed: int) -> Model:
+    """With the pipeline's default settings, and the quicker trees of its studies."""
+    params = yaml.safe_load((pipeline_folder() / "params.yaml").read_bytes())
+    rows, cut = labelled(log, dataset), len(log) * 4 // 5
+    with tempfile.TemporaryDirectory(prefix="leafclick-") as folder:
+        pq.write_table(rows, path := Path(folder) / "log.parquet")
+        featurizer = Featurizer.fit(path, cut, dataset.meaning, Featuring(**params["features"]))
+    featurizer = featurizer.including(rows)
+    examples = featurizer.transform(rows), rows[LABEL].to_numpy(), featurizer.features
+    parts = slice(0, cut), slice(cut, len(rows))
+    task = Task.sampled(*examples, parts, Sampling(**params["sampling"]), seed)
+    boosting = Boosting(**params["trees"] | params["study"]["trees"] | {"tuning": ()})
+    hybrid = fit_hybrid(task, best_forest(task, boosting).forest, Penalties(**params["linear"]))
+    return Model(dataset, (), featurizer.advanced_to(featurizer.history.as_of), hybrid.scorer)

@@ -1,0 +1,103 @@
+"""The part of a model that learns online: the weights of its leaves."""
+
+import hashlib
+from dataclasses import replace
+from typing import Literal, NamedTuple
+
+import numpy as np
+from scipy.special import logit, ndtri
+
+from leafclick.linear.online import BOPR, SGD
+from leafclick.model.scorer import Scorer
+from leafclick.schema import Array, InputError
+
+Method = Literal["sgd", "bopr"]
+RATES: dict[Method, float] = {"sgd": 0.001, "bopr": 0.00003}  # alpha; a leaf's prior variance
+
+
+class Inputs(NamedTuple):
+    """Rows as the learner sees them."""
+
+    codes: Array
+    offsets: Array  # the score of everything but the leaves
+
+    def at(self, rows: slice) -> "Inputs":
+        return Inputs(self.codes[rows], self.offsets[rows])
+
+    def followed_by(self, later: "Inputs") -> "Inputs":
+        return Inputs(*map(np.concatenate, zip(self, later, strict=True)))
+
+
+class OnlineLayer:
+    """Learns from unsampled rows, so the correction for sampling is part of each row's offset.
+
+    `click_rate` is that of a typical row.
+    """
+
+    def __init__(self, scorer: Scorer, method: Method, rate: float, click_rate: float) -> None:
+        if scorer.forest is None:
+            raise InputError("This model has no trees to learn on. Start from artifacts/hybrid.")
+        widths = scorer.forest.widths
+        self.encoder, self.click_rate = scorer.encoder, click_rate
+        self.learner: SGD | BOPR
+        if method == "sgd":
+            if scorer.leaf_variances is not None:
+                raise InputError("This model is a probit. Continue it with --learner bopr.")
+            self.learner = SGD(widths, "per_coordinate", rate, offset=np.log(scorer.negative_rate))
+        else:
+            if scorer.leaf_variances is None:
+                scorer = _as_probit(scorer, rate, click_rate)
+            self.learner = BOPR(widths, np.sqrt(scorer.noise_variance), rate)
+            self.learner.state[:, 1] = scorer.leaf_variances
+        self.learner.state[:, 0] = scorer.weights["leaves"]
+        others = {group: weights for group, weights in scorer.weights.items() if group != "leaves"}
+        self._start, self._fixed = scorer, replace(scorer, weights=others)
+        self.origin = _fingerprint(scorer)
+
+    def inputs(self, matrix: Array) -> Inputs:
+        return Inputs(self.encoder.encode(matrix), self._fixed.score(matrix))
+
+    def predict(self, inputs: Inputs) -> Array:
+        return self.learner.predict(*inputs)
+
+    def learn(self, inputs: Inputs, labels: Array, coverage: float) -> Array:
+        return self.learner.learn(inputs.codes, labels, inputs.offsets, coverage)
+
+    def rescale(self, factor: float) -> None:
+        """Multiply a typical row's probability. Every row is in one leaf of the first tree."""
+        link = ndtri if isinstance(self.learner, BOPR) else logit
+        shift = link(min(factor * self.click_rate, 0.99)) - link(self.click_rate)
+        self.learner.state[: self.learner.widths[0], 0] += shift
+
+    def scorer(self) -> Scorer:
+        """A copy of the layer as it stands, which scores as `predict` does."""
+        means, variances = self.learner.state.T.copy()
+        return replace(
+            self._start,
+            weights=self._start.weights | {"leaves": means},
+            leaf_variances=variances if isinstance(self.learner, BOPR) else None,
+        )
+
+
+def _fingerprint(scorer: Scorer) -> str:
+    assert scorer.forest is not None
+    digest = hashlib.sha256(f"{scorer.intercept} {scorer.forest.text}".encode())
+    for group in sorted(scorer.weights):
+        digest.update(scorer.weights[group].tobytes())
+    return digest.hexdigest()
+
+
+def _as_probit(scorer: Scorer, prior_variance: float, click_rate: float) -> Scorer:
+    """The probit layer that has the logistic one's value and slope at `click_rate`."""
+    assert scorer.forest is not None
+    z, spread = ndtri(click_rate), np.sqrt(1 + len(scorer.forest.widths) * prior_variance)
+    slope = click_rate * (1 - click_rate) * np.sqrt(2 * np.pi) * np.exp(z * z / 2)
+    excess = scorer.intercept + np.log(scorer.negative_rate) - logit(click_rate)
+    return replace(
+        scorer,
+        intercept=float(spread * (z + slope * excess)),
+        weights={group: spread * slope * weights for group, weights in scorer.weights.items()},
+        negative_rate=1.0,
+        leaf_variances=np.full(len(scorer.weights["leaves"]), prior_variance),
+        noise_variance=1.0,
+    )

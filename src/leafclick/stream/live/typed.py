@@ -1,0 +1,79 @@
+"""Joined rows, whose fields are text, as the typed rows that a model was trained on."""
+
+import logging
+from collections.abc import Iterator
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from leafclick.data.batch import Batch
+from leafclick.data.dataset import Dataset
+from leafclick.data.layout import match
+from leafclick.data.rows import typed
+from leafclick.model.saved import Model
+from leafclick.schema import LABEL, TIME, InputError
+
+log = logging.getLogger(__name__)
+Refusal = tuple[str, pa.Table]  # a reason, and the rows that it applies to
+
+
+class Typist:
+    """Reads fields as the model's dataset file says. A row's time is that of its message."""
+
+    def __init__(self, model: Model) -> None:
+        self._dataset = model.dataset.model_copy(update={"time": None})
+        self._side_tables = model.side_tables
+        looked_up = {name for table in model.side_tables for name in table.column_names}
+        needed = [*model.dataset.features, *(side.key for side in model.dataset.side_tables)]
+        self._fields = [name for name in dict.fromkeys(needed) if name not in looked_up]
+        self._missed: set[str] = set()
+
+    def read(self, rows: pa.Table) -> tuple[pa.Table, list[Refusal]]:
+        """The rows that can be typed, and those that cannot."""
+        try:
+            return self._typed(rows), []
+        except InputError:
+            refusals = []
+            for name in self._dataset.features:
+                if field := match(name, rows.column_names):
+                    rows, refused = _sift(rows, field, self._only(name))
+                    refusals += refused
+            return self._typed(rows), refusals
+
+    def _typed(self, rows: pa.Table) -> pa.Table:
+        for name in self._fields:
+            if match(name, rows.column_names) is None:
+                rows = rows.append_column(name, pa.nulls(len(rows), pa.string()))
+                if name not in self._missed:
+                    log.warning("No row of a batch has the field %r; it counts as missing.", name)
+                    self._missed.add(name)
+        columns, _ = typed(Batch(rows, "The joined rows"), self._dataset, self._side_tables)
+        return pa.table({LABEL: rows["label"], TIME: rows["time"], **columns})
+
+    def _only(self, name: str) -> Dataset:
+        columns = {name: self._dataset.columns[name]}
+        return self._dataset.model_copy(update={"columns": columns, "side_tables": ()})
+
+
+def _sift(rows: pa.Table, field: str, dataset: Dataset) -> tuple[pa.Table, list[Refusal]]:
+    faults = dict(_faults(pa.table({field: rows[field].unique()}), dataset))
+    if not faults:
+        return rows, []
+    bad = pc.is_in(rows[field], pa.array(faults, pa.string()))
+    refused = rows.filter(bad)
+    reasons = [faults[value] for value in refused[field].to_pylist()]
+    return rows.filter(pc.invert(bad)), [
+        (why, refused.slice(k, 1)) for k, why in enumerate(reasons)
+    ]
+
+
+def _faults(values: pa.Table, dataset: Dataset) -> Iterator[tuple[str, str]]:
+    """Each value that cannot be read, and why. They are found by halving."""
+    try:
+        typed(Batch(values, ""), dataset, ())
+    except InputError as error:
+        if len(values) == 1:
+            yield values[0][0].as_py(), str(error).removeprefix(", row 1, ")
+        elif len(values):
+            yield from _faults(values.slice(0, len(values) // 2), dataset)
+            yield from _faults(values.slice(len(values) // 2), dataset)

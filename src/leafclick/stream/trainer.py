@@ -1,0 +1,188 @@
+"""The online trainer (He et al., section 4): fixed trees, and a layer and counters kept fresh.
+
+Rows are typed Arrow tables, as in the pipeline's log. While the guard trusts them all and the
+coverage stands still, the model depends on their order alone, not on the size of the batches.
+"""
+
+import json
+from dataclasses import asdict, replace
+from typing import Self
+
+import pyarrow as pa
+from pydantic import Field
+
+from leafclick.features.featurizer import Featurizer
+from leafclick.features.history import History
+from leafclick.model.scorer import Scorer
+from leafclick.schema import LABEL, TIME, Array, Frozen, InputError
+from leafclick.stream.counters import COUNTED, Counters, click_rate, standing_still
+from leafclick.stream.guard import Guard, Notice, Ruling
+from leafclick.stream.joiner import Counts
+from leafclick.stream.layer import RATES, Inputs, Method, OnlineLayer
+from leafclick.stream.packing import pack_state, pack_table, unpack_state, unpack_table
+from leafclick.stream.tally import Coverage, Tally
+
+VERSION = 1
+BATCH = 1 << 15  # rows featurized at once; each batch costs a copy of the counters
+
+
+class Learning(Frozen, frozen=True):
+    learner: Method = "sgd"
+    rate: float | None = Field(None, gt=0, allow_inf_nan=False)  # None: the learner's default
+    coverage_correction: bool = True
+    guarded: bool = True
+
+    @property
+    def step(self) -> float:
+        return self.rate or RATES[self.learner]
+
+
+class Trainer:
+    """Continues a fitted model. A row waits until the guard rules on it, and is then either
+    learnt from and counted, or neither."""
+
+    def __init__(self, featurizer: Featurizer, scorer: Scorer, settings: Learning) -> None:
+        self.settings, self.background_ctr = settings, click_rate(featurizer.history)
+        self.guard, self.coverage, self.tally = Guard(), Coverage(), Tally()
+        self.continues_layer = False  # whether `restore` found this model's own weights
+        self._featurizer, self._counters = featurizer, Counters(featurizer.history)
+        self._layer = OnlineLayer(scorer, settings.learner, settings.step, self.background_ctr)
+        self._waiting: tuple[pa.Table, Inputs] | None = None
+
+    def observe(self, rows: pa.Table, counts: Counts) -> list[Notice]:
+        """Take joined rows, and the joiner's counts so far. Returns what the guard has to say."""
+        unmoved = self.coverage.ignoring(counts)
+        self.coverage = self.coverage.following(counts) if self.guard.connected else unmoved
+        rows, notices = self._counters.stamped(rows), []
+        while len(rows):
+            ruling = self._weigh(rows.slice(0, BATCH))
+            self._obey(ruling)
+            rows = rows.slice(ruling.weighed)
+            if ruling.notice:
+                self.coverage = unmoved
+                notices.append(ruling.notice)
+        return notices
+
+    def finish(self) -> None:
+        """Learn from the rows that still wait, at the end of a stream."""
+        self._obey(self.guard.finish())
+
+    def accept(self) -> None:
+        """Take the click rate that disconnected the trainer as real.
+
+        The model moves to that rate at once. If it got there by learning, the guard would take
+        its fast-moving predictions for another fault.
+        """
+        if not self.guard.connected:
+            self._layer.rescale(self.guard.outage_ratio)
+            self.guard.accept()
+
+    def snapshot(self) -> tuple[Featurizer, Scorer]:
+        """The model as the trusted rows have left it. Later rows do not change it."""
+        return replace(self._featurizer, history=self._counters.trusted()), self._layer.scorer()
+
+    def predict(self, rows: pa.Table) -> Array:
+        """What the snapshot would answer, without the cost of making one."""
+        history = self._counters.trusted()
+        times = standing_still(history, rows[TIME].to_numpy())
+        return self._layer.predict(self._inputs(rows, history, times))
+
+    @property
+    def _share(self) -> float:
+        """The share of the clicks that the labels are taken to hold."""
+        return self.coverage.share if self.settings.coverage_correction else 1.0
+
+    def _weigh(self, rows: pa.Table) -> Ruling:
+        """Show rows to the guard, up to its first notice, and queue those that it saw."""
+        inputs, ruling = self._admit(rows), Ruling(len(rows), trusted=len(rows))
+        if self.settings.guarded:
+            expected = self._share * self._layer.predict(inputs)
+            ruling = self.guard.observe(rows[TIME].to_numpy(), rows[LABEL].to_numpy(), expected)
+        rows, inputs = rows.slice(0, ruling.weighed), inputs.at(slice(ruling.weighed))
+        if self._waiting:
+            rows = pa.concat_tables([self._waiting[0], rows])
+            inputs = self._waiting[1].followed_by(inputs)
+        self._waiting = rows, inputs
+        return ruling
+
+    def _admit(self, rows: pa.Table) -> Inputs:
+        """Count the rows. While disconnected, see them as the last good model does instead."""
+        times: Array = rows[COUNTED].to_numpy()
+        if self.guard.connected:
+            self._counters.count(rows)
+        else:
+            times = standing_still(self._counters.ahead, times)
+        return self._inputs(rows, self._counters.ahead, times)
+
+    def _inputs(self, rows: pa.Table, history: History, times: Array) -> Inputs:
+        return self._layer.inputs(replace(self._featurizer, history=history).transform(rows, times))
+
+    def _obey(self, ruling: Ruling) -> None:
+        if self._waiting is None:
+            return
+        (rows, inputs), ruled = self._waiting, ruling.trusted + ruling.rejected
+        if ruling.trusted:
+            self._learn(rows.slice(0, ruling.trusted), inputs.at(slice(ruling.trusted)))
+        if ruling.rejected:
+            self.tally = replace(self.tally, rejected=self.tally.rejected + ruling.rejected)
+            self._counters.forget_untrusted()
+        left = rows.slice(ruled), inputs.at(slice(ruled, None))
+        self._waiting = left if ruled < len(rows) else None
+
+    def _learn(self, rows: pa.Table, inputs: Inputs) -> None:
+        labels = rows[LABEL].to_numpy()
+        p = self._layer.learn(inputs, labels, self._share)
+        self.tally = self.tally.including(labels, self._share * p)
+        self._counters.trust(rows)
+
+    def save(self) -> bytes:
+        counters, ledgers = self._counters.save()
+        values = {
+            "origin": self._layer.origin,
+            "counting": _counting(self._featurizer),
+            "counters": counters,
+            "coverage": asdict(self.coverage),
+            "tally": asdict(self.tally),
+            "steps": self._layer.learner.steps,
+        }
+        tables = {f"counters{k}.arrow": ledger for k, ledger in enumerate(ledgers)}
+        tables["layer.arrow"] = pa.table({"state": self._layer.learner.state.ravel()})
+        if self._waiting:
+            tables["waiting.arrow"] = self._waiting[0].combine_chunks()
+        parts = {name: pack_table(table) for name, table in tables.items()}
+        return pack_state(VERSION, values, guard=self.guard.save(), **parts)
+
+    @classmethod
+    def restore(
+        cls, saved: bytes, featurizer: Featurizer, scorer: Scorer, settings: Learning
+    ) -> Self:
+        """Continue exactly, given the model that the saved trainer began with.
+
+        Given newly trained trees, the layer starts from theirs, and all else carries over: the
+        counters, the guard, and the rows that wait for it.
+        """
+        state = unpack_state(saved, VERSION, "The trainer's saved state")
+        if state["counting"] != _counting(featurizer):
+            raise InputError(
+                "This model's columns, entities, lag or history windows differ from those that "
+                "the trainer has been counting. Start another loop for it with --name."
+            )
+        trainer = cls(featurizer, scorer, settings)
+        trainer.guard = Guard.restore(state["guard"])
+        trainer.coverage, trainer.tally = Coverage(**state["coverage"]), Tally(**state["tally"])
+        names = [f"counters{k}.arrow" for k in range(len(featurizer.history.ledgers))]
+        trainer._counters.restore(state["counters"], [unpack_table(state[name]) for name in names])
+        trainer.continues_layer = state["origin"] == trainer._layer.origin
+        if trainer.continues_layer:
+            learner = trainer._layer.learner
+            learner.state.flat = unpack_table(state["layer.arrow"])["state"].to_numpy()
+            learner.steps = state["steps"]
+        if "waiting.arrow" in state:
+            rows = unpack_table(state["waiting.arrow"])
+            trainer._waiting = rows, trainer._admit(rows)
+        return trainer
+
+
+def _counting(featurizer: Featurizer) -> str:
+    """What must be the same for one model to use another's counters and typed rows."""
+    return json.dumps([featurizer.schema.model_dump(mode="json"), list(featurizer.history.windows)])

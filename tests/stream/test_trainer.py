@@ -1,0 +1,213 @@
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pytest
+from projects import contents
+
+from leafclick import load_model
+from leafclick.commands.model import predict
+from leafclick.linear.online import SGD
+from leafclick.schema import HOUR, LABEL, TIME, InputError
+from leafclick.storage import chunks
+from leafclick.stream import versions
+from leafclick.stream.example import example, labelled
+from leafclick.stream.joiner import Counts
+from leafclick.stream.packing import pack_state
+from leafclick.stream.trainer import Learning, Trainer
+
+SGD_AND_BOPR = [Learning(learner="sgd"), Learning(learner="bopr")]
+PLAIN = Learning()
+
+
+@pytest.fixture
+def model(world):
+    return world[0]
+
+
+@pytest.fixture
+def rows(world):
+    return labelled(world[1], world[0].dataset)
+
+
+def begin(model, settings=PLAIN):
+    return Trainer(model.featurizer, model.scorer, settings)
+
+
+def feed(trainer, rows, size=10**9):
+    parts = chunks(len(rows), size)
+    return [notice for part in parts for notice in trainer.observe(rows[part], Counts())]
+
+
+def keeping_clicks(rows, kept):
+    labels = pa.array(rows[LABEL].to_numpy() * kept, "int8")
+    return rows.drop_columns(LABEL).append_column(LABEL, labels)
+
+
+def with_outage(rows):
+    hour = (rows[TIME].to_numpy() - rows[TIME][0].as_py()) // HOUR
+    return keeping_clicks(rows, (hour < 14) | (hour >= 18))
+
+
+def counted(trainer):
+    """Impressions and clicks, over the whole history."""
+    return trainer.snapshot()[0].history.ledgers[-1].totals[-1]
+
+
+def weights(trainer):
+    return trainer.snapshot()[1].weights["leaves"]
+
+
+@pytest.mark.parametrize("size", [777, 10**9])
+def test_it_learns_what_sgd_learns_from_the_pipelines_features(model, rows, size):
+    trainer, scorer = begin(model), model.scorer
+    assert feed(trainer, rows, size) == []
+    trainer.finish()
+    codes = scorer.encoder.encode(model.featurizer.including(rows).transform(rows))
+    offline = SGD(scorer.forest.widths, "per_coordinate", PLAIN.step, offset=scorer.intercept)
+    offline.state[:, 0] = scorer.weights["leaves"]
+    p = offline.learn(codes, rows[LABEL].to_numpy())
+    assert np.array_equal(weights(trainer), offline.state[:, 0])
+    calibration = trainer.tally.metrics(0.1)["calibration"]
+    assert calibration == pytest.approx(p.sum() / rows[LABEL].to_numpy().sum())
+
+
+@pytest.mark.parametrize("settings", SGD_AND_BOPR)
+def test_saving_and_restoring_after_every_batch_changes_nothing(model, rows, settings):
+    steady, restarted, broken = begin(model, settings), begin(model, settings), with_outage(rows)
+    notices = []
+    for k, part in enumerate(chunks(len(rows), 700), 1):
+        counts = Counts(joined_clicks=60 * k, late_clicks=k * k // 4)
+        notices += (said := steady.observe(broken[part], counts))
+        assert restarted.observe(broken[part], counts) == said
+        restarted = Trainer.restore(restarted.save(), model.featurizer, model.scorer, settings)
+    assert [notice.connected for notice in notices] == [False, True]
+    assert (restarted.tally, restarted.coverage) == (steady.tally, steady.coverage)
+    assert np.array_equal(restarted.predict(rows[-999:]), steady.predict(rows[-999:]))
+
+
+def test_rejected_rows_reach_neither_the_layer_nor_the_counters(model, rows):
+    guarded, broken = begin(model), with_outage(rows)
+    seen = 0
+    while guarded.guard.connected:
+        feed(guarded, broken[seen : (seen := seen + 100)])
+    before = guarded.tally.trained
+    feed(guarded, broken[seen:], 1000)
+    guarded.finish()
+    after = before + guarded.tally.rejected
+    lost = np.flatnonzero(rows[LABEL].to_numpy() != broken[LABEL].to_numpy())
+    assert np.mean((before <= lost) & (lost < after)) > 0.98
+
+    spared = begin(model, Learning(guarded=False))
+    feed(spared, pa.concat_tables([broken[:before], broken[after:]]))
+    assert np.array_equal(guarded.predict(rows[-999:]), spared.predict(rows[-999:]))
+
+
+def test_twenty_healthy_simulated_weeks_raise_no_alarm():
+    model, days = example(training_days=7, days=147, rows=147 * 3000, click_rate=0.2)
+    trainer, rows = begin(model), labelled(pd.concat(days), model.dataset)
+    assert feed(trainer, rows, 10_000) == []
+    trainer.finish()
+    assert trainer.tally.trained == 140 * 3000
+
+
+@pytest.mark.parametrize("learner", ["sgd", "bopr"])
+def test_the_coverage_correction_restores_the_click_rate(model, rows, learner):
+    past, future = rows[:-1000], rows[-1000:]
+    thinned = keeping_clicks(past, np.random.default_rng(0).random(len(past)) < 0.6)
+
+    def expected_clicks(rows, counts, correction):
+        rate = 10 * Learning(learner=learner).step  # so that two days are enough to settle
+        settings = Learning(
+            learner=learner, rate=rate, coverage_correction=correction, guarded=False
+        )
+        trainer = begin(model, settings)
+        trainer.observe(rows, counts)
+        return trainer.predict(future).sum()
+
+    whole, counts = (
+        expected_clicks(past, Counts(), True),
+        Counts(joined_clicks=600, late_clicks=400),
+    )
+    assert expected_clicks(thinned, counts, True) / whole == pytest.approx(1, abs=0.1)
+    assert expected_clicks(thinned, counts, False) / whole == pytest.approx(0.6, abs=0.1)
+
+
+def test_the_backlog_of_a_stalled_stream_does_not_lower_the_coverage(model, rows):
+    trainer = begin(model)
+    trainer.observe(rows[:2000], Counts(joined_clicks=199))
+    trainer.observe(keeping_clicks(rows[2000:4000], 0), Counts(joined_clicks=199, late_clicks=100))
+    trainer.observe(rows[4000:6000], Counts(joined_clicks=400, late_clicks=200))
+    trainer.observe(rows[6000:8000], Counts(joined_clicks=590, late_clicks=210))
+    assert trainer.guard.connected
+    assert trainer.coverage.share == 390 / 400
+
+
+@pytest.mark.parametrize("settings", SGD_AND_BOPR)
+def test_a_lasting_change_is_learnt_once_it_is_accepted(model, rows, settings):
+    trainer = begin(model, settings)
+    rare = keeping_clicks(rows, np.random.default_rng(0).random(len(rows)) < 0.3)
+    assert not feed(trainer, rare[:5000], 1000)[-1].connected
+    trainer.accept()
+    assert feed(trainer, rare[5000:], 1000) == []
+    assert trainer.tally.metrics(0.1)["calibration"] == pytest.approx(1, abs=0.25)
+
+
+def test_new_trees_take_over_the_counters_and_the_rows_that_wait(model, rows):
+    old = begin(model)
+    feed(old, rows[:9000])
+    assert old.tally.trained < 9000
+    newer, _ = example(training_days=3, days=4, rows=40_000, click_rate=0.1)
+    new = Trainer.restore(old.save(), newer.featurizer, newer.scorer, PLAIN)
+    assert np.array_equal(weights(new), newer.scorer.weights["leaves"])
+    feed(new, rows[9000:])
+    new.finish()
+    assert new.snapshot()[1].forest.text == newer.scorer.forest.text != model.scorer.forest.text
+    assert new.tally.trained == len(rows)
+    added = counted(new) - counted(begin(model))
+    assert added.tolist() == [len(rows), rows[LABEL].to_numpy().sum()]
+
+
+@pytest.mark.parametrize("settings", SGD_AND_BOPR)
+def test_a_published_model_answers_as_the_trainer_does(world, model, rows, settings, tmp_path):
+    trainer, later = begin(model, settings), world[1][15_000:]
+    feed(trainer, rows[:15_000])
+    featurizer, scorer = trainer.snapshot()
+    versions.publish(replace(model, featurizer=featurizer, scorer=scorer), tmp_path)
+    expected = trainer.predict(rows[15_000:])
+    assert load_model(tmp_path / "latest").predict_proba(later)[:, 1] == pytest.approx(expected)
+    assert model.predict_proba(later)[:, 1] != pytest.approx(expected)
+    later.to_parquet(tmp_path / "later.parquet")
+    predict(tmp_path / "latest", tmp_path / "later.parquet", tmp_path / "p.csv")
+    assert pd.read_csv(tmp_path / "p.csv")["p_click"].to_numpy() == pytest.approx(expected)
+
+
+def test_bopr_starts_from_about_what_the_logistic_model_says(model, rows):
+    logistic, probit = (begin(model, how).predict(rows[:2000]) for how in SGD_AND_BOPR)
+    assert np.median(np.abs(probit / logistic - 1)) < 0.03
+
+
+def test_five_versions_are_kept_and_a_killed_publication_is_swept_up(model, tmp_path):
+    for _ in range(5):
+        fifth = versions.publish(model, tmp_path)
+    before = contents(fifth)
+    (tmp_path / ".drafts/v000006").mkdir(parents=True)
+    versions.publish(replace(model, scorer=replace(model.scorer, intercept=0.5)), tmp_path)
+    names = sorted(path.name for path in tmp_path.iterdir() if path.name != ".lock")
+    assert names == ["latest", *(f"v00000{n}" for n in range(2, 7))]
+    assert load_model(tmp_path / "latest").scorer.intercept == 0.5
+    assert contents(fifth) == before
+
+
+def test_what_cannot_be_continued_is_refused(model):
+    featurizer, scorer, saved = model.featurizer, model.scorer, begin(model).save()
+    with pytest.raises(InputError, match="no trees"):
+        Trainer(featurizer, replace(scorer, forest=None), PLAIN)
+    with pytest.raises(InputError, match="--learner bopr"):
+        Trainer(*begin(model, Learning(learner="bopr")).snapshot(), PLAIN)
+    other = replace(featurizer, history=replace(featurizer.history, windows=["2h", "1d"]))
+    with pytest.raises(InputError, match="history windows differ"):
+        Trainer.restore(saved, other, scorer, PLAIN)
+    with pytest.raises(InputError, match="format version 2"):
+        Trainer.restore(pack_state(2, {}), featurizer, scorer, PLAIN)
