@@ -76,29 +76,6 @@ def published(broker, shard=0):
     return broker.client.xlen(f"leafclick:joined:{shard}")
 
 
-def test_two_shards_survive_a_killed_joiner_and_a_restarted_server(
-    server, broker, launch, truth, wait_until
-):
-    joiners = [launch("joiner", "--shard", shard, "--shards", 2) for shard in (0, 1)]
-    produce(broker, truth, 2, span=(0, 8_000), end=False)
-    wait_until(lambda: published(broker, 0) and published(broker, 1))
-    produce(broker, truth, 2, span=(8_000, 12_000), end=False)
-    joiners[0].kill()
-    joiners[0] = launch("joiner", "--shard", 0, "--shards", 2)
-    assert "is reading" in joiners[0].stdout.readline()
-    produce(broker, truth, 2, span=(12_000, 18_000), end=False)
-    server.kill()
-    said = next(line for line in joiners[1].stdout if "Cannot reach" in line)
-    server.start()
-    produce(broker, truth, 2, span=(18_000, 10**6))
-    assert [joiner.wait(60) for joiner in joiners] == [0, 0]
-    assert_joined_once(read_all(broker), truth)
-    assert f"redis://127.0.0.1:{server.port}" in said
-    assert server.password not in said + joiners[0].stdout.read() + joiners[1].stdout.read()
-    inputs = [f"leafclick:{kind}:{shard}" for kind in ("impressions", "clicks") for shard in (0, 1)]
-    assert [broker.client.xlen(stream) for stream in inputs] == [0, 0, 0, 0]
-
-
 @pytest.mark.parametrize("landed", [True, False])
 def test_a_commit_with_no_reply_is_neither_lost_nor_repeated(
     broker, truth, tmp_path, monkeypatch, landed

@@ -65,7 +65,9 @@ def test_it_learns_what_sgd_learns_from_the_pipelines_features(model, rows, size
     assert feed(trainer, rows, size) == []
     trainer.finish()
     codes = scorer.encoder.encode(model.featurizer.including(rows).transform(rows))
-    offline = SGD(scorer.forest.widths, "per_coordinate", PLAIN.step, offset=scorer.intercept)
+    offline = SGD(
+        scorer.forest.widths, "per_coordinate", 0.3 / codes.shape[1], offset=scorer.intercept
+    )
     offline.state[:, 0] = scorer.weights["leaves"]
     p = offline.learn(codes, rows[LABEL].to_numpy())
     assert np.array_equal(weights(trainer), offline.state[:, 0])
@@ -77,8 +79,8 @@ def test_it_learns_what_sgd_learns_from_the_pipelines_features(model, rows, size
 def test_saving_and_restoring_after_every_batch_changes_nothing(model, rows, settings):
     steady, restarted, broken = begin(model, settings), begin(model, settings), with_outage(rows)
     notices = []
-    for k, part in enumerate(chunks(len(rows), 700), 1):
-        counts = Counts(joined_clicks=60 * k, late_clicks=k * k // 4)
+    for k, part in enumerate(chunks(10_000, 700), 1):
+        counts = Counts(joined_clicks=60 * k, late_clicks=k * k // 2)
         notices += (said := steady.observe(broken[part], counts))
         assert restarted.observe(broken[part], counts) == said
         restarted = Trainer.restore(restarted.save(), model.featurizer, model.scorer, settings)
@@ -105,11 +107,11 @@ def test_rejected_rows_reach_neither_the_layer_nor_the_counters(model, rows):
 
 
 def test_twenty_healthy_simulated_weeks_raise_no_alarm():
-    model, days = example(training_days=7, days=147, rows=147 * 3000, click_rate=0.2)
+    model, days = example(training_days=7, days=147, rows=147 * 2000, click_rate=0.3)
     trainer, rows = begin(model), labelled(pd.concat(days), model.dataset)
     assert feed(trainer, rows, 10_000) == []
     trainer.finish()
-    assert trainer.tally.trained == 140 * 3000
+    assert trainer.tally.trained == 140 * 2000
 
 
 @pytest.mark.parametrize("learner", ["sgd", "bopr"])
@@ -118,10 +120,7 @@ def test_the_coverage_correction_restores_the_click_rate(model, rows, learner):
     thinned = keeping_clicks(past, np.random.default_rng(0).random(len(past)) < 0.6)
 
     def expected_clicks(rows, counts, correction):
-        rate = 10 * Learning(learner=learner).step  # so that two days are enough to settle
-        settings = Learning(
-            learner=learner, rate=rate, coverage_correction=correction, guarded=False
-        )
+        settings = Learning(learner=learner, coverage_correction=correction, guarded=False)
         trainer = begin(model, settings)
         trainer.observe(rows, counts)
         return trainer.predict(future).sum()

@@ -76,7 +76,7 @@ def trainer(
     out: Annotated[Path, Option("--out", "-o", help="The folder to publish models in.")],
     learner: Annotated[Literal["sgd", "bopr"], Option(help="How the layer learns.")] = "sgd",
     rate: Annotated[
-        float | None, Option(help="SGD's alpha, or BOPR's prior variance. Each has a default.")
+        float | None, Option(help="SGD's alpha or BOPR's prior variance, summed over the trees.")
     ] = None,
     coverage_correction: Annotated[
         bool, Option(help="Allow for the clicks that the joiners miss.")

@@ -19,9 +19,9 @@ from leafclick.stream.live.server import local_server
 
 log = logging.getLogger(__name__)
 
-TRAINING_DAYS, ROWS_A_DAY = 3, 40_000  # one more day is streamed
+TRAINING_DAYS, ROWS_A_DAY = 2, 40_000  # one more day is streamed
 OUTAGE = range(14, 16)  # the hours of that day whose clicks are lost
-SPEED = 10_000
+SPEED = 15_000
 
 
 def demo(folder: Path) -> None:

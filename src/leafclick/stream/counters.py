@@ -9,7 +9,6 @@ import pyarrow as pa
 
 from leafclick.features.history import History
 from leafclick.features.ledger import Ledger
-from leafclick.model.saved import SLIDE
 from leafclick.schema import DAY, SECOND, TIME, Array
 from leafclick.stream.clock import Clock
 
@@ -82,11 +81,6 @@ class Counters:
         ledgers = [_as_ledger(table) for table in tables]
         self.ahead = self._trusted = replace(self._trusted, ledgers=ledgers, as_of=values["as_of"])
         self._clock, self._latest = Clock(**values["clock"]), values["latest"]
-
-
-def standing_still(history: History, times: Array) -> Array:
-    """The times at which rows see counters that no longer advance, as in a saved model."""
-    return np.clip(times, history.as_of, history.as_of + history.lag + SLIDE)
 
 
 def click_rate(history: History) -> float:

@@ -12,7 +12,8 @@ from leafclick.model.scorer import Scorer
 from leafclick.schema import Array, InputError
 
 Method = Literal["sgd", "bopr"]
-RATES: dict[Method, float] = {"sgd": 0.001, "bopr": 0.00003}  # alpha; a leaf's prior variance
+# The trees share a rate equally, so that a row moves the score as far whatever their number.
+RATES: dict[Method, float] = {"sgd": 0.3, "bopr": 0.01}  # alpha; the prior variance
 
 
 class Inputs(NamedTuple):
@@ -38,6 +39,7 @@ class OnlineLayer:
         if scorer.forest is None:
             raise InputError("This model has no trees to learn on. Start from artifacts/hybrid.")
         widths = scorer.forest.widths
+        rate /= len(widths)
         self.encoder, self.click_rate = scorer.encoder, click_rate
         self.learner: SGD | BOPR
         if method == "sgd":

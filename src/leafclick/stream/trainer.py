@@ -13,9 +13,10 @@ from pydantic import Field
 
 from leafclick.features.featurizer import Featurizer
 from leafclick.features.history import History
+from leafclick.model.saved import history_times
 from leafclick.model.scorer import Scorer
 from leafclick.schema import LABEL, TIME, Array, Frozen, InputError
-from leafclick.stream.counters import COUNTED, Counters, click_rate, standing_still
+from leafclick.stream.counters import COUNTED, Counters, click_rate
 from leafclick.stream.guard import Guard, Notice, Ruling
 from leafclick.stream.joiner import Counts
 from leafclick.stream.layer import RATES, Inputs, Method, OnlineLayer
@@ -84,7 +85,7 @@ class Trainer:
     def predict(self, rows: pa.Table) -> Array:
         """What the snapshot would answer, without the cost of making one."""
         history = self._counters.trusted()
-        times = standing_still(history, rows[TIME].to_numpy())
+        times = history_times(history, rows[TIME].to_numpy())
         return self._layer.predict(self._inputs(rows, history, times))
 
     @property
@@ -111,7 +112,7 @@ class Trainer:
         if self.guard.connected:
             self._counters.count(rows)
         else:
-            times = standing_still(self._counters.ahead, times)
+            times = history_times(self._counters.ahead, times)
         return self._inputs(rows, self._counters.ahead, times)
 
     def _inputs(self, rows: pa.Table, history: History, times: Array) -> Inputs:

@@ -1,0 +1,172 @@
+import zlib
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pandas as pd
+import pytest
+from mlflow import MlflowClient
+from projects import contents, run
+
+pytest.importorskip("redis", reason="the extra leafclick[stream] is not installed")
+
+from leafclick import load_model
+from leafclick.commands.trainer import accept
+from leafclick.model.saved import save_model
+from leafclick.schema import InputError
+from leafclick.stream.example import labelled
+from leafclick.stream.joiner import Counts, Joining
+from leafclick.stream.live.shard import run_shard
+from leafclick.stream.live.training import Job, run_trainer
+from leafclick.stream.trainer import Learning, Trainer
+
+
+class Producer:
+    """Writes a log's impressions and clicks, a stretch of time at a call."""
+
+    def __init__(self, broker, log, shards=1):
+        self.broker, self.shards = broker, shards
+        seconds = (log["time"] - pd.Timestamp(0, tz="UTC")).dt.total_seconds()
+        shown = log.drop(columns=["click", "click_delay"]).assign(time=seconds)
+        clicked = log[["request_id"]].assign(time=seconds + log["click_delay"]).dropna()
+        self.events = {"impressions": shown, "clicks": clicked.sort_values("time")}
+        self.edges = np.r_[seconds, np.inf]
+
+    def write(self, start, stop=-1):
+        """From the time of one row to that of another. With no `stop`, to the end."""
+        with self.broker.client.pipeline() as pipe:
+            for kind, events in self.events.items():
+                due = events["time"].between(*self.edges[[start, stop]], inclusive="left")
+                for event in events[due].to_dict("records"):
+                    shard = zlib.crc32(event["request_id"].encode()) % self.shards
+                    pipe.xadd(f"leafclick:{kind}:{shard}", event)
+                for shard in range(self.shards if stop == -1 else 0):
+                    pipe.xadd(f"leafclick:{kind}:{shard}", {"end": 1})
+            pipe.execute()
+
+
+def hear(process, words):
+    """Read a process's output up to a line with these words."""
+    said = ""
+    for line in process.stdout:
+        said += line
+        if words in line:
+            return said
+    pytest.fail(f"The process ended without saying {words!r}:\n{said}")
+
+
+def tracked(folder):
+    client = MlflowClient(f"sqlite:///{folder}/.mlflow/mlflow.db")
+    experiment = client.get_experiment_by_name("leafclick").experiment_id
+    return client, client.search_runs([experiment])[0]
+
+
+def test_every_impression_is_trained_on_once_whatever_is_killed(
+    server, broker, launch, world, tmp_path
+):
+    model, log = world
+    save_model(model, tmp_path / "start")
+    # Without the correction, the weights depend on nothing but the rows and their order.
+    training = [
+        "trainer",
+        "start",
+        "-o",
+        "out",
+        "--publish-every",
+        "0s",
+        "--no-coverage-correction",
+    ]
+    trainer, producer = launch(*training), Producer(broker, log, shards=2)
+    joiners = [launch("joiner", "--shard", shard, "--shards", 2) for shard in (0, 1)]
+    producer.write(0, 4000)
+    said = hear(trainer, "calibration")
+
+    producer.write(4000, 8000)
+    joiners[0].kill()
+    joiners[0] = launch("joiner", "--shard", 0, "--shards", 2)
+    hear(joiners[0], "is reading")
+    producer.write(8000, 11_000)
+    trainer.kill()
+    trainer = launch(*training)
+    said += hear(trainer, "with its own weights")
+
+    producer.write(11_000, 15_000)
+    server.kill()
+    said += hear(trainer, "Cannot reach") + hear(joiners[1], "Cannot reach")
+    server.start()
+    producer.write(15_000)
+    said += "".join(process.stdout.read() for process in [trainer, *joiners])
+    assert [process.wait() for process in [trainer, *joiners]] == [0, 0, 0], said
+
+    rows = labelled(log.assign(click=log["click_delay"] <= 600), model.dataset)
+    unharmed = Trainer(model.featurizer, model.scorer, Learning(guarded=False))
+    unharmed.observe(rows, Counts())
+    (featurizer, scorer), published = unharmed.snapshot(), load_model(tmp_path / "out/latest")
+    assert np.array_equal(published.scorer.weights["leaves"], scorer.weights["leaves"])
+    now = np.full(len(rows), featurizer.history.as_of + featurizer.history.lag + 1)
+    counters = (side.transform(rows, now) for side in (published.featurizer, featurizer))
+    assert np.array_equal(*counters, equal_nan=True)
+
+    streams = [
+        f"leafclick:{kind}:{k}" for kind in ("impressions", "clicks", "joined") for k in "01"
+    ]
+    assert [broker.client.xlen(stream) for stream in streams] == [0, 0, 0, 0, 1, 1]
+    assert tracked(tmp_path)[1].data.metrics["rows_trained"] == len(log)
+    assert f"redis://127.0.0.1:{server.port}" in said
+    kept = b"".join(contents(tmp_path / ".mlflow").values()) + said.encode()
+    assert server.password.encode() not in kept
+
+
+def test_a_row_that_cannot_be_typed_is_set_aside_and_the_rest_are_learnt(broker, world, tmp_path):
+    model, log = world
+    log = log[:500].astype({"bid": object}).drop(columns="region")
+    log.loc[[7, 300], "bid"] = ["a lot", "inf"]
+    Producer(broker, log).write(0)
+    run_shard(broker, 0, 1, Joining(window="10m"), "1m")
+    for _ in range(2):  # the second run finds its work done
+        trainer, dead = run_trainer(broker, Job(model, Learning(), tmp_path, 60, lambda *_: None))
+        assert (trainer.tally.trained, dead) == (498, 2)
+    first, second = (fields for _, fields in broker.read("leafclick:dead", "-", 9))
+    assert first[1].startswith(b"column 'bid': 'a lot' is not a number")
+    assert [first[5].decode(), second[5].decode()] == log["request_id"][[7, 300]].tolist()
+
+
+def test_a_disconnected_trainer_publishes_nothing_until_the_change_is_accepted(
+    server, broker, world, tmp_path, wait_until
+):
+    model, log = world
+    fewer = log["click_delay"].where((log.index < 2000) | (log.index % 4 == 0))
+    producer, reports = Producer(broker, log.assign(click_delay=fewer)[:9000]), []
+    job = Job(model, Learning(), tmp_path, 0, lambda rows, metrics: reports.append((rows, metrics)))
+    with pytest.raises(InputError, match="nothing to accept"):
+        accept(broker)
+    with ThreadPoolExecutor() as pool:
+        pool.submit(run_shard, broker, 0, 1, Joining(window="10m"), "1m")
+        training = pool.submit(run_trainer, broker, job)
+        try:
+            producer.write(0, 4000)
+            wait_until(lambda: reports and not reports[-1][1]["connected"])
+            last_good = (tmp_path / "latest").resolve()
+            producer.write(4000, 6000)
+            wait_until(lambda: reports[-1][0] > 5000)
+            assert (tmp_path / "latest").resolve() == last_good
+            accept(broker)
+            wait_until(lambda: reports[-1][1]["connected"])
+        finally:
+            producer.write(6000)
+    assert training.result()[0].tally.trained > 4500
+    before, after = (load_model(path).scorer for path in (last_good, tmp_path / "latest"))
+    matrix = model.features(log[-1000:])
+    assert after.probabilities(matrix).sum() < 0.5 * before.probabilities(matrix).sum()
+
+
+def test_the_demonstration_rides_out_its_outage_and_is_tracked(redis_installed, tmp_path):
+    done = run(tmp_path, "leafclick", "stream", "demo", "demo")
+    assert "looks stalled" in done.stderr and "has recovered" in done.stderr
+    start, latest = (load_model(tmp_path / "demo" / name) for name in ("start", "models/latest"))
+    assert latest.as_of - start.as_of > pd.Timedelta(hours=23)
+    client, found = tracked(tmp_path)
+    metrics = found.data.metrics
+    assert found.info.status == "FINISHED"
+    assert metrics["rows_trained"] + metrics["rows_rejected"] == 40_000
+    assert 0.95 < metrics["coverage"] < 1 and {"ne", "calibration"} < set(metrics)
+    assert 0 in [point.value for point in client.get_metric_history(found.info.run_id, "connected")]
