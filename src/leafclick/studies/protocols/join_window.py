@@ -1,0 +1,61 @@
+"""How long the joiner should wait for a click (He et al., section 4)."""
+
+import numpy as np
+from pydantic import Field
+
+from leafclick.compute import side_by_side
+from leafclick.schema import SECOND, Duration, microseconds
+from leafclick.stream.trainer import Learning
+from leafclick.studies.findings import Findings
+from leafclick.studies.lab import Lab
+from leafclick.studies.plan import Study
+from leafclick.studies.rehearsal import Rehearsal, Release, Run
+
+# The guard is off: it would rightly take the shortest windows for a broken click stream.
+TRAINERS = {
+    "corrected for coverage": Learning(guarded=False),
+    "not corrected": Learning(guarded=False, coverage_correction=False),
+}
+
+
+class Plan(Study, frozen=True):
+    windows: tuple[Duration, ...] = Field(min_length=1)
+    span: Duration
+    publications: int = Field(ge=2)
+
+    def run(self, lab: Lab, findings: Findings) -> None:
+        rehearsal = Rehearsal.of(lab, findings, microseconds(self.span))
+        first, last = rehearsal.times[[0, -1]]
+        moments = first + np.arange(self.publications + 1) * (last + 1 - first) // self.publications
+        bootstrap = rehearsal.bootstrap(lab, moments)
+
+        def play(window: str) -> tuple[list[Release], dict[str, Run]]:
+            releases = rehearsal.join(window, moments)
+            return releases, {
+                name: rehearsal.train(releases, how) for name, how in TRAINERS.items()
+            }
+
+        windows = {_seconds(window): window for window in self.windows}
+        played = side_by_side(play, windows.values(), "windows")
+        for seconds, (releases, runs) in zip(windows, played, strict=True):
+            findings.add("joiner", seconds, _cost(releases))
+            for series, run in runs.items():
+                metrics = {"ne": bootstrap.ne(run.p), "calibration": bootstrap.calibration(run.p)}
+                findings.add(series, seconds, metrics)
+        findings.relate_to("not corrected", max(windows))
+        minutes = (moments[1] - moments[0]) / SECOND / 60
+        findings.notes.append(
+            f"The trainer publishes every {minutes:.0f} minutes, and each model is measured on the "
+            "impressions that follow it, against all their clicks, late ones included."
+        )
+
+
+def _seconds(window: str) -> int | float:
+    seconds = microseconds(window) / SECOND
+    return int(seconds) if seconds.is_integer() else seconds
+
+
+def _cost(releases: list[Release]) -> dict[str, float]:
+    """The most impressions that waited at any publication, and the share of clicks caught."""
+    held, coverage = max(release.held for release in releases), releases[-1].counts.coverage
+    return {"rows_held": held} | ({} if coverage is None else {"coverage": coverage})

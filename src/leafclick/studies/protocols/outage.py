@@ -1,0 +1,83 @@
+"""What a stalled click stream does to the online model, with the guard and without it."""
+
+import numpy as np
+
+from leafclick.compute import side_by_side
+from leafclick.schema import SECOND, Array, Duration, NotEnoughData, microseconds
+from leafclick.stream.trainer import Learning
+from leafclick.studies.findings import Findings
+from leafclick.studies.lab import Lab
+from leafclick.studies.plan import Study
+from leafclick.studies.rehearsal import Rehearsal, Run
+
+HEALTHY, GUARDED, UNGUARDED = "no outage", "guard on", "guard off"
+MINUTE = 60 * SECOND
+
+
+class Plan(Study, frozen=True):
+    span: Duration
+    outage: Duration
+    aftermath: Duration
+    window: Duration
+    publish_every: Duration
+
+    def run(self, lab: Lab, findings: Findings) -> None:
+        healthy = Rehearsal.of(lab, findings, microseconds(self.span))
+        moments = self._moments(healthy.times)
+        bootstrap, start = healthy.bootstrap(lab, moments), int(moments[0])
+        broken = healthy.losing_clicks(start, start + microseconds(self.outage))
+
+        def play(case: tuple[Rehearsal, bool]) -> Run:
+            rehearsal, guarded = case
+            return rehearsal.train(rehearsal.join(self.window, moments), Learning(guarded=guarded))
+
+        cases = {HEALTHY: (healthy, True), GUARDED: (broken, True), UNGUARDED: (broken, False)}
+        runs = dict(zip(cases, side_by_side(play, cases.values(), "runs"), strict=True))
+        since = np.repeat(moments[:-1] - start, np.diff(np.searchsorted(healthy.times, moments)))
+        lost = len(healthy.clicks) - len(broken.clicks)
+        findings.notes.append(
+            f"The outage is simulated: the {lost:,} clicks of {self.outage} never arrive. Each "
+            f"model is measured on the next {self.publish_every} of impressions, against all "
+            f"their clicks, until {self.aftermath} after the outage."
+        )
+        findings.notes.append(_account(runs[GUARDED], start))
+        for series, run in runs.items():
+            metrics = {"ne": bootstrap.ne(run.p), "calibration": bootstrap.calibration(run.p)}
+            findings.add("loop", series, metrics | {"rows_rejected": run.rejected})
+        for series in (GUARDED, UNGUARDED):
+            _compare(findings, series, runs[series].p, runs[HEALTHY].p, since // MINUTE)
+        findings.relate_to("loop", HEALTHY)
+
+    def _moments(self, times: Array) -> Array:
+        """Each publication from the start of the outage, which is at the middle impression."""
+        start = times[len(times) // 2]
+        stop = start + microseconds(self.outage) + microseconds(self.aftermath)
+        if stop > times[-1]:
+            raise NotEnoughData(
+                f"The later half of the test rows is too short for an outage of {self.outage} "
+                f"and the {self.aftermath} after it."
+            )
+        return np.arange(start, stop + 1, microseconds(self.publish_every))
+
+
+def _compare(findings: Findings, series: str, p: Array, healthy: Array, minutes: Array) -> None:
+    """The clicks are the same in every run, so a ratio of expected clicks is one of calibration."""
+    ratios = {m: p[minutes == m].sum() / healthy[minutes == m].sum() for m in np.unique(minutes)}
+    for minute, ratio in ratios.items():
+        findings.add(series, None, {"relative_calibration": ratio}, step=int(minute))
+    worst = max(ratios.values(), key=lambda ratio: abs(ratio - 1))
+    findings.notes.append(
+        f"With the {series}, calibration is {p.sum() / healthy.sum():.1%} of that with no outage, "
+        f"and {worst:.1%} for the model that is furthest off."
+    )
+
+
+def _account(run: Run, start: int) -> str:
+    changes = [
+        f"{'reconnected' if notice.connected else 'was disconnected'} at minute "
+        f"{(notice.time - start) // MINUTE}"
+        for notice in run.notices
+    ]
+    if not changes:
+        return "The guard did not notice the outage."
+    return f"Timed from the start of the outage, the guarded trainer {' and '.join(changes)}."
