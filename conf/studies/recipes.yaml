@@ -11,7 +11,7 @@ recipes:
   - all_prior              # ... with leaves shrunk toward their boosted values
   - all_half_prior         # ... toward half of them, which leaves the features room
   - stacked                # a weighted average of the scores of trees and lr
-  - all_stacked            # ... and of the three recipes with a penalty for each group
+  - all_stacked            # ... and of the last three recipes, and the other forests of the tuning
 raw_tuning: [{max_leaves: 63, random_splits: true, max_categories: 10000000}]
 figures:
   - {x: Model or recipe, y: "NE, relative to the trees"}

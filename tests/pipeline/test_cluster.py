@@ -53,7 +53,7 @@ def cluster(running):
 def test_a_distributed_fit_is_as_good_as_a_local_one(cluster, tmp_path):
     spread = {"compute.scheduler": cluster.address, "compute.distributed_fit": True}
     settings = {"sampling.negative_rate": 0.5, "trees.tuning": [], "normalizations": ["standard"]}
-    settings |= {"trees.max_trees": 500, "trees.patience": 10, "trees.feature_fraction": 1}
+    settings |= {"trees.max_trees": 1000, "trees.learning_rate": 0.05}  # the defaults
     settings |= {"linear.c": [0.001]}
     before, models = cluster.tasks_done(), {}
     for name, changes in (("local", settings), ("spread", settings | spread)):
@@ -61,7 +61,7 @@ def test_a_distributed_fit_is_as_good_as_a_local_one(cluster, tmp_path):
         models[name] = read(tmp_path / name / "reports/metrics.json")["models"]
     assert all(count > before[worker] + 100 for worker, count in cluster.tasks_done().items())
     forest = (tmp_path / "spread/artifacts/trees/forest.txt").read_text()
-    assert "[num_machines: 2]" in forest and forest.count("Tree=") < 400
+    assert "[num_machines: 2]" in forest and forest.count("Tree=") < 900
     assert models["spread"]["lr"]["ne"] == pytest.approx(models["local"]["lr"]["ne"], rel=1e-5)
     for name, local in models["local"].items():
         assert models["spread"][name]["ne"] == pytest.approx(local["ne"], rel=0.002), name

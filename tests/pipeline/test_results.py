@@ -6,6 +6,8 @@ from sklearn.metrics import log_loss, roc_auc_score
 
 from leafclick.data.dataset import load_preset
 from leafclick.data.simulator import Simulation, simulate_days
+from leafclick.model.prepared import Prepared
+from leafclick.model.scorer import Scorer
 
 
 def test_test_labels_choose_nothing_and_fit_nothing(tmp_path):
@@ -46,3 +48,11 @@ def test_best_is_the_best_on_validation_rows(project):
     losses = {run["name"]: run["metrics"]["validation_log_loss"] for run in runs}
     assert losses["best"] == min(losses.values())
     assert losses["lr"] == min(losses["lr_standard"], losses["lr_bins"])
+
+
+def test_each_saved_recipe_scores_as_it_did_when_it_was_chosen(project):
+    data = Prepared.load(project / "artifacts/features")
+    x, y = data.matrix[data.split.validation], data.labels[data.split.validation]
+    for run in read(project / "artifacts/records/train_best.json"):
+        p = Scorer.load(project / "artifacts/recipes" / run["name"], data.features).probabilities(x)
+        assert log_loss(y, p) == pytest.approx(run["metrics"]["validation_log_loss"]), run["name"]

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from leafclick import LeafEncoder, compute
 from leafclick.trees import encoder
 from leafclick.trees.encoder import Encoder
-from leafclick.trees.forest import Forest
+from leafclick.trees.forest import Forest, joined
 
 ODD = [np.nan, np.inf, -np.inf, 0.0, -0.0, 1e-36, -1e-36, 1e-35, -0.5, -1, 2.5, 1e12, 5000]
 
@@ -119,3 +119,17 @@ def test_the_wrong_number_of_columns_is_refused():
     x, y = table(np.random.default_rng(6))
     with pytest.raises(ValueError, match="expect 5 columns"):
         LeafEncoder.from_booster(train(x, y)).apply(x[:, :4])
+
+
+def test_joined_forests_score_as_the_sum_of_their_parts_in_lightgbm():
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=(500, 3))
+    y = x[:, 0] + x[:, 1] * x[:, 2] > 0
+    settings = ({"objective": "binary", "num_leaves": n, "verbosity": -1} for n in (3, 9))
+    parts = [lgb.train(params, lgb.Dataset(x, y), 4) for params in settings]
+    whole = joined([Forest(part.model_to_string()) for part in parts])
+    expected = sum(part.predict(x, raw_score=True) for part in parts)
+    np.testing.assert_allclose(
+        lgb.Booster(model_str=whole.text).predict(x, raw_score=True), expected
+    )
+    np.testing.assert_allclose(Encoder(whole).score(x, whole.values), expected)

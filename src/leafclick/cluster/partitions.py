@@ -41,11 +41,11 @@ class Partitions:
         callbacks: list[Any] = [_Validate(self.features, held_out, visible, task.negative_rate)]
         if settings.patience:
             callbacks.append(lgb.early_stopping(settings.patience, verbose=False))
-        params = settings.lightgbm(task.seed) | {"n_estimators": settings.max_trees}
+        params = settings.lightgbm(task.seed)
         del params["num_threads"]  # each worker uses its own
         with self.growing, warnings.catch_warnings():
             warnings.filterwarnings("ignore", "Parameter n_jobs")  # its own default
-            model = lgb.DaskLGBMClassifier(client=self.cluster.client, **params)
+            model = lgb.DaskLGBMClassifier(n_estimators=settings.max_trees, **params)
             model.fit(*self._arrays(task, visible), callbacks=callbacks, **columns.lightgbm())
         curve = [float(loss) for loss in model.evals_result_["validation"]["binary_logloss"]]
         return Grown.of(model.booster_, settings, curve)

@@ -90,7 +90,7 @@ class _Online(_OnCodes):
 
     def fit(self, X: Any, y: ArrayLike) -> Self:
         """Start afresh, and pass once over the rows in order."""
-        vars(self).pop("classes_", None)
+        self.__dict__.pop("classes_", None)
         return self.partial_fit(X, y)
 
     def partial_fit(self, X: Any, y: ArrayLike, classes: ArrayLike | None = None) -> Self:

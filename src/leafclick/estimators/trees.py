@@ -121,7 +121,7 @@ class LeafEncoder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, _Forested):
         return encoder
 
     def fit(self, X: Any, y: ArrayLike) -> Self:
-        vars(self).pop("_booster_categories", None)
+        self.__dict__.pop("_booster_categories", None)
         x, labels, _ = self._training_rows(X, y)
         self._grow(x, labels, np.arange(len(x)))
         return self

@@ -56,7 +56,7 @@ class LogLoss:
 
     def moments(self) -> Moments:
         ones = np.ones(len(self.labels))
-        sums, gram = self.design.transposed_times(ones), self.design.numbers_gram(ones)
+        sums, gram = self.design.transposed_times(ones), self.design.numbers_gram()
         return Moments(len(ones), int(self.labels.sum()), sums, gram)
 
     def __call__(self, weights: Array) -> tuple[float, Array]:

@@ -18,7 +18,6 @@ from leafclick.storage import chunks, scratch
 
 TABLE = 2048  # entries in a packed field's table, which then fits the first-level cache
 ROWS = 1 << 15
-STRIP = 2048  # rows whose sums stay in that cache while every numeric column is added
 SMALL = 1 << 21  # cells; below this, starting threads costs more than it saves
 
 
@@ -63,13 +62,15 @@ class Design:
         self.codes, self.starts, expand = _pack(fields, self.widths, self.rows)
         self.expand = (expand @ sparse.eye_array(self.size, format="csr")[~is_number]).tocsr()
         numbers = [column for b in blocks if b.widths is None for column in b.values.T]
-        self.numbers = scratch((len(numbers), self.rows), np.result_type(np.float32, *numbers))
-        for target, source in zip(self.numbers, numbers, strict=True):
+        padded = numbers + [0] * (-len(numbers) % 4)  # the kernels take four columns at a time
+        self.numbers = scratch((len(padded), self.rows), np.result_type(np.float32, *numbers))
+        for target, source in zip(self.numbers, padded, strict=True):
             target[:] = source
 
     def times(self, weights: Array) -> Array:
         """X w: each row's sum of weights."""
-        table, slopes, out = self.expand @ weights, weights[self.numeric], np.zeros(self.rows)
+        table, out = self.expand @ weights, np.zeros(self.rows)
+        slopes = np.append(weights[self.numeric], np.zeros(3))
 
         def share(part: slice) -> None:
             _gather(
@@ -88,17 +89,18 @@ class Design:
 
         side_by_side(share, self._shares(len(self.codes), 4))
         out = self.expand.T @ table
-        parts = self._shares(len(self.numbers), 1)
+        parts = self._shares(len(self.numbers), 4)
         sums = side_by_side(lambda part: _dot(self.numbers[part], residuals), parts)
-        out[self.numeric] = np.concatenate([[], *sums])
+        out[self.numeric] = np.concatenate([[], *sums])[: len(self.numeric)]
         return out
 
-    def numbers_gram(self, row_weights: Array) -> Array:
-        """X' diag(row_weights) X, for the numeric columns alone."""
-        gram = np.zeros((len(self.numbers), len(self.numbers)))
-        for part in chunks(self.rows, 4096) if len(gram) else []:
-            scaled = self.numbers[:, part] * np.sqrt(row_weights[part])
-            gram += scaled @ scaled.T
+    def numbers_gram(self) -> Array:
+        """X' X, for the numeric columns alone."""
+        n = len(self.numeric)
+        gram = np.zeros((n, n))
+        for part in chunks(self.rows, 4096) if n else []:
+            numbers = self.numbers[:n, part].astype(np.float64)
+            gram += numbers @ numbers.T
         return gram
 
     def _shares(self, n: int, multiple: int) -> list[slice]:
@@ -125,7 +127,7 @@ def _pack(fields: list[Array], widths: Array, rows: int) -> tuple[Array, Array, 
 
     side_by_side(fill, range(len(groups)))
     first = np.cumsum(widths) - widths
-    members = [np.indices(widths[g]).reshape(len(g), -1).T + first[g] for g in groups]
+    members = [np.indices(widths[g].tolist()).reshape(len(g), -1).T + first[g] for g in groups]
     indices = np.concatenate([np.empty(0, int), *(m.ravel() for m in members)])
     pointers = np.r_[0, np.repeat([len(group) for group in groups], sizes).cumsum()]
     shape = (sum(sizes), widths.sum())
@@ -157,12 +159,12 @@ def _gather(
             a, ta = codes[j, lo:], table[starts[j] :]
             for i in range(len(z)):
                 z[i] += ta[a[i]]
-        for at in range(0, len(z), STRIP):
-            strip = z[at : at + STRIP]
-            for j, slope in enumerate(slopes):
-                x = numbers[j, lo + at :]
-                for i in range(len(strip)):
-                    strip[i] += slope * x[i]
+        for j in range(0, len(numbers), 4):
+            a, b = numbers[j, lo:], numbers[j + 1, lo:]
+            c, d = numbers[j + 2, lo:], numbers[j + 3, lo:]
+            wa, wb, wc, wd = slopes[j : j + 4]
+            for i in range(len(z)):
+                z[i] += (wa * a[i] + wb * b[i]) + (wc * c[i] + wd * d[i])
 
 
 @njit(cache=True, nogil=True)
@@ -187,11 +189,11 @@ def _scatter(codes: Array, starts: Array, residuals: Array, table: Array) -> Non
 @njit(cache=True, nogil=True, fastmath={"reassoc"})
 def _dot(numbers: Array, residuals: Array) -> Array:
     out = np.zeros(len(numbers))
-    for at in range(0, len(residuals), STRIP):
-        strip = residuals[at : at + STRIP]
-        for j in range(len(numbers)):
-            x, total = numbers[j, at:], 0.0
-            for i in range(len(strip)):
-                total += x[i] * strip[i]
-            out[j] += total
+    for j in range(0, len(numbers), 4):
+        a, b, c, d = numbers[j], numbers[j + 1], numbers[j + 2], numbers[j + 3]
+        sa = sb = sc = sd = 0.0
+        for i in range(len(residuals)):
+            r = residuals[i]
+            sa, sb, sc, sd = sa + a[i] * r, sb + b[i] * r, sc + c[i] * r, sd + d[i] * r
+        out[j], out[j + 1], out[j + 2], out[j + 3] = sa, sb, sc, sd
     return out

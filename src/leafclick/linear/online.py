@@ -127,7 +127,7 @@ class BOPR(Learner):
 
 
 def _row_major(codes: Array) -> Array:
-    return np.require(codes, codes.dtype if codes.dtype.kind == "u" else np.uint32, "CW")
+    return np.require(codes, codes.dtype if codes.dtype.kind == "u" else np.uint32, ["C", "W"])
 
 
 @njit(cache=True, nogil=True, error_model="numpy")

@@ -10,6 +10,7 @@ from leafclick.linear.batch import ROUGH, Solution, Solver
 from leafclick.schema import Array, Frozen
 
 FIRST_C = 1e-4  # with no better guess, begin low: strong penalties are the quickest to fit
+ROUNDS = 2  # of moving each group in turn
 WORTHWHILE = 1e-5  # the share of validation loss that a step must save to be worth another
 
 
@@ -51,10 +52,10 @@ class Search:
             while self._try({**self.rungs, **{g: self.rungs[g] + step for g in groups}}):
                 pass
 
-    def walk_each(self, rounds: int = 2) -> None:
-        for _ in range(rounds):
+    def walk_each(self, groups: list[str]) -> None:
+        for _ in range(ROUNDS):
             before = self.loss
-            for group in self.sizes:
+            for group in groups:
                 self.walk([group])
             if before - self.loss < 20 * WORTHWHILE * before:
                 break

@@ -13,8 +13,8 @@ from leafclick.storage import chunks, scratch, take
 from leafclick.trees.encoder import Encoder
 from leafclick.trees.forest import Forest
 
-# Beside "leaves" and "numbers", these groups each hold one kind of coded feature.
-CODED = {"categories": "category", "ids": "id", "crosses": "cross"}
+CODED = {"categories": "category", "ids": "id", "crosses": "cross"}  # each with its kind of feature
+GROUPS = ("leaves", *CODED, "numbers")
 
 
 @dataclass(frozen=True)

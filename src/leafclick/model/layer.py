@@ -9,7 +9,7 @@ from leafclick.features.scaling import Scaler
 from leafclick.linear.batch import ROUGH, LogLoss, Loss, Solution, Solver
 from leafclick.linear.design import Block, Design
 from leafclick.linear.tuning import Penalties, Search
-from leafclick.model.inputs import Inputs
+from leafclick.model.inputs import GROUPS, Inputs
 from leafclick.model.scorer import Scorer
 from leafclick.model.task import Task
 from leafclick.schema import Array, NotEnoughData
@@ -59,12 +59,12 @@ class Layers:
         self,
         penalties: Penalties,
         groups: Sequence[str] = (),
-        separately: bool = False,
+        separately: Sequence[str] = (),
         start: dict[str, float] | None = None,
         leaf_prior: Array | None = None,
         tolerance: float = ROUGH,
     ) -> Fitted:
-        """Choose one C for all `groups`, or one for each `separately`, beginning at `start`."""
+        """Choose one C for all `groups`, or take `start`. Then tune those in `separately`."""
         sizes = {g: block.size for g, block in self.held_out.items() if g in groups or not groups}
         held_out = Design([self.held_out[group] for group in sizes])
         prior = np.zeros(held_out.size)
@@ -77,8 +77,7 @@ class Layers:
         search = Search(Solver(self.losses(list(sizes))), sizes, prior, judge, penalties, start)
         if start is None:
             search.walk(list(sizes))
-        if separately:
-            search.walk_each()
+        search.walk_each([group for group in sizes if group in separately])
         solution = search.finish(tolerance)
         score = held_out.times(solution.weights) + solution.intercept
         scaler = self.inputs.scaler if "numbers" in groups or not groups else None
@@ -114,4 +113,4 @@ def fit_hybrid(
 def fit_plain(task: Task, scaler: Scaler, penalties: Penalties, tolerance: float = ROUGH) -> Fitted:
     """The baseline without trees: every feature, and a penalty for each group of them."""
     layers = Layers(task, Inputs(task.features, scaler=scaler))
-    return layers.tuned(penalties, separately=True, tolerance=tolerance)
+    return layers.tuned(penalties, separately=GROUPS, tolerance=tolerance)

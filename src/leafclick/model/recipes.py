@@ -10,28 +10,32 @@ from scipy.special import expit
 
 from leafclick.compute import side_by_side
 from leafclick.linear.tuning import Penalties
-from leafclick.model.inputs import Inputs
+from leafclick.model.inputs import GROUPS, Inputs
 from leafclick.model.layer import Fitted, Layers, fit_hybrid
+from leafclick.model.scorer import Scorer
 from leafclick.model.task import Task, best_forest
 from leafclick.schema import Array
 from leafclick.trees.boosting import Boosting
+from leafclick.trees.forest import Forest, joined
 
 
 def fit_recipes(
     task: Task, baselines: dict[str, Fitted], leaves: Array, penalties: Penalties
 ) -> dict[str, Fitted]:
     """Fit every recipe. `baselines` holds `lr`, `trees` and `hybrid`, whose penalties are the
-    starting point of each search."""
+    starting point of each search, and the forests that lost to `trees` in its tuning."""
     lr, trees, hybrid = (baselines[name].scorer for name in ("lr", "trees", "hybrid"))
     layer = partial(
         Layers(task, Inputs(task.features, trees.forest, lr.scaler), leaves).tuned, penalties
     )
     start, boosted = lr.recipe["c"] | hybrid.recipe["c"], trees.weights["leaves"]
     # A prior already holds most of what the leaves know, so they need less freedom around it.
-    with_prior = partial(layer, separately=True, start=start | {"leaves": start["leaves"] / 10})
+    with_prior = partial(
+        layer, separately=["leaves"], start=start | {"leaves": start["leaves"] / 10}
+    )
     recipes: dict[str, Callable[[], Fitted]] = {
         "disjoint_rows": partial(_disjoint, task, Boosting(**trees.recipe), penalties),
-        "all_penalty_per_group": partial(layer, separately=True, start=start),
+        "all_penalty_per_group": partial(layer, separately=GROUPS, start=start),
         "all_half_prior": partial(with_prior, leaf_prior=boosted / 2),
         "all_prior": partial(with_prior, leaf_prior=boosted),
         "all_one_penalty": layer,
@@ -46,7 +50,8 @@ def fit_recipes(
     fits = dict(zip(recipes, fitted, strict=True))
     joint = {name: fits[name] for name in ("all_penalty_per_group", "all_half_prior", "all_prior")}
     pair = {name: baselines[name] for name in ("trees", "lr")}
-    return fits | {"stacked": stack(task, pair), "all_stacked": stack(task, pair | joint)}
+    everything = {name: fit for name, fit in baselines.items() if name != "hybrid"} | joint
+    return fits | {"stacked": stack(task, pair), "all_stacked": stack(task, everything)}
 
 
 def _disjoint(task: Task, boosting: Boosting, penalties: Penalties) -> Fitted:
@@ -64,19 +69,30 @@ def stack(task: Task, fits: dict[str, Fitted]) -> Fitted:
     """
     scores = np.array([fit.validation_score for fit in fits.values()])
     shares = _best_shares(task, scores)
-    scorers = [fit.scorer for fit in fits.values()]
+    averaged = _average([fit.scorer for fit in fits.values()], shares)
+    recipe = {"shares": dict(zip(fits, shares.round(4).tolist(), strict=True))}
+    score = shares @ scores
+    return Fitted(replace(averaged, recipe=recipe), score, task.validation_loss(score))
+
+
+def _average(scorers: list[Scorer], shares: Array) -> Scorer:
+    """Weights add up group by group, and leaves forest by forest. Those forests become one."""
+    leaves: dict[Forest | None, Array] = {}
     weights: dict[str, Array] = {}
-    for share, scorer in zip(shares, scorers, strict=True):
+    for scorer, share in zip(scorers, shares, strict=True):
         for group, values in scorer.weights.items():
-            weights[group] = weights.get(group, 0) + share * values
-    stacked = replace(
+            if group == "leaves":
+                leaves[scorer.forest] = leaves.get(scorer.forest, 0) + share * values
+            else:
+                weights[group] = weights.get(group, 0) + share * values
+    forests = [f for f, values in leaves.items() if f and (values.any() or f == scorers[0].forest)]
+    return replace(
         scorers[0],
         intercept=float(shares @ [scorer.intercept for scorer in scorers]),
-        weights=weights,
+        weights={"leaves": np.concatenate([leaves[forest] for forest in forests]), **weights},
+        forest=joined(forests),
         scaler=next((scorer.scaler for scorer in scorers if scorer.scaler), None),
-        recipe={"shares": dict(zip(fits, shares.round(4).tolist(), strict=True))},
     )
-    return Fitted(stacked, shares @ scores, task.validation_loss(shares @ scores))
 
 
 def _best_shares(task: Task, scores: Array) -> Array:

@@ -42,12 +42,11 @@ def rules(scorer: Scorer, featurizer: Featurizer, top: int) -> list[Rule]:
     """
     assert scorer.forest is not None and scorer.leaf_counts is not None
     forest, found = scorer.forest, dict[str, Rule]()
-    for tree, leaves in enumerate(
-        np.split(np.arange(forest.widths.sum()), forest.widths.cumsum()[:-1])
-    ):
+    by_tree = np.split(np.arange(forest.widths.sum()), forest.widths.cumsum()[:-1])
+    for tree, leaves in enumerate(by_tree):
         (rows, clicks), weights = scorer.leaf_counts[leaves].T, scorer.weights["leaves"][leaves]
         weights = weights - np.average(weights, weights=rows)
-        for leaf in np.flatnonzero(rows):
+        for leaf in np.flatnonzero(rows).tolist():
             text = _describe(forest.path(tree, leaf), featurizer)
             weight = weights[leaf] + (found[text].weight if text in found else 0)
             found[text] = Rule(text, rows[leaf] / rows.sum(), clicks[leaf] / rows[leaf], weight)

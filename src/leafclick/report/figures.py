@@ -12,7 +12,7 @@ from matplotlib.ticker import FuncFormatter, LogLocator, NullFormatter
 
 COLOURS = ["#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9"]  # colour-blind safe
 DASHES = ["-", "--", ":"]
-PAPER = {"color": "black", "marker": "x", "linestyle": "none", "zorder": 3}
+PAPER: dict[str, Any] = {"color": "black", "marker": "x", "linestyle": "none", "zorder": 3}
 STYLE: Any = {
     "svg.hashsalt": "leafclick",
     "svg.fonttype": "none",
@@ -54,8 +54,8 @@ def reliability_figure(models: dict[str, pd.DataFrame], source: str) -> str:
     axes.plot([0, top], [0, top], color="#777777", linewidth=0.8, label="perfect")
     for colour, (name, bins) in zip(COLOURS, models.items(), strict=False):
         errors = _errors(bins.rename(columns={"observed": "value"}))
-        style = {"fmt": "o-", "markersize": 3, "linewidth": 1, "color": colour, "label": name}
-        axes.errorbar(bins["predicted"], bins["observed"], errors, **style)
+        x, y = bins["predicted"], bins["observed"]
+        axes.errorbar(x, y, errors, fmt="o-", ms=3, lw=1, color=colour, label=name)
     axes.set(xlabel="Predicted click rate, by tenth of the test rows", ylabel="Observed click rate")
     return _svg(axes)
 

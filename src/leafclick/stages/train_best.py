@@ -13,11 +13,10 @@ from leafclick.stages.fitting import open_task, save_fits
 
 def main(settings: Config) -> None:
     leaves = np.load(paths.LEAVES, mmap_mode="r")
+    folders = {name: paths.SCORERS[name] for name in ("trees", "lr", "hybrid")}
+    folders |= {folder.name: folder for folder in sorted(paths.TREES.glob("candidate_*"))}
     with open_task(settings) as task:
-        baselines = {
-            name: as_fitted(task, Scorer.load(paths.SCORERS[name], task.features))
-            for name in ("lr", "trees", "hybrid")
-        }
+        baselines = {n: as_fitted(task, Scorer.load(f, task.features)) for n, f in folders.items()}
         fits = fit_recipes(task, baselines, leaves, settings.section("linear", Penalties))
     models = {f"recipe_{name}": fit for name, fit in fits.items()} | {"best": choose_best(fits)}
     save_fits(models, paths.RECIPES, paths.RECORDS / "train_best.json")

@@ -16,6 +16,9 @@ def main(settings: Config) -> None:
     best = min(candidates, key=lambda grown: grown.loss)
     with atomic(paths.TREES) as folder:
         Scorer.boosted(task, best).save(folder)
+        for k, grown in enumerate(candidates):
+            if grown is not best:  # it may yet be worth a share of an average
+                Scorer.boosted(task, grown).save(folder / f"candidate_{k}")
     runs = [_run(f"trees: candidate {k}", grown) for k, grown in enumerate(candidates)]
     write_runs(paths.RECORDS / "train_gbdt.json", [_run("trees", best), *runs])
 

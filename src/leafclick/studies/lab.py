@@ -71,9 +71,9 @@ class Lab:
     def stored(self, trial: Trial) -> dict[str, Path] | None:
         """Where the trial's models are, if it is a reference that has been fitted."""
         seed = trial.training.seed
-        folders = {name: self.references / f"{name}_{seed}" for name in trial.models}
+        folders: dict[str, Path] = {m: self.references / f"{m}_{seed}" for m in trial.models}
         same = replace(trial, models=("trees", "hybrid")) == self.reference_trials().get(seed)
-        return dict(folders) if same and all(map(Path.exists, folders.values())) else None
+        return folders if same and all(map(Path.exists, folders.values())) else None
 
     def run(self, jobs: Sequence[Callable[["Lab"], Result]], progress: str) -> list[Result]:
         """Run jobs side by side, here or on Dask's workers. List the longest first."""

@@ -140,12 +140,12 @@ def _category_slots(tests: list[Test]) -> tuple[Array, Array]:
 
 
 @njit(cache=True, nogil=True, inline="always")
-def _category_slot(value: float, categories: int) -> int:
+def _category_slot(value: float, categories: int) -> int | np.integer:
     return FIRST + int(value) if -1 < value < categories else MISSING
 
 
 @njit(cache=True, nogil=True, inline="always")
-def _numeric_slot(value: float, cuts_below: int) -> int:
+def _numeric_slot(value: float, cuts_below: np.integer) -> int | np.integer:
     ordinary = IS_ZERO if abs(value) <= ZERO else FIRST + np.int64(cuts_below)
     return MISSING if np.isnan(value) else ordinary
 
@@ -245,6 +245,7 @@ def _score_singly(plan: Plan, x: Array, weights: Array) -> Array:
             first, leaf = plan.split_start[tree], uint64(0)
             for s in range(first, plan.split_start[tree + 1]):
                 failed = answers[plan.split_lane[s]] & plan.split_bit[s] != 0
-                leaf = s - first + uint64(1) if failed & (leaf == plan.split_leaf[s]) else leaf
+                moves = uint64(failed & (leaf == plan.split_leaf[s]))
+                leaf = max(leaf, moves * (s - first + uint64(1)))
             scores[i] += weights[first + uint64(tree) + leaf]
     return scores

@@ -1,6 +1,7 @@
 """A fitted forest as plain arrays, read from LightGBM's text format."""
 
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
@@ -88,6 +89,16 @@ class Forest:
         """The forest as it was after that many rounds."""
         ends = [block.end() for block in _TREE.finditer(self.text)]
         return _edited(self.text[: ends[:trees][-1]] + self.text[ends[-1] :])
+
+
+def joined(forests: Sequence[Forest]) -> Forest:
+    """The trees of forests that read the same columns, one forest after another."""
+    blocks = [
+        block.partition("\n")[2] for forest in forests for block in _TREE.findall(forest.text)
+    ]
+    trees = "\n\n".join(f"Tree={k}\n{block}" for k, block in enumerate(blocks))
+    text, own = forests[0].text, list(_TREE.finditer(forests[0].text))
+    return _edited(text[: own[0].start()] + trees + text[own[-1].end() :])
 
 
 def _edited(text: str) -> Forest:

@@ -5,6 +5,7 @@ from it. Its settings are chosen by its loss on the validation rows.
 """
 
 from functools import partial
+from typing import Any
 
 import numpy as np
 from pydantic import Field, PositiveFloat
@@ -28,6 +29,7 @@ class Plan(Study, frozen=True):
     paper_alphas: dict[Schedule, PositiveFloat]
 
     def run(self, lab: Lab, findings: Findings) -> None:
+        grids: dict[tuple[str, str], list[dict[str, Any]]]
         grids = {(TUNED, name): self._grid(name) for name in self.alphas}
         grids[TUNED, "bopr"] = [{"beta": 1.0, "prior_variance": v} for v in self.prior_variances]
         grids |= {(PAPER, name): [{"alpha": alpha}] for name, alpha in self.paper_alphas.items()}
@@ -41,10 +43,10 @@ class Plan(Study, frozen=True):
         return [{"alpha": alpha, **beta} for alpha in self.alphas[schedule] for beta in betas]
 
 
-def _best_of(name: Schedule, grid: list[dict[str, float]], lab: Lab) -> Metrics:
+def _best_of(name: Any, grid: list[dict[str, Any]], lab: Lab) -> Metrics:
     forest, data = lab.scorer("trees").forest, lab.data
     assert forest is not None
-    make = BOPR if name == "bopr" else partial(SGD, schedule=name)
+    make: Any = BOPR if name == "bopr" else partial(SGD, schedule=name)
     learners: list[Learner] = [make(forest.widths, **settings) for settings in grid]
     learn = partial(_pass, Encoder(forest), lab)
     learn(learners, data.split.train)
