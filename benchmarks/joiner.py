@@ -1,6 +1,6 @@
-"""The joiner against DuckDB's batch join, its memory on a longer stream, and its rate on Redis.
+"""The joiner against DuckDB's batch join, its memory on a longer stream, and the loop on Redis.
 
-Run it as `python benchmarks/joiner.py [--rows N]`. Both sides read the same files, write the same
+Run it as `python -m benchmarks.joiner [--rows N]`. Both joins read the same files, write the same
 rows as Parquet, and get the same number of threads. DuckDB is not asked to keep the time order.
 """
 
@@ -8,29 +8,39 @@ import argparse
 import multiprocessing
 import re
 import shutil
-import socket
-import subprocess
 import tempfile
 import time
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from functools import partial
+from multiprocessing.pool import Pool
 from pathlib import Path
 from statistics import median
 
 import duckdb
+import pandas as pd
 import pyarrow as pa
 
 from leafclick import compute
+from leafclick.model.saved import Model
 from leafclick.stream import files
+from leafclick.stream.example import example, write_events
 from leafclick.stream.joiner import Joining
+from leafclick.stream.live.broker import Broker
+from leafclick.stream.live.replay import Source, replay
+from leafclick.stream.live.server import local_server
+from leafclick.stream.live.shard import run_shard
+from leafclick.stream.live.training import Job, run_trainer
+from leafclick.stream.trainer import Learning
 
+Line = tuple[str, str, str, str, str]
+HEADER = ("Measurement", "leafclick", "Against", "Ratio", "Target")
+ROWS = 500_000
 JOINING = Joining(window="10m")
 THREADS = 1
 ROUNDS = 3
 
 
-def write_events(folder: Path, rows: int, suffix: str) -> tuple[Path, Path]:
+def write_files(folder: Path, rows: int, suffix: str) -> tuple[Path, Path]:
     """Fifty impressions a second with eight features; 3% are clicked, a sixth of them too late."""
     shown, clicked = folder / f"impressions{suffix}", folder / f"clicks{suffix}"
     features = ", ".join(f"'v' || hash(n, {k}) % {10 ** (1 + k % 4)} AS f{k}" for k in range(8))
@@ -67,19 +77,21 @@ def seconds(work: Callable[[], object]) -> float:
     return time.perf_counter() - start
 
 
-def compare_speed(folder: Path, rows: int, suffix: str) -> None:
-    events = write_events(folder, rows, suffix)
+def compare_speed(folder: Path, rows: int, suffix: str) -> Line:
+    events = write_files(folder, rows, suffix)
     ours, theirs = folder / "ours.parquet", folder / "theirs.parquet"
     runs = partial(stream_join, *events, ours), partial(batch_join, *events, theirs)
     times = [[seconds(run) for run in runs] for _ in range(1 + ROUNDS)][1:]  # one to warm up
     digest = "SELECT count(*), sum(label), sum(hash(request_id, label, f0, f7)) FROM '{}'"
-    answers = [duckdb.sql(digest.format(path)).fetchall() for path in (ours, theirs)]
+    answers = [duckdb.execute(digest.format(path)).fetchall() for path in (ours, theirs)]
     if answers[0] != answers[1]:
         raise SystemExit(f"The two joins disagree: {answers}")
-    print(
-        f"{suffix[1:]:>8}: joiner {median(a for a, _ in times):.2f} s, "
-        f"DuckDB {median(b for _, b in times):.2f} s, "
-        f"median ratio {median(a / b for a, b in times):.2f} (target: at most 5)"
+    return (
+        f"Join {rows:,} impressions, {suffix[1:]}, {THREADS} thread",
+        f"{median(a for a, _ in times):.2f} s",
+        f"DuckDB: {median(b for _, b in times):.2f} s",
+        f"{median(a / b for a, b in times):.2f}",
+        "at most 5",
     )
 
 
@@ -89,81 +101,98 @@ def peak_megabytes(shown: Path, clicked: Path, target: Path) -> float:
     return int(re.findall(r"VmHWM:\s+(\d+)", Path("/proc/self/status").read_text())[0]) / 1000
 
 
-def compare_memory(folder: Path, rows: int, suffix: str) -> None:
+def compare_memory(folder: Path, rows: int, suffix: str) -> Line:
     peaks = []
     for length in (rows, 10 * rows):
-        events = write_events(folder, length, suffix)
+        events = write_files(folder, length, suffix)
         with multiprocessing.get_context("spawn").Pool(1) as fresh:
             peaks.append(fresh.apply(peak_megabytes, (*events, folder / "ours.parquet")))
-    print(
-        f"{suffix[1:]:>8}: {peaks[0]:.0f} MB at 1x, {peaks[1]:.0f} MB at 10x, "
-        f"ratio {peaks[1] / peaks[0]:.2f}"
+    return (
+        f"Peak memory on {10 * rows:,} impressions, {suffix[1:]}",
+        f"{peaks[1]:.0f} MB",
+        f"a tenth of them: {peaks[0]:.0f} MB",
+        f"{peaks[1] / peaks[0]:.2f}",
+        "about 1",
     )
 
 
-@contextmanager
-def local_redis(folder: Path) -> Iterator[str]:
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        port = probe.getsockname()[1]
-    command = ["redis-server", "--bind", "127.0.0.1", "--port", str(port), "--save", ""]
-    with subprocess.Popen(command, cwd=folder, stdout=subprocess.PIPE, text=True) as server:
-        try:
-            next(line for line in server.stdout or () if "Ready to accept" in line)
-            yield f"redis://127.0.0.1:{port}"
-        finally:
-            server.kill()
+def merely_read(broker: Broker) -> None:
+    for kind in ("impressions", "clicks"):
+        start = "-"
+        while entries := broker.read(broker.key(kind, 0), start, 10_000):
+            start = "(" + entries[-1][0].decode()
 
 
-def compare_live(folder: Path, rows: int) -> None:
-    """One shard, commits included, against the same client reading the same entries."""
-    from leafclick.stream.live.broker import Broker
-    from leafclick.stream.live.replay import replay
-    from leafclick.stream.live.shard import run_shard
+def join_live(address: str, name: str) -> None:
+    run_shard(Broker(address, name), 0, 1, JOINING, "1m")
 
-    def merely_read(broker: Broker) -> None:
-        for kind in sources:
-            start = "-"
-            while entries := broker.read(broker.key(kind, 0), start, 10_000):
-                start = "(" + entries[-1][0].decode()
 
-    shown, clicked = write_events(folder, rows, ".parquet")
-    sources = {
-        "impressions": partial(files.read_impressions, shown),
-        "clicks": partial(files.read_clicks, clicked),
+def time_live(address: str, model: Model, events: tuple[Path, Path], other: Pool) -> list[float]:
+    """Events a second: read alone, joined, trained on, and joined and trained on side by side."""
+    sources: dict[str, Source] = {
+        "impressions": partial(files.read_impressions, events[0]),
+        "clicks": partial(files.read_clicks, events[1]),
     }
-    times = []
-    with local_redis(folder) as address:
-        for turn in range(ROUNDS):
-            broker = Broker(address, f"round{turn}")
-            events = sum(replay(broker, sources, "benchmark", shards=1).values())
-            reading = seconds(partial(merely_read, broker))
-            times.append((seconds(partial(run_shard, broker, 0, 1, JOINING, "1m")), reading))
-    print(
-        f"   redis: joiner {events / median(a for a, _ in times):,.0f} events/s, "
-        f"reading alone {events / median(b for _, b in times):,.0f}, "
-        f"median ratio {median(b / a for a, b in times):.2f} (target: at least 0.5)"
-    )
+    job = Job(model, Learning(), events[0].with_name("models"), 60, lambda rows, metrics: None)
+    apart, together = Broker(address, "apart"), Broker(address, "together")
+    apart.client.flushdb()
+    for broker in (apart, together):
+        count = sum(replay(broker, sources, "benchmark", shards=1).values())
+
+    def whole_loop() -> None:
+        joining = other.apply_async(join_live, (address, together.name))
+        run_trainer(together, job)
+        joining.get()
+
+    works: list[Callable[[], object]] = [
+        partial(merely_read, apart),
+        partial(other.apply, join_live, (address, apart.name)),
+        partial(run_trainer, apart, job),
+        whole_loop,
+    ]
+    return [count / seconds(work) for work in works]
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--rows", type=int, default=500_000)
-    rows = parser.parse_args().rows
+def compare_live(folder: Path, rows: int) -> list[Line]:
+    """One shard and the trainer, a process each, with their commits and published models."""
+    model, days = example(training_days=4, days=8, rows=2 * rows)
+    events = write_events(pd.concat(days), folder)
+    with local_server() as address, multiprocessing.get_context("spawn").Pool(1) as other:
+        rates = [time_live(address, model, events, other) for _ in range(1 + ROUNDS)][1:]
+    parts = {"the joiner alone": "", "the trainer alone": "", "the whole loop": "at least 0.5"}
+    return [
+        (
+            f"Live on {rows:,} simulated impressions, {part}",
+            f"{median(rate[k] for rate in rates):,.0f} events/s",
+            f"merely reading: {median(rate[0] for rate in rates):,.0f} events/s",
+            f"{median(rate[k] / rate[0] for rate in rates):.2f}",
+            target,
+        )
+        for k, (part, target) in enumerate(parts.items(), 1)
+    ]
+
+
+def show(line: Line) -> None:
+    print("| " + " | ".join(line) + " |", flush=True)
+
+
+def main(rows: int = ROWS) -> None:
+    show(HEADER)
+    print("|---" * len(HEADER) + "|")
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
-        print(f"Time to join {rows:,} impressions, {THREADS} thread each")
         for suffix in (".jsonl", ".csv", ".parquet"):
-            compare_speed(folder, rows, suffix)
-        if Path("/proc/self/status").exists():
-            print("Peak memory of the whole process, by the length of the stream")
-            for suffix in (".jsonl", ".parquet"):
-                compare_memory(folder, rows, suffix)
-        if shutil.which("redis-server"):
-            print(f"Live rate of one shard, on {rows // 2:,} impressions")
-            compare_live(folder, rows // 2)
-        else:
-            print("The live rate is not measured: redis-server is not on PATH.")
+            show(compare_speed(folder, rows, suffix))
+        for suffix in (".jsonl", ".parquet") if Path("/proc/self/status").exists() else ():
+            show(compare_memory(folder, rows, suffix))
+        if shutil.which("redis-server") is None:
+            print("\nThe live rates are not measured: redis-server is not on PATH.")
+            return
+        for line in compare_live(folder, rows // 2):
+            show(line)
 
 
 if __name__ == "__main__":
-    main()
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--rows", type=int, default=ROWS)
+    main(parser.parse_args().rows)

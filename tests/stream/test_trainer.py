@@ -8,10 +8,12 @@ from projects import contents
 
 from leafclick import load_model
 from leafclick.commands.model import predict
+from leafclick.features.history import History
 from leafclick.linear.online import SGD
-from leafclick.schema import HOUR, LABEL, TIME, InputError
+from leafclick.schema import HOUR, LABEL, SECOND, TIME, InputError
 from leafclick.storage import chunks
 from leafclick.stream import versions
+from leafclick.stream.counters import COUNTED, Counters
 from leafclick.stream.example import example, labelled
 from leafclick.stream.joiner import Counts
 from leafclick.stream.packing import pack_state
@@ -197,6 +199,19 @@ def test_five_versions_are_kept_and_a_killed_publication_is_swept_up(model, tmp_
     assert names == ["latest", *(f"v00000{n}" for n in range(2, 7))]
     assert load_model(tmp_path / "latest").scorer.intercept == 0.5
     assert contents(fifth) == before
+
+
+def test_counters_follow_no_stray_time_and_count_rows_if_the_log_had_no_clock(model, rows):
+    history, times = model.featurizer.history, rows[TIME].to_numpy()[:50].copy()
+    times[20] = 10**17
+    rows = rows[:50].drop_columns(TIME).append_column(TIME, pa.array(times))
+    stamps = Counters(history).stamped(rows)[COUNTED].to_numpy()
+    assert np.array_equal(stamps, np.r_[times[:20], times[19], times[21:]])
+
+    clockless = history.schema.model_copy(update={"timezone": None})
+    counters = Counters(History.empty(clockless, ["1h"], 10).advanced_to(7 * SECOND))
+    stamps = [counters.stamped(rows[:2])[COUNTED].to_pylist() for _ in range(2)]
+    assert stamps == [[8 * SECOND, 9 * SECOND], [10 * SECOND, 11 * SECOND]]
 
 
 def test_what_cannot_be_continued_is_refused(model):

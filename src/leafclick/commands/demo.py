@@ -2,6 +2,7 @@
 
 import logging
 import os
+import signal
 import subprocess
 import sys
 import time
@@ -26,6 +27,7 @@ SPEED = 15_000
 
 def demo(folder: Path) -> None:
     refuse_existing(folder)
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that no process is left behind
     with local_server() as address, ExitStack() as stack:
         shown, clicked = _prepare(folder)
         loop = _Processes(address, stack)

@@ -1,5 +1,6 @@
 """`leafclick stream trainer`, and `accept`, which overrules its guard."""
 
+import signal
 from pathlib import Path
 
 from leafclick.commands.stream import print_dead_letters
@@ -21,6 +22,7 @@ def trainer(model: Path, out: Path, learning: dict, every: str, broker: Broker) 
 
     from leafclick.tracking.live import live_run  # slow to import, and `accept` has no use for it
 
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that the run is closed
     params = learning | {"rate": settings.step, "model": model, "redis": broker.where}
     with live_run(project_root(), Run(name=f"stream / {broker.name}", params=params)) as report:
         done, dead_letters = run_trainer(broker, Job(start, settings, out, seconds, report))

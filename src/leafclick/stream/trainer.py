@@ -176,7 +176,7 @@ class Trainer:
         trainer.continues_layer = state["origin"] == trainer._layer.origin
         if trainer.continues_layer:
             learner = trainer._layer.learner
-            learner.state.flat = unpack_table(state["layer.arrow"])["state"].to_numpy()
+            learner.state[:] = unpack_table(state["layer.arrow"])["state"].to_numpy().reshape(-1, 2)
             learner.steps = state["steps"]
         if "waiting.arrow" in state:
             rows = unpack_table(state["waiting.arrow"])
