@@ -252,18 +252,14 @@ stages:
     cmd: sh stage.sh study ${item.name}
     deps:
       - src/leafclick/cluster
-      - src/leafclick/data/split.py
+      - src/leafclick/data
       - src/leafclick/evaluation
-      - src/leafclick/features/feature.py
-      - src/leafclick/features/scaling.py
+      - src/leafclick/features
       - src/leafclick/linear
-      - src/leafclick/model/inputs.py
-      - src/leafclick/model/layer.py
-      - src/leafclick/model/prepared.py
-      - src/leafclick/model/scorer.py
-      - src/leafclick/model/task.py
+      - src/leafclick/model
       - src/leafclick/sampling.py
       - src/leafclick/stages/study.py
+      - src/leafclick/stream
       - src/leafclick/studies
       - src/leafclick/trees
       - conf/studies/${item.name}.yaml

@@ -54,6 +54,8 @@ study:
     - uniform_sampling
     - negative_sampling
     - recipes
+    - join_window
+    - outage
   max_rows: 1000000  # on a longer log, studies that refit use this many rows, evenly spaced
   seeds: 3           # an ablation repeats each fit with this many seeds
   # Studies refit dozens of forests, the reference among them, so they take longer steps.

@@ -1,5 +1,5 @@
 # Hydra's entry point. Settings live in params.yaml, where DVC can see them; leafclick adds the
-# chosen file of datasets/ as `data`, and a file of studies/ as `plan`.
+# chosen files of datasets/ and studies/.
 defaults:
   - params
   - _self_

@@ -1,6 +1,6 @@
 # A simulated ad log. Effects are sizes in log-odds; zero turns a mechanism off.
 simulate:
-  rows: 560000
+  rows: 504000
   days: 14
   click_rate: 0.025       # on the first day
   heavy_tails: 1.2        # spread of log traffic across users, ads and sites

@@ -19,7 +19,6 @@ from yaml import YAMLError
 from leafclick.schema import InputError, Parsed, parse
 
 FORMAT = 1
-GROUPS = {"datasets": "data", "studies": "plan"}  # a folder of conf/, and the key it composes into
 
 
 @dataclass(frozen=True)
@@ -55,13 +54,16 @@ def load() -> Config:
     return config
 
 
-def load_file(group: str, name: str) -> tuple[dict[str, Any], str]:
-    """The content of one dataset or study file, and its path for messages."""
+def load_files(group: str, names: Sequence[str]) -> list[tuple[dict[str, Any], str]]:
+    """The content of each dataset or study file, and its path for messages."""
     known = sorted(path.stem for path in Path("conf", group).glob("*.yaml"))
-    source = f"conf/{group}/{name}.yaml"
-    if name not in known:
-        raise InputError(f"params.yaml: there is no {source}. Choose from: {', '.join(known)}.")
-    return _compose([f"+{group}@{GROUPS[group]}='{name}'"], source)[GROUPS[group]], source
+    sources = [f"conf/{group}/{name}.yaml" for name in names]
+    for name, source in zip(names, sources, strict=True):
+        if name not in known:
+            raise InputError(f"params.yaml: there is no {source}. Choose from: {', '.join(known)}.")
+    overrides = [f"+{group}@file{k}='{name}'" for k, name in enumerate(names)]
+    composed = _compose(overrides, sources[0] if len(sources) == 1 else f"A file in conf/{group}")
+    return [(composed.get(f"file{k}", {}), source) for k, source in enumerate(sources)]
 
 
 def sweep_jobs(arguments: Sequence[str]) -> list[list[str]]:

@@ -138,28 +138,21 @@ def test_a_half_published_run_or_a_deleted_experiment_is_published_again(copy):
 
 def test_queued_experiments_side_by_side_each_run_their_own_code_once(copy):
     template = copy / "src/leafclick/report/README.md.j2"
-    for resamples in (150, 250):
-        template.write_text(f"queued {resamples}")
-        setting = f"evaluation.resamples={resamples}"
-        run(copy, "dvc", "exp", "run", "--queue", "--name", f"r{resamples}", "-S", setting)
+    for name in ("first", "second"):
+        template.write_text(name)
+        run(copy, "dvc", "exp", "run", "--queue", "--name", name)
     run(copy, "dvc", "exp", "run", "--run-all", "--jobs", "2")
     parents = tracked(copy)[1]
-    assert sorted(p.data.params["evaluation.resamples"] for p, _ in parents) == [
-        "150",
-        "250",
-        "300",
-    ]
+    assert sorted(p.info.run_name for p, _ in parents) == ["first", "second", "simulated, seed 0"]
     assert parents[0][1] == parents[1][1] == parents[2][1]
-    [ref] = run(
-        copy, "git", "for-each-ref", "--format=%(refname)", "refs/exps/*/*/r150"
-    ).stdout.split()
-    assert run(copy, "git", "show", f"{ref}:reports/README.md").stdout == "queued 150"
+    ref = run(copy, "git", "for-each-ref", "--format=%(refname)", "refs/exps/*/*/first").stdout
+    assert run(copy, "git", "show", f"{ref.strip()}:reports/README.md").stdout == "first"
 
 
 def test_a_sweep_compares_its_jobs_reports_failures_and_leaves_the_workspace(copy):
-    done = run(copy, "leafclick", "sweep", "evaluation.resamples=200,0", check=False)
+    done = run(copy, "leafclick", "sweep", "compute.workers=1,0", check=False)
     assert done.returncode == 1
-    assert "1 of 2 jobs failed: evaluation.resamples=0" in done.stderr
+    assert "1 of 2 jobs failed: compute.workers=0" in done.stderr
     verdict = pd.read_csv(copy / "reports/claims.csv").iloc[0]
     [line] = [line for line in done.stdout.splitlines() if verdict["claim"] in line]
     assert f"{verdict['estimate']:+.2%}" in line and "failed" in done.stdout

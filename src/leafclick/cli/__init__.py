@@ -1,5 +1,6 @@
 """The `leafclick` command: argument parsing only. Each command imports what it needs."""
 
+import gc
 import logging
 import sys
 
@@ -24,7 +25,10 @@ def main() -> None:
     log.addHandler(logging.StreamHandler())
     log.setLevel(logging.INFO)
     log.propagate = False
+    gc.set_threshold(100_000)  # imports make that many objects, and collecting them frees nothing
     try:
         app()
     except (InputError, OSError) as error:
         sys.exit(f"error: {error}")
+    finally:
+        gc.freeze()  # nor is a last collection worth the wait

@@ -44,7 +44,7 @@ def init(
 @app.command()
 def simulate(
     folder: Annotated[Path, Argument(help="Where to write the files.")],
-    rows: Annotated[int, Option(min=1, help="How many impressions.")] = 560_000,
+    rows: Annotated[int, Option(min=1, help="How many impressions.")] = 504_000,
     seed: Annotated[int, Option(min=0)] = 0,
 ) -> None:
     """Write a simulated ad log, its two event streams, and its true probabilities."""

@@ -79,7 +79,7 @@ def check(settings: Config) -> Params:
 
 
 def _data_fingerprint(params: Params) -> dict[str, object]:
-    values, source = config.load_file("datasets", params.dataset)
+    [(values, source)] = config.load_files("datasets", [params.dataset])
     dataset = parse(Dataset, values, source)
     declared = {"dataset": dataset.model_dump(mode="json")}
     if dataset.simulate is None:

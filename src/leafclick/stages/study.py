@@ -6,14 +6,14 @@ from dataclasses import asdict
 from leafclick.config import Config
 from leafclick.stages import paths
 from leafclick.storage import write_json, write_table
-from leafclick.studies.catalogue import load_study
+from leafclick.studies.catalogue import load_studies
 from leafclick.studies.lab import Lab
 
 log = logging.getLogger(__name__)
 
 
 def main(settings: Config, name: str) -> None:
-    study = load_study(name)
+    [study] = load_studies([name])
     findings, verdicts = study.conduct(open_lab(settings))
     table = findings.table()
     write_table(paths.TABLES / f"{name}.csv", table)

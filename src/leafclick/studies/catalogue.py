@@ -1,6 +1,7 @@
 """From a name in params.yaml to the study that its file describes."""
 
 import pkgutil
+from collections.abc import Sequence
 from importlib import import_module
 from typing import Any
 
@@ -23,12 +24,15 @@ class Studies(Frozen, frozen=True):
     def check(self, settings: Config) -> None:
         shared = settings.changed({f"trees.{key}": value for key, value in self.trees.items()})
         Training.of(shared, "params.yaml, study.trees")
-        for name in self.names:
-            load_study(name).check(shared)
+        for study in load_studies(self.names):
+            study.check(shared)
 
 
-def load_study(name: str) -> Study:
-    values, source = config.load_file("studies", name)
+def load_studies(names: Sequence[str]) -> list[Study]:
+    return [_parse_study(*file) for file in config.load_files("studies", names)]
+
+
+def _parse_study(values: dict[str, Any], source: str) -> Study:
     protocol = values.get("protocol", "ablation")
     known = [module.name for module in pkgutil.iter_modules(protocols.__path__)]
     if protocol not in known:

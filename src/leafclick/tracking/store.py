@@ -43,6 +43,8 @@ def open_store(project: Path) -> Iterator[Store]:
     with FileLock(folder / "lock"):
         try:
             mlflow.set_tracking_uri(uri)
+            if not elsewhere:  # that call also sets the variable, which must stay the user's
+                os.environ.pop("MLFLOW_TRACKING_URI", None)
             client = MlflowClient(uri, uri)
             experiment = _experiment(client, artifacts)
             before = client.get_experiment(experiment).artifact_location
