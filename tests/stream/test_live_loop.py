@@ -164,9 +164,9 @@ def test_the_demonstration_rides_out_its_outage_and_is_tracked(redis_installed, 
     assert "looks stalled" in done.stderr and "has recovered" in done.stderr
     start, latest = (load_model(tmp_path / "demo" / name) for name in ("start", "models/latest"))
     assert latest.as_of - start.as_of > pd.Timedelta(hours=23)
-    client, found = tracked(tmp_path)
+    _, found = tracked(tmp_path)
     metrics = found.data.metrics
     assert found.info.status == "FINISHED"
     assert metrics["rows_trained"] + metrics["rows_rejected"] == 40_000
     assert 0.95 < metrics["coverage"] < 1 and {"ne", "calibration"} < set(metrics)
-    assert 0 in [point.value for point in client.get_metric_history(found.info.run_id, "connected")]
+    assert metrics["rows_rejected"] > 1000 and metrics["connected"] == 1

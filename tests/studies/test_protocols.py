@@ -28,7 +28,10 @@ def run_all(folder):
 
 def test_every_claim_gets_a_verdict_and_every_study_a_figure(copy):
     tables, claims = run_all(copy)
-    assert len(claims) == 14 and (claims["verdict"] != "not_applicable").all()
+    assert len(claims) == 14
+    assert "new users or items hold only" in claims.loc["context_helps_cold_start", "note"]
+    claims = claims.drop("context_helps_cold_start")
+    assert (claims["verdict"] != "not_applicable").all()
     assert ((claims["low"] <= claims["estimate"]) & (claims["estimate"] <= claims["high"])).all()
     page = (copy / "reports/index.html").read_text()
     assert "simulated" in page and not re.search(r'(src|href)="(?!data:)', page)

@@ -112,6 +112,8 @@ def test_prefixes_and_gains_equal_lightgbm():
     forest = Forest(booster.model_to_string())
     prefix = lgb.Booster(model_str=forest.first(5).text)
     np.testing.assert_array_equal(prefix.predict(x), booster.predict(x, num_iteration=5))
+    sizes = [line for line in booster.model_to_string(5).splitlines() if "tree_sizes" in line]
+    assert sizes[0] in forest.first(5).text.splitlines()  # lleaves reads no file without them
     np.testing.assert_allclose(forest.gains(), booster.feature_importance("gain"), rtol=1e-5)
 
 

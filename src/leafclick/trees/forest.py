@@ -102,7 +102,9 @@ def joined(forests: Sequence[Forest]) -> Forest:
 
 
 def _edited(text: str) -> Forest:
-    return Forest(re.sub(r"(?m)^tree_sizes=.*\n", "", text))  # byte counts, now wrong but optional
+    """Readers find each tree by the sizes in the header, which count two blank lines after it."""
+    sizes = " ".join(str(len(block) + 2) for block in _TREE.findall(text))
+    return Forest(re.sub(r"(?m)^tree_sizes=.*", f"tree_sizes={sizes}", text))
 
 
 def _read_tree(block: str) -> Tree:
