@@ -16,6 +16,7 @@ from vowpalwabbit import Workspace
 from benchmarks.timing import ROUNDS, Race, extra_memory, race, seconds
 from benchmarks.workloads import Workload
 from leafclick import BatchLogistic, BayesianProbit, LeafEncoder, OnlineLogistic, compute
+from leafclick.evaluation.metrics import log_losses
 
 C = 0.001
 ALPHA = 0.002
@@ -67,7 +68,7 @@ def online(work: Workload) -> Race:
 
         def ours() -> float:
             model = OnlineLogistic("per_coordinate", ALPHA, beta=0).fit(work.codes, work.y)
-            return log_loss(work.y, model.progressive_proba_)
+            return log_losses(work.y, model.progressive_proba_).mean()
 
         return race(ours, vw, partial(assert_allclose, rtol=0.01))
 

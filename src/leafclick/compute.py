@@ -7,7 +7,7 @@ that runs beside others gets its share of the cores, so nested work never oversu
 import logging
 import os
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextvars import ContextVar
 from typing import Self, TypeVar
@@ -74,6 +74,19 @@ def side_by_side(
         return collect(pool.map(task, items), len(items), progress)
     finally:
         pool.shutdown(cancel_futures=True)
+
+
+def ahead(task: Callable[[Item], Result], items: Sequence[Item]) -> Iterator[Result]:
+    """Like `map`, but a spare core makes the next result while the caller uses this one."""
+    if threads() == 1 or len(items) <= 1:
+        yield from map(task, items)
+        return
+    with ThreadPoolExecutor(1) as pool:
+        coming = pool.submit(task, items[0])
+        for item in items[1:]:
+            ready, coming = coming, pool.submit(task, item)
+            yield ready.result()
+        yield coming.result()
 
 
 def collect(results: Iterable[Result], total: int, progress: str | None) -> list[Result]:

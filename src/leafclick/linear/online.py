@@ -12,6 +12,7 @@ import numpy as np
 from numba import njit, uint64
 from scipy.special import expit, ndtr
 
+from leafclick.compute import ahead
 from leafclick.linear.design import Block
 from leafclick.schema import Array, InputError
 from leafclick.storage import chunks
@@ -20,6 +21,7 @@ Schedule = Literal["per_coordinate", "per_weight_sqrt", "per_weight", "global", 
 SCHEDULES: tuple[Schedule, ...] = get_args(Schedule)
 PER_COORDINATE, PER_WEIGHT_SQRT, PER_WEIGHT, GLOBAL, CONSTANT = range(5)
 LOWEST_RATE = 1e-5
+ROWS = 4000  # at a time; with a power of two, columns would collide in the cache
 
 
 @dataclass
@@ -54,8 +56,9 @@ class Learner:
         """
         starts = (np.cumsum(self.widths) - self.widths).astype(np.uint64)
         p = np.full(len(codes), offsets, np.float64)  # a row's probability replaces its offset
-        for rows in chunks(len(codes), 1024):
-            part, y = _row_major(codes[rows]), labels[rows].astype(np.float64)
+        parts = chunks(len(codes), ROWS)
+        for rows, part in zip(parts, ahead(lambda r: _row_major(codes[r]), parts), strict=True):
+            y = labels[rows].astype(np.float64)
             p[rows] = self._learn(part, starts, y, p[rows], float(coverage))
             self.steps += len(p[rows])
         return p
@@ -127,7 +130,8 @@ class BOPR(Learner):
 
 
 def _row_major(codes: Array) -> Array:
-    return np.require(codes, codes.dtype if codes.dtype.kind == "u" else np.uint32, ["C", "W"])
+    compact = codes.astype(codes.dtype if codes.dtype.kind == "u" else np.uint32)
+    return np.ascontiguousarray(compact)  # transposing a compact copy is quicker
 
 
 @njit(cache=True, nogil=True, error_model="numpy")
@@ -143,15 +147,14 @@ def _sgd(
     alpha: float,
     beta: float,
 ) -> Array:
-    fields = codes.shape[1]
+    fields, flat = codes.shape[1], state.reshape(-1)
     p, active = np.empty(len(codes)), np.empty(fields, np.uint64)
-    seen, rates = np.empty(fields), np.empty(fields)
+    weights, seen, rates = np.empty(fields), np.empty(fields), np.empty(fields)
     for i in range(len(codes)):
-        score = offsets[i]
-        for j in range(fields):
-            active[j] = k = starts[j] + uint64(codes[i, j])
-            score += state[k, 0]
-            seen[j] = state[k, 1]
+        for j in range(fields):  # copied side by side, so that the arithmetic is vectorized
+            active[j] = k = uint64(2) * (starts[j] + uint64(codes[i, j]))
+            weights[j], seen[j] = flat[k], flat[k + uint64(1)]
+        score = offsets[i] + _total(weights)
         p[i] = 1 / (1 + math.exp(-score))
         error = labels[i] - p[i]
         if coverage < 1 and not labels[i]:  # it may be a click that was missed
@@ -159,9 +162,19 @@ def _sgd(
         seen += error * error if schedule == PER_COORDINATE else 1.0
         _set_rates(rates, seen, steps + i + 1, schedule, alpha, beta)
         for j in range(fields):
-            state[active[j], 0] += max(rates[j], LOWEST_RATE) * error
-            state[active[j], 1] = seen[j]
+            weights[j] += max(rates[j], LOWEST_RATE) * error
+        for j in range(fields):
+            k = active[j]
+            flat[k], flat[k + uint64(1)] = weights[j], seen[j]
     return p
+
+
+@njit(cache=True, nogil=True, fastmath={"reassoc"})
+def _total(values: Array) -> float:
+    total = 0.0
+    for j in range(len(values)):
+        total += values[j]
+    return total
 
 
 @njit(cache=True, nogil=True, error_model="numpy", inline="always")
