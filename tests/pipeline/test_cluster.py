@@ -54,7 +54,7 @@ def test_a_distributed_fit_is_as_good_as_a_local_one(cluster, tmp_path):
     spread = {"compute.scheduler": cluster.address, "compute.distributed_fit": True}
     settings = {"sampling.negative_rate": 0.5, "trees.tuning": [], "normalizations": ["standard"]}
     settings |= {"trees.max_trees": 1000, "trees.learning_rate": 0.05}  # the defaults
-    settings |= {"linear.c": [0.0001]}
+    settings |= {"linear.c": [0.00003, 0.0001, 0.0003, 0.001, 0.003]}
     before, models = cluster.tasks_done(), {}
     for name, changes in (("local", settings), ("spread", settings | spread)):
         run_until(configure(tmp_path / name, changes, rows=100_000), "evaluate")
