@@ -14,6 +14,7 @@ features:
   max_vocabulary: 50000  # per column; the less frequent categories are "rare" too
   counters: test_start   # the time of the saved model's counters; log_end is the freshest
 
+# For linear models. minmax and standard first take the log of a count and the log-odds of a rate.
 normalizations: [none, minmax, standard, bins]
 
 sampling:
@@ -62,7 +63,7 @@ study:
   trees: {learning_rate: 0.1, patience: 20}
 
 compute:                  # of these, only distributed_fit changes results and reruns stages
-  workers: null           # cores to use; null is all of them
+  cores: null             # how many to use; null is all of them
   memory: 4GB
   scheduler: null         # the address of a Dask scheduler, whose workers then run the studies
   distributed_fit: false  # also spread each fit of the main models over them; not bit-repeatable

@@ -66,7 +66,7 @@ def batch_join(shown: Path, clicked: Path, target: Path) -> None:
 
 
 def stream_join(shown: Path, clicked: Path, target: Path) -> None:
-    compute.limit(compute.Compute(workers=THREADS))
+    compute.limit(compute.Compute(cores=THREADS))
     pa.set_cpu_count(THREADS)
     files.join_files(shown, clicked, JOINING, target)
 

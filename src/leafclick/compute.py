@@ -22,7 +22,7 @@ Result = TypeVar("Result")
 
 
 class Compute(Frozen, frozen=True):
-    workers: PositiveInt | None = None
+    cores: PositiveInt | None = None
     memory: ByteSize = Field(ByteSize(4 * 10**9), ge=5 * 10**8)
     scheduler: str | None = None
     distributed_fit: bool = False
@@ -50,7 +50,7 @@ def memory() -> int:
 
 def threads() -> int:
     """The cores that the calling task may use."""
-    return _share.get() or _limits.workers or _cores()
+    return _share.get() or _limits.cores or _cores()
 
 
 def _cores() -> int:

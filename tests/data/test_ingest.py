@@ -112,7 +112,7 @@ def test_with_no_clock_day_2_comes_before_day_10(run, tmp_path):
     (tmp_path / "day_2.csv").write_text("y,a\n0,early\n")
     log, found = run("", files="day_*.csv")
     assert log == {LABEL: [0, 1], TIME: [0, SECOND], "a": ["early", "late"]}
-    assert found["days"] == []
+    assert found["by_day"] == []
 
 
 def test_days_are_local_and_duplicates_are_counted_but_kept(run):
@@ -121,7 +121,7 @@ def test_days_are_local_and_duplicates_are_counted_but_kept(run):
     clock = {"column": "t", "zone": "Asia/Shanghai", "first_day": "2026-03-02"}
     log, found = run("y,a,t,unused\n" + "\n".join(rows), time=clock)
     assert log[TIME][1] == datetime(2026, 3, 2, tzinfo=UTC).timestamp() * SECOND
-    assert found["days"] == [
+    assert found["by_day"] == [
         {"day": "2026-03-02", "rows": 4, "clicks": 3, "click_rate": 0.75},
         {"day": "2026-03-03", "rows": 1, "clicks": 0, "click_rate": 0.0},
     ]

@@ -88,3 +88,8 @@ def test_negative_sampling_is_corrected(clicks):
 def test_reweighting_is_refused(clicks, key):
     with pytest.raises(ValueError, match=f"{key}.*negative_rate"):
         HybridClassifier(tree_params={key: 1}).fit(*clicks)
+
+
+def test_a_tree_setting_that_would_be_ignored_is_refused():
+    with pytest.raises(ValueError, match="not patience"):
+        LeafEncoder(tree_params={"patience": 5}).fit([[0], [1]], [0, 1])

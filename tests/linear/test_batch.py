@@ -87,8 +87,8 @@ def test_the_thread_count_changes_no_bit(leaves, monkeypatch):
     codes, _, y = leaves
     monkeypatch.setattr(design, "SMALL", 0)
     fits = []
-    for workers in (1, 3):
-        monkeypatch.setattr(compute, "_limits", compute.Compute(workers=workers))
+    for cores in (1, 3):
+        monkeypatch.setattr(compute, "_limits", compute.Compute(cores=cores))
         fits.append(BatchLogistic(C=0.01).fit(codes, y).coef_)
     np.testing.assert_array_equal(*fits)
 

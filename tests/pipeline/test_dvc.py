@@ -102,7 +102,7 @@ def test_a_killed_run_on_other_cores_in_a_fresh_clone_gives_the_same_bytes(proje
     clone = tmp_path / "clone"
     run(tmp_path, "git", "clone", "--quiet", project, clone)
     shutil.copytree(project / "src", clone / "src", dirs_exist_ok=True)  # with compiled kernels
-    edit(clone / "params.yaml", {"compute.workers": 3, "compute.memory": "500MB"})
+    edit(clone / "params.yaml", {"compute.cores": 3, "compute.memory": "500MB"})
     with subprocess.Popen([shutil.which("dvc"), "repro"], cwd=clone, start_new_session=True) as dvc:
         while dvc.poll() is None and not list(clone.glob("artifacts/.partial-*/new/features")):
             time.sleep(0.005)
@@ -150,9 +150,9 @@ def test_queued_experiments_side_by_side_each_run_their_own_code_once(copy):
 
 
 def test_a_sweep_compares_its_jobs_reports_failures_and_leaves_the_workspace(copy):
-    done = run(copy, "leafclick", "sweep", "compute.workers=1,0", check=False)
+    done = run(copy, "leafclick", "sweep", "compute.cores=1,0", check=False)
     assert done.returncode == 1
-    assert "1 of 2 jobs failed: compute.workers=0" in done.stderr
+    assert "1 of 2 jobs failed: compute.cores=0" in done.stderr
     verdict = pd.read_csv(copy / "reports/claims.csv").iloc[0]
     [line] = [line for line in done.stdout.splitlines() if verdict["claim"] in line]
     assert f"{verdict['estimate']:+.2%}" in line and "failed" in done.stdout

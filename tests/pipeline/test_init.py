@@ -74,3 +74,19 @@ def test_init_never_overwrites_and_leaves_nothing_after_bad_input(tmp_path):
         done = run(tmp_path, "leafclick", "init", folder, "--data", "log.csv", check=False)
         assert done.returncode == 1 and message in done.stderr and "Traceback" not in done.stderr
     assert sorted(path.name for path in tmp_path.rglob("*")) == ["log.csv", "mine", "notes"]
+
+
+def test_init_keeps_the_empty_folder_that_the_shell_stands_in(tmp_path):
+    run(tmp_path, "leafclick", "simulate", "log", "--rows", "2000")
+    (here := tmp_path / "study").mkdir()
+    done = run(here, "sh", "-c", "leafclick init . --data ../log/log.parquet && ls && git status")
+    assert "dvc.yaml" in done.stdout and "nothing to commit" in done.stdout
+
+
+def test_simulate_replaces_its_own_files_and_no_others(tmp_path):
+    for _ in range(2):
+        run(tmp_path, "leafclick", "simulate", "own", "--rows", "100")
+    (tmp_path / "clicks.jsonl").write_text("mine")
+    done = run(tmp_path, "leafclick", "simulate", ".", "--rows", "100", check=False)
+    assert "clicks.jsonl exists" in done.stderr
+    assert (tmp_path / "clicks.jsonl").read_text() == "mine"

@@ -164,6 +164,7 @@ def test_the_demonstration_rides_out_its_outage_and_is_tracked(redis_installed, 
     assert "looks stalled" in done.stderr and "has recovered" in done.stderr
     start, latest = (load_model(tmp_path / "demo" / name) for name in ("start", "models/latest"))
     assert latest.as_of - start.as_of > pd.Timedelta(hours=23)
+    assert "Support" in run(tmp_path, "leafclick", "explain", "demo/models/latest").stdout
     _, found = tracked(tmp_path)
     metrics = found.data.metrics
     assert found.info.status == "FINISHED"

@@ -75,8 +75,8 @@ def test_a_short_window_loses_clicks_and_a_long_one_holds_rows(folder):
 
 def test_neither_threads_nor_counters_that_saw_the_test_rows_change_a_result(folder):
     results = []
-    for workers, counters in ((1, "test_start"), (3, "log_end")):
-        edit(folder / "params.yaml", {"compute.workers": workers, "features.counters": counters})
+    for cores, counters in ((1, "test_start"), (3, "log_end")):
+        edit(folder / "params.yaml", {"compute.cores": cores, "features.counters": counters})
         run_stages(folder, "features")
         results.append(study(folder, "join_window")[1])
     assert results[0] == results[1]

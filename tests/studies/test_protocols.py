@@ -66,10 +66,25 @@ def test_the_manuals_new_ablation_needs_one_file_and_one_line(copy):
     assert yaml.safe_load(example)["question"] in (copy / "reports/index.html").read_text()
 
 
+def test_clicks_that_the_row_budget_leaves_out_support_no_verdict(copy):
+    edit(copy / "params.yaml", {"study.max_rows": 1500, "study.names": ["uniform_sampling"]})
+    run_study(copy, "uniform_sampling")
+    run_stages(copy, "report")
+    [note] = pd.read_csv(copy / "reports/claims.csv").query("verdict == 'not_applicable'")["note"]
+    assert "a verdict needs 100" in note
+
+
+def test_an_ablation_can_vary_the_penalty(copy):
+    (copy / "conf/studies/c.yaml").write_text("question: Which?\nvary: {linear.c: [0.0001, 1]}")
+    edit(copy / "params.yaml", {"study.names": ["c"]})
+    ne = run_study(copy, "c")[0].query("metric == 'ne'")["value"]
+    assert len(ne) == 2 and ne.is_unique
+
+
 def test_a_row_budget_is_stated_and_threads_change_nothing(copy):
     results = []
-    for workers in (1, 4):
-        edit(copy / "params.yaml", {"study.max_rows": 9000, "compute.workers": workers})
+    for cores in (1, 4):
+        edit(copy / "params.yaml", {"study.max_rows": 9000, "compute.cores": cores})
         run_study(copy, "uniform_sampling")
         results.append(contents(copy / "artifacts/studies"))
     assert results[0] == results[1]

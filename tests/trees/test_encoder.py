@@ -82,7 +82,7 @@ def test_chunks_and_threads_change_nothing(monkeypatch):
     ours = LeafEncoder.from_booster(train(x, y))
     whole = ours.apply(x)
     monkeypatch.setattr(encoder, "TASK", 77)
-    monkeypatch.setattr(compute, "_limits", compute.Compute(workers=3))
+    monkeypatch.setattr(compute, "_limits", compute.Compute(cores=3))
     np.testing.assert_array_equal(ours.apply(x), whole)
 
 

@@ -23,13 +23,13 @@ Window = Annotated[str, Option(help="How long an impression waits for its click.
 def join(
     impressions: Annotated[Path, Argument(help="A file with request_id, time and features.")],
     clicks: Annotated[Path, Argument(help="A file with request_id and time.")],
-    out: Annotated[Path, Option("--out", "-o", help="The Parquet file to write.")],
+    output: Annotated[Path, Option("--output", "-o", help="The Parquet file to write.")],
     window: Window = "10m",
 ) -> None:
     """Label impressions with the clicks that follow them within a window."""
     from leafclick.commands.join import join
 
-    join(impressions, clicks, window, out)
+    join(impressions, clicks, window, output)
 
 
 @stream.command()
@@ -45,9 +45,10 @@ def replay(
     name: Name = "leafclick",
 ) -> None:
     """Write recorded impressions and clicks into the streams, then mark their end."""
-    from leafclick.commands.stream import connect, replay
+    from leafclick.commands.stream import replay
+    from leafclick.stream.live.broker import Broker
 
-    replay(log, clicks, label, shards, speed, connect(address, name))
+    replay(log, clicks, label, shards, speed, Broker(address, name))
 
 
 @stream.command()
@@ -64,16 +65,17 @@ def joiner(
     name: Name = "leafclick",
 ) -> None:
     """Join one shard's impressions and clicks, continuing from its last commit."""
-    from leafclick.commands.stream import connect, joiner
+    from leafclick.commands.stream import joiner
+    from leafclick.stream.live.broker import Broker
 
     joining = {"window": window, "disorder": disorder, "capacity": capacity}
-    joiner(shard, shards, joining, patience, connect(address, name))
+    joiner(shard, shards, joining, patience, Broker(address, name))
 
 
 @stream.command()
 def trainer(
     model: Annotated[Path, Argument(help="A saved model with trees, such as artifacts/hybrid.")],
-    out: Annotated[Path, Option("--out", "-o", help="The folder to publish models in.")],
+    output: Annotated[Path, Option("--output", "-o", help="The folder to publish models in.")],
     learner: Annotated[Literal["sgd", "bopr"], Option(help="How the layer learns.")] = "sgd",
     rate: Annotated[
         float | None, Option(help="SGD's alpha or BOPR's prior variance, summed over the trees.")
@@ -86,20 +88,20 @@ def trainer(
     name: Name = "leafclick",
 ) -> None:
     """Keep a model fresh on the joined rows, continuing from the last commit."""
-    from leafclick.commands.stream import connect
     from leafclick.commands.trainer import trainer
+    from leafclick.stream.live.broker import Broker
 
     learning = {"learner": learner, "rate": rate, "coverage_correction": coverage_correction}
-    trainer(model, out, learning, publish_every, connect(address, name))
+    trainer(model, output, learning, publish_every, Broker(address, name))
 
 
 @stream.command()
 def accept(address: Address = LOCAL, name: Name = "leafclick") -> None:
     """Reconnect the trainer, taking the click rate that disconnected it as real."""
-    from leafclick.commands.stream import connect
     from leafclick.commands.trainer import accept
+    from leafclick.stream.live.broker import Broker
 
-    accept(connect(address, name))
+    accept(Broker(address, name))
 
 
 @stream.command()

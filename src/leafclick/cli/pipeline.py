@@ -49,8 +49,9 @@ def simulate(
 ) -> None:
     """Write a simulated ad log, its two event streams, and its true probabilities."""
     from leafclick.data.dataset import load_preset
-    from leafclick.data.simulator import Simulation, write_log
+    from leafclick.data.simulator import Simulation, refuse_overwriting, write_log
 
+    refuse_overwriting(folder)
     settings = Simulation(**(load_preset("simulated").simulate or {}) | {"rows": rows})
     write_log(folder, settings, seed, events=True)
     typer.echo(f"Wrote {rows:,} simulated impressions to {folder}", err=True)

@@ -75,7 +75,7 @@ def _on_one_core(limits: Compute, task: Callable[..., Result], *arguments: objec
 
 @lru_cache(maxsize=1)
 def _limit(limits: Compute) -> None:
-    compute.limit(limits.model_copy(update={"workers": 1}))
+    compute.limit(limits.model_copy(update={"cores": 1}))
     threadpool_limits(1, "blas")  # threaded BLAS would change the order of sums
 
 

@@ -31,7 +31,9 @@ def demo(folder: Path) -> None:
     with local_server() as address, ExitStack() as stack:
         shown, clicked = _prepare(folder)
         loop = _Processes(address, stack)
-        loop.start("trainer", folder / "start", "--out", folder / "models", "--publish-every", "1s")
+        loop.start(
+            "trainer", folder / "start", "--output", folder / "models", "--publish-every", "1s"
+        )
         for shard in (0, 1):
             loop.start("joiner", "--shard", shard, "--shards", 2, quiet=True)
         while loop.running() and not Checkpoint.is_held(loop.broker, "trainer"):

@@ -7,13 +7,14 @@ import shutil
 import subprocess
 import sys
 import sysconfig
+import tempfile
 from pathlib import Path
 
 from leafclick.data.dataset import pipeline_folder
 from leafclick.data.guess.draft import Proposal
 from leafclick.data.propose import dataset_yaml
 from leafclick.schema import InputError
-from leafclick.storage import atomic, write_text
+from leafclick.storage import write_text
 
 log = logging.getLogger(__name__)
 IGNORED = ["/artifacts/", "/.mlflow/", "/.environment", "/.venv/", "/dvc_plots/", ".partial-*/"]
@@ -26,13 +27,15 @@ def refuse_existing(folder: Path) -> None:
 
 def create(folder: Path, proposal: Proposal, data: Path, preset: str | None) -> None:
     name = preset or _dataset_name(data)
-    with atomic(folder.resolve()) as draft:
+    with tempfile.TemporaryDirectory(prefix="leafclick-") as scratch:
+        draft = Path(scratch) / "project"
         _copy_pipeline(draft, name)
         write_text(draft / f"conf/datasets/{name}.yaml", dataset_yaml(proposal))
         write_text(draft / ".gitignore", "\n".join(IGNORED) + "\n")
         write_text(draft / ".environment", sysconfig.get_path("scripts"))
         _start_repository(draft)
         refuse_existing(folder)
+        shutil.copytree(draft, folder, dirs_exist_ok=True)  # a shell may be standing in the folder
     for warning in proposal.warnings:
         log.warning("warning: %s", warning)
     log.info("Created %s. Check conf/datasets/%s.yaml, then run `dvc repro` there.", folder, name)

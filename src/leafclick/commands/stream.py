@@ -12,10 +12,6 @@ from leafclick.stream.live.replay import replay as replay_events
 from leafclick.stream.live.shard import run_shard
 
 
-def connect(address: str, name: str) -> Broker:
-    return Broker(address, name)
-
-
 def replay(
     log: Path,
     clicks: Path | None,

@@ -11,11 +11,11 @@ import pyarrow.parquet as pq
 from duckdb import DuckDBPyConnection
 
 from leafclick.data.dataset import Dataset
-from leafclick.data.engine import connect, quoted_path
 from leafclick.data.layout import fold
 from leafclick.data.reader import batch_rows
 from leafclick.data.scan import Scan
 from leafclick.data.summary import Sample, summarize
+from leafclick.engine import connect, quoted_path
 from leafclick.schema import LABEL, TIME
 from leafclick.storage import atomic
 

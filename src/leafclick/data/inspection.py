@@ -9,12 +9,12 @@ from duckdb import DuckDBPyConnection
 from leafclick.data import values
 from leafclick.data.batch import Batch
 from leafclick.data.dataset import Dataset
-from leafclick.data.engine import connect
 from leafclick.data.guess.draft import Hints
 from leafclick.data.layout import match
 from leafclick.data.propose import untried
 from leafclick.data.scan import Scan
 from leafclick.data.summary import Sample, summarize
+from leafclick.engine import connect
 from leafclick.schema import LABEL, TIME
 
 
@@ -35,8 +35,8 @@ def inspect(path: Path, preset: str | None, hints: Hints) -> dict[str, Any]:
         roles.setdefault(dataset.time.column, "time")
     return {
         **{key: summary[key] for key in ("rows", "clicks", "click_rate", "files", "empty_rows")},
-        "days": len(summary["days"]),
-        "by_day": summary["days"],
+        "days": len(summary["by_day"]),
+        "by_day": summary["by_day"],
         **dataset.model_dump(mode="json", include={"label", "time", "entities", "user", "item"}),
         "columns": {
             name: {"role": roles.get(name, "ignore"), **count, "reason": proposal.reasons.get(name)}

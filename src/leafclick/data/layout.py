@@ -69,7 +69,7 @@ def open_text(path: Path, encoding: str) -> Iterator[TextIO]:
 def wrong_encoding(where: Path | str, encoding: str) -> InputError:
     return InputError(
         f"{where} is not {encoding} text. Save it as UTF-8, or name its encoding, such as cp1252 "
-        "or utf-16, with --encoding (read.encoding in a dataset file)."
+        "or utf-16 (--encoding of init and inspect; read.encoding in a dataset file)."
     )
 
 

@@ -14,8 +14,8 @@ import pyarrow.parquet as pq
 
 from leafclick.data import layout as layouts
 from leafclick.data.delimited import delimited_batches
-from leafclick.data.engine import connect, quoted, quoted_path
 from leafclick.data.layout import MAX_COLUMNS, Layout, check_names
+from leafclick.engine import connect, quoted, quoted_path
 from leafclick.schema import InputError
 
 _BATCH_CELLS = 2_000_000

@@ -103,11 +103,11 @@ def typed_batches(
     """
     for batch in file_batches(path, dataset.read, optional=dataset.label):
         if dataset.time and not dataset.time.from_path:
-            batch = _without_empty_rows(batch)
+            batch = filled_rows(batch)
         yield pa.table(typed(batch, dataset, side_tables)[0])
 
 
-def _without_empty_rows(batch: Batch) -> Batch:
+def filled_rows(batch: Batch) -> Batch:
     batch = batch.without_empty_rows()
     if batch.empty:
         log.warning(
@@ -148,9 +148,9 @@ def event_batches(path: Path) -> Iterator[pa.Table]:
     `request_id` is text, `time` is microseconds UTC, and every other column is as it was read.
     """
     clock = Clock(column="time", format="seconds")
-    for batch in map(_without_empty_rows, file_batches(path, Reading())):
+    for batch in map(filled_rows, file_batches(path, Reading())):
         read = {
-            "request_id": batch.read("request_id", _request_ids),
+            "request_id": batch.read("request_id", request_ids),
             "time": batch.read("time", microseconds_utc, clock),
         }
         table = batch.table
@@ -161,7 +161,7 @@ def event_batches(path: Path) -> Iterator[pa.Table]:
         yield table
 
 
-def _request_ids(raw: pa.Array) -> pa.Array:
+def request_ids(raw: pa.Array) -> pa.Array:
     ids = values.categories(raw)
     values.refuse(ids.is_null(), "is not a request id. Every row needs one")
     return ids

@@ -18,7 +18,7 @@ from pydantic import Field, NonNegativeFloat, PositiveInt
 from scipy.optimize import brentq
 from scipy.special import expit
 
-from leafclick.schema import Array, Frozen
+from leafclick.schema import Array, Frozen, InputError
 from leafclick.storage import atomic
 
 log = logging.getLogger(__name__)
@@ -203,6 +203,13 @@ def simulate_days(settings: Simulation, seed: int) -> Iterator[tuple[pd.DataFram
 def click_delays(n: int, median: float, rng: np.random.Generator) -> Array:
     """Seconds from impression to click: mostly short, with a tail of tabs left open."""
     return (median * rng.lognormal(0, 1.6, n)).round(3)
+
+
+def refuse_overwriting(folder: Path) -> None:
+    """An earlier simulation, known by its true probabilities, may be replaced. A log may not."""
+    for name in ("log.parquet", "impressions.jsonl", "clicks.jsonl"):
+        if (folder / name).exists() and not (folder / "truth.parquet").exists():
+            raise InputError(f"{folder / name} exists, and is not simulated. Choose a new folder.")
 
 
 def write_log(folder: Path, settings: Simulation, seed: int, events: bool = False) -> None:

@@ -45,7 +45,7 @@ def summarize(scan: Scan, sample: Sample) -> dict[str, Any]:
     ]
     return {
         **_rate(scan.rows, scan.clicks),
-        "days": days,
+        "by_day": days,
         "files": len(scan.files),
         "empty_rows": scan.empty_rows,
         "outside_dates": scan.outside_dates,

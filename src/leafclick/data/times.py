@@ -10,7 +10,10 @@ from leafclick.data.dataset import EPOCH_UNITS, Clock
 from leafclick.data.values import NO_TEXT, categories, convert, is_number, refuse, text, without
 from leafclick.schema import InputError
 
-_REMEDY = "State the format with --time-format (time.format in a dataset file), or mend the row"
+_REMEDY = (
+    "Write it as ISO 8601, or state its format (--time-format of init and inspect; time.format in "
+    "a dataset file)"
+)
 _NUMBER = r"^[-+]?\d+(\.\d*)?([eE][-+]?\d+)?$"
 _OFFSET = r"[T ]\d\d.*(Z|[-+]\d\d(:?\d\d)?)$"
 _LATEST = 9.2e18  # nanoseconds that fit 64 bits: the year 2261

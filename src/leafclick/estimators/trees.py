@@ -1,5 +1,6 @@
 """Boosted trees as a transformer, and trees with a linear layer as one classifier."""
 
+import secrets
 from typing import Any, Self
 
 import numpy as np
@@ -52,6 +53,8 @@ class _Forested(BaseEstimator):
         return x, as_labels(labels, classes), classes
 
     def _grow(self, x: Array, labels: Array, rows: Array) -> None:
+        if unknown := sorted((self.tree_params or {}).keys() - _DEFAULTS.keys()):
+            raise InputError(f"tree_params takes {', '.join(_DEFAULTS)}, and not {unknown[0]}.")
         own = {key: getattr(self, key) for key in ("max_trees", "max_leaves", "learning_rate")}
         fixed = {"patience": None, "max_categories": 2**31, "tuning": ()}
         values = _DEFAULTS | fixed | (self.tree_params or {}) | own
@@ -59,10 +62,11 @@ class _Forested(BaseEstimator):
         widths = np.array([len(self._categories.get(name, ())) for name in names])
         columns = Columns([str(name) for name in names], widths, np.ones(len(widths), bool))
         settings = parse(Boosting, values, type(self).__name__)
-        [grown, *_] = grow(
-            Examples(x, labels, rows), None, columns, settings, self.random_state or 0
-        )
+        [grown, *_] = grow(Examples(x, labels, rows), None, columns, settings, self._seed())
         self._adopt(grown.forest)
+
+    def _seed(self) -> int:
+        return secrets.randbits(31) if self.random_state is None else self.random_state
 
     def _adopt(self, forest: Forest) -> None:
         self._encoder, self.n_leaves_ = Encoder(forest), forest.widths
@@ -193,7 +197,7 @@ class HybridClassifier(ClickClassifier, _Forested):
         rates = {"uniform_rate": 1, "negative_rate": self.negative_rate}
         sampling = parse(Sampling, rates, type(self).__name__)
         x, labels, self.classes_ = self._training_rows(X, y)
-        rows = sample_rows(labels, sampling, np.random.default_rng(self.random_state or 0))
+        rows = sample_rows(labels, sampling, np.random.default_rng(self._seed()))
         self._grow(x, labels, rows)
         solution = solve(Block(self._encoder.encode(x[rows]), self.n_leaves_), labels[rows], self.C)
         self.coef_ = solution.weights[None]

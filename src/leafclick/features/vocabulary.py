@@ -1,6 +1,5 @@
 """Bounded vocabularies: a code for each common category, one for missing, one for all the rest."""
 
-import tempfile
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -10,7 +9,6 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from leafclick import compute
 from leafclick.features import keys
 from leafclick.schema import Array
 
@@ -53,22 +51,20 @@ def count_vocabularies(
     log: Path, rows: int, groups: Sequence[Sequence[str]], min_count: int, max_size: int
 ) -> list[Vocabulary]:
     """Count categories in the first `rows` of a typed log. DuckDB spills to disk if it must."""
-    import duckdb
+    from leafclick.engine import connect  # scoring needs no DuckDB
 
     names = pq.read_schema(log).names
     aliases = ", ".join(f"c{i}" for i in range(len(names)))  # users' names stay out of the SQL
     vocabularies = []
-    with tempfile.TemporaryDirectory() as spill:
-        limits = {"threads": compute.threads(), "memory_limit": f"{compute.memory() // 2}B"}
-        with duckdb.connect(config={**limits, "temp_directory": spill}) as db:  # type: ignore[dict-item]
-            for group in groups:
-                picked = [f"c{names.index(name)}" for name in group]
-                query = f"""
-                    SELECT {", ".join(picked)}
-                    FROM (FROM read_parquet($log) AS log({aliases}) LIMIT {rows})
-                    WHERE {" AND ".join(f"{alias} IS NOT NULL" for alias in picked)}
-                    GROUP BY ALL HAVING count(*) >= {min_count}
-                    ORDER BY count(*) DESC, {", ".join(picked)} LIMIT {max_size}"""
-                common = db.sql(query, params={"log": str(log)}).to_arrow_table()
-                vocabularies.append(Vocabulary(group, [c.to_pylist() for c in common.columns]))
+    with connect() as db:
+        for group in groups:
+            picked = [f"c{names.index(name)}" for name in group]
+            query = f"""
+                SELECT {", ".join(picked)}
+                FROM (FROM read_parquet($log) AS log({aliases}) LIMIT {rows})
+                WHERE {" AND ".join(f"{alias} IS NOT NULL" for alias in picked)}
+                GROUP BY ALL HAVING count(*) >= {min_count}
+                ORDER BY count(*) DESC, {", ".join(picked)} LIMIT {max_size}"""
+            common = db.sql(query, params={"log": str(log)}).to_arrow_table()
+            vocabularies.append(Vocabulary(group, [c.to_pylist() for c in common.columns]))
     return vocabularies

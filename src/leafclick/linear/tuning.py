@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import Annotated
 
 import numpy as np
-from pydantic import AfterValidator, Field, PositiveFloat
+from pydantic import AfterValidator, BeforeValidator, Field, PositiveFloat
 
 from leafclick.linear.batch import ROUGH, Solution, Solver
 from leafclick.schema import Array, Frozen
@@ -18,6 +18,7 @@ class Penalties(Frozen, frozen=True):
     c: Annotated[
         tuple[PositiveFloat, ...],
         Field(min_length=1),
+        BeforeValidator(lambda c: [c] if isinstance(c, int | float) else c),
         AfterValidator(lambda values: tuple(sorted(set(values)))),
     ]
 

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
+from typing import Literal
 
 import numpy as np
 from scipy.optimize import minimize
@@ -17,6 +18,20 @@ from leafclick.model.task import Task, best_forest
 from leafclick.schema import Array
 from leafclick.trees.boosting import Boosting
 from leafclick.trees.forest import Forest, joined
+
+Recipe = Literal[
+    "disjoint_rows",
+    "leaves_prior",
+    "with_categories",
+    "with_ids",
+    "with_crosses",
+    "all_one_penalty",
+    "all_penalty_per_group",
+    "all_prior",
+    "all_half_prior",
+    "stacked",
+    "all_stacked",
+]
 
 
 def fit_recipes(
@@ -33,7 +48,7 @@ def fit_recipes(
     with_prior = partial(
         layer, separately=["leaves"], start=start | {"leaves": start["leaves"] / 10}
     )
-    recipes: dict[str, Callable[[], Fitted]] = {
+    recipes: dict[Recipe, Callable[[], Fitted]] = {
         "disjoint_rows": partial(_disjoint, task, Boosting(**trees.recipe), penalties),
         "all_penalty_per_group": partial(layer, separately=GROUPS, start=start),
         "all_half_prior": partial(with_prior, leaf_prior=boosted / 2),
@@ -47,7 +62,7 @@ def fit_recipes(
     if np.bincount(task.labels[task.train]).min() < 2:  # each half needs both labels
         del recipes["disjoint_rows"]
     fitted = side_by_side(lambda fit: fit(), recipes.values(), "recipes")
-    fits = dict(zip(recipes, fitted, strict=True))
+    fits: dict[str, Fitted] = dict(zip(recipes, fitted, strict=True))
     joint = {name: fits[name] for name in ("all_penalty_per_group", "all_half_prior", "all_prior")}
     pair = {name: baselines[name] for name in ("trees", "lr")}
     everything = {name: fit for name, fit in baselines.items() if name != "hybrid"} | joint

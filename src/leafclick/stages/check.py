@@ -26,10 +26,11 @@ from leafclick.studies.catalogue import Studies
 from leafclick.studies.trial import Training
 
 LIBRARIES = ("duckdb", "lightgbm", "numba", "numpy", "pandas", "pyarrow", "scipy")
-# What every stage imports. In a checkout, dvc.yaml lists the rest stage by stage.
+# The code that stages have in common. In a checkout, dvc.yaml lists the rest stage by stage.
 COMMON_CODE = (
     "compute.py",
     "config.py",
+    "engine.py",
     "records.py",
     "schema.py",
     "stages/__init__.py",

@@ -16,6 +16,7 @@ from leafclick.data.simulator import Simulation, simulate_days
 from leafclick.features.featurizer import Featuring, Featurizer
 from leafclick.linear.tuning import Penalties
 from leafclick.model.layer import fit_hybrid
+from leafclick.model.rules import with_leaf_counts
 from leafclick.model.saved import Model
 from leafclick.model.task import Task, best_forest
 from leafclick.sampling import Sampling
@@ -66,4 +67,5 @@ def _fit(dataset: Dataset, log: pd.DataFrame, seed: int) -> Model:
     task = Task.sampled(*examples, parts, Sampling(**params["sampling"]), seed)
     boosting = Boosting(**params["trees"] | params["study"]["trees"] | {"tuning": ()})
     hybrid = fit_hybrid(task, best_forest(task, boosting).forest, Penalties(**params["linear"]))
-    return Model(dataset, (), featurizer.advanced_to(featurizer.history.as_of), hybrid.scorer)
+    scorer = with_leaf_counts(hybrid.scorer, task.matrix[:cut], task.labels[:cut])
+    return Model(dataset, (), featurizer.advanced_to(featurizer.history.as_of), scorer)

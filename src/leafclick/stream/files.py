@@ -15,10 +15,10 @@ import pyarrow.parquet as pq
 from leafclick.data import values
 from leafclick.data.batch import file_batches
 from leafclick.data.dataset import Clock, Reading
-from leafclick.data.engine import connect, quoted_path
 from leafclick.data.layout import match
-from leafclick.data.rows import event_batches
+from leafclick.data.rows import event_batches, filled_rows, request_ids
 from leafclick.data.times import microseconds_utc
+from leafclick.engine import connect, quoted_path
 from leafclick.schema import InputError
 from leafclick.stream.joiner import Counts, Joiner, Joining
 
@@ -106,23 +106,16 @@ def log_clicks(path: Path, label: str) -> Iterator[pa.Table]:
 
 def _labelled(path: Path, label: str) -> Iterator[tuple[pa.Table, pa.Array]]:
     """A log with no `request_id` gets the row's number as one."""
-    for batch in file_batches(path, Reading()):
-        batch = batch.without_empty_rows()
+    for batch in map(filled_rows, file_batches(path, Reading())):
         clicked = pc.equal(batch.read(label, values.labels), 1)
         times = batch.read("time", microseconds_utc, Clock(column="time", format="seconds"))
         if batch.has("request_id"):
-            ids = batch.read("request_id", _request_ids)
+            ids = batch.read("request_id", request_ids)
         else:
             ids = pa.array(batch.start + 1 + np.arange(len(batch))).cast(pa.string())
         taken = {match(name, batch.names) for name in (label, "time", "request_id")}
         rest = {name: batch.table[name] for name in batch.names if name not in taken}
         yield pa.table({"request_id": ids, "time": times, **rest}), clicked
-
-
-def _request_ids(raw: pa.Array) -> pa.Array:
-    ids = values.categories(raw)
-    values.refuse(ids.is_null(), "is not a request id. Every row needs one")
-    return ids
 
 
 def in_time_order(events: Iterator[pa.Table], scratch: Path | None = None) -> Iterator[pa.Table]:

@@ -85,8 +85,13 @@ class Lab:
             unopened = replace(self)  # without what it has loaded
             return cluster.map(partial(_on_worker, unopened), jobs, progress)
 
+    @property
+    def measured(self) -> Prepared:
+        """The rows that the study has used: all of them, unless it asked for rows to refit on."""
+        return self.data if "data" in vars(self) else self.full
+
     def budget_note(self) -> list[str]:
-        if "data" not in vars(self) or self.data is self.full:
+        if self.measured is self.full:
             return []
         used, rows = self.data.split.rows, self.full.split.rows
         return [f"The row budget applies: its own fits use {used:,} of the log's {rows:,} rows."]

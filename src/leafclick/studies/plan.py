@@ -41,7 +41,7 @@ class Study(Frozen, frozen=True):
         return findings, [self._judge(name, findings, lab) for name in self.claims]
 
     def _judge(self, name: str, findings: Findings, lab: Lab) -> Verdict:
-        labels = lab.full.labels[lab.full.split.test]
+        labels = lab.measured.labels[lab.measured.split.test]
         clicks = int(labels.sum())
         rarer, kind = min((clicks, "clicks"), (len(labels) - clicks, "non-clicks"))
         if rarer < FEWEST_CLICKS:

@@ -3,6 +3,7 @@
 from typing import Any
 
 from leafclick.evaluation.bootstrap import gain, interval
+from leafclick.model.recipes import Recipe
 from leafclick.model.scorer import Scorer
 from leafclick.model.task import best_forest
 from leafclick.schema import Array
@@ -16,7 +17,7 @@ SERIES, RAW = "model", "lightgbm_raw"
 
 
 class Plan(Study, frozen=True):
-    recipes: tuple[str, ...]
+    recipes: tuple[Recipe, ...]  # those to show
     raw_tuning: tuple[dict[str, Any], ...]  # tried beside the pipeline's own tuning
 
     def run(self, lab: Lab, findings: Findings) -> None:
