@@ -148,23 +148,22 @@ def _sgd(
     beta: float,
 ) -> Array:
     fields, flat = codes.shape[1], state.reshape(-1)
-    p, active = np.empty(len(codes)), np.empty(fields, np.uint64)
-    weights, seen, rates = np.empty(fields), np.empty(fields), np.empty(fields)
+    p, active = np.empty(len(codes)), np.empty(fields, np.uint32)
+    weights, seen = np.empty(fields), np.empty(fields)
     for i in range(len(codes)):
+        for j in range(fields):
+            active[j] = uint64(2) * (starts[j] + uint64(codes[i, j]))
         for j in range(fields):  # copied side by side, so that the arithmetic is vectorized
-            active[j] = k = uint64(2) * (starts[j] + uint64(codes[i, j]))
+            k = uint64(active[j])
             weights[j], seen[j] = flat[k], flat[k + uint64(1)]
         score = offsets[i] + _total(weights)
         p[i] = 1 / (1 + math.exp(-score))
         error = labels[i] - p[i]
         if coverage < 1 and not labels[i]:  # it may be a click that was missed
             error *= coverage * (1 - p[i]) / (1 - coverage * p[i])
-        seen += error * error if schedule == PER_COORDINATE else 1.0
-        _set_rates(rates, seen, steps + i + 1, schedule, alpha, beta)
+        _descend(weights, seen, error, steps + i + 1, schedule, alpha, beta)
         for j in range(fields):
-            weights[j] += max(rates[j], LOWEST_RATE) * error
-        for j in range(fields):
-            k = active[j]
+            k = uint64(active[j])
             flat[k], flat[k + uint64(1)] = weights[j], seen[j]
     return p
 
@@ -178,21 +177,27 @@ def _total(values: Array) -> float:
 
 
 @njit(cache=True, nogil=True, error_model="numpy", inline="always")
-def _set_rates(
-    rates: Array, seen: Array, step: int, schedule: int, alpha: float, beta: float
+def _descend(
+    weights: Array, seen: Array, error: float, step: int, schedule: int, alpha: float, beta: float
 ) -> None:
     """The five schemes of section 3.3, as loops that the compiler can vectorize."""
     if schedule == PER_COORDINATE:
-        for j in range(len(rates)):
-            rates[j] = alpha / max(beta + math.sqrt(seen[j]), 1e-150)
+        for j in range(len(weights)):
+            seen[j] += error * error
+            weights[j] += max(alpha / max(beta + math.sqrt(seen[j]), 1e-150), LOWEST_RATE) * error
     elif schedule == PER_WEIGHT_SQRT:
-        for j in range(len(rates)):
-            rates[j] = alpha / math.sqrt(seen[j])
+        for j in range(len(weights)):
+            seen[j] += 1
+            weights[j] += max(alpha / math.sqrt(seen[j]), LOWEST_RATE) * error
     elif schedule == PER_WEIGHT:
-        for j in range(len(rates)):
-            rates[j] = alpha / seen[j]
+        for j in range(len(weights)):
+            seen[j] += 1
+            weights[j] += max(alpha / seen[j], LOWEST_RATE) * error
     else:
-        rates[:] = alpha / math.sqrt(step) if schedule == GLOBAL else alpha
+        rate = alpha / math.sqrt(step) if schedule == GLOBAL else alpha
+        for j in range(len(weights)):
+            seen[j] += 1
+            weights[j] += max(rate, LOWEST_RATE) * error
 
 
 @njit(cache=True, nogil=True, error_model="numpy")
