@@ -194,7 +194,6 @@ stages:
       - src/leafclick/data/batch.py
       - src/leafclick/data/dataset.py
       - src/leafclick/data/delimited.py
-      - src/leafclick/data/engine.py
       - src/leafclick/data/layout.py
       - src/leafclick/data/reader.py
       - src/leafclick/data/rows.py

@@ -53,8 +53,6 @@ class _Forested(BaseEstimator):
         return x, as_labels(labels, classes), classes
 
     def _grow(self, x: Array, labels: Array, rows: Array) -> None:
-        if unknown := sorted((self.tree_params or {}).keys() - _DEFAULTS.keys()):
-            raise InputError(f"tree_params takes {', '.join(_DEFAULTS)}, and not {unknown[0]}.")
         own = {key: getattr(self, key) for key in ("max_trees", "max_leaves", "learning_rate")}
         fixed = {"patience": None, "max_categories": 2**31, "tuning": ()}
         values = _DEFAULTS | fixed | (self.tree_params or {}) | own
@@ -62,6 +60,8 @@ class _Forested(BaseEstimator):
         widths = np.array([len(self._categories.get(name, ())) for name in names])
         columns = Columns([str(name) for name in names], widths, np.ones(len(widths), bool))
         settings = parse(Boosting, values, type(self).__name__)
+        if unknown := sorted((self.tree_params or {}).keys() - _DEFAULTS.keys()):
+            raise InputError(f"tree_params takes {', '.join(_DEFAULTS)}, and not {unknown[0]}.")
         [grown, *_] = grow(Examples(x, labels, rows), None, columns, settings, self._seed())
         self._adopt(grown.forest)
 
