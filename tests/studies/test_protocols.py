@@ -11,6 +11,7 @@ from leafclick.studies.protocols.normalization import cancer_problem, descend
 NAMES = yaml.safe_load((ROOT / "params.yaml").read_text())["study"]["names"]
 SHORTER = {
     "normalization": {"steps": 20, "cancer_splits": 2},
+    "outage": {"aftermath": "24h", "publish_every": "1h"},  # for enough clicks on a small log
     "tree_count": {
         "counts": [1, 10, 30],
         "claims.trees_saturate.cost_of": 10,
