@@ -8,13 +8,14 @@ log_rows: 1500     # each of this many training rows and test rows
 figures:
   - {series: [at convergence], x: Normalization, y: "NE of plain LR, relative to the first variant"}
   - metric: final_loss
+    data: breast cancer
     series: &cancer ["breast cancer, none", "breast cancer, minmax", "breast cancer, standard", "breast cancer, bins"]
     x: Learning rate
     y: Final training loss
     log_x: true
     log_y: true
-  - {metric: accuracy, series: *cancer, x: Learning rate, y: Test accuracy, log_x: true}
-  - {metric: training_loss, series: *cancer, x: Step, y: Training loss, log_x: true, log_y: true}
+  - {metric: accuracy, data: breast cancer, series: *cancer, x: Learning rate, y: Test accuracy, log_x: true}
+  - {metric: training_loss, data: breast cancer, series: *cancer, x: Step, y: Training loss, log_x: true, log_y: true}
   - metric: final_loss
     series: &log ["click log, none", "click log, minmax", "click log, standard", "click log, bins"]
     x: Learning rate

@@ -114,7 +114,7 @@ def _errors(rows: pd.DataFrame) -> np.ndarray:
 
 def _axes(source: str, height: float = 3.4) -> Axes:
     axes = Figure(figsize=(5.6, height), layout="constrained").subplots()
-    axes.set_title(source, loc="right", fontsize=8, color="#666666")
+    axes.set_title(f"data: {source}", loc="right", fontsize=8, color="#666666")
     return axes
 
 

@@ -43,13 +43,12 @@ class Results:
 
 def render(results: Results) -> tuple[dict[str, str], dict[str, str]]:
     """The two documents by file name, and the figures by name."""
-    source = f"data: {results.source}"
-    figures = {"reliability": reliability_figure(results.reliability, source)}
+    figures = {"reliability": reliability_figure(results.reliability, results.source)}
     sections = []
     for study in results.studies:
         table, shown = pd.DataFrame(study["rows"]), []
         for number, spec in enumerate(study["figures"], 1):
-            if svg := study_figure(table, spec, source):
+            if svg := study_figure(table, spec, spec["data"] or results.source):
                 figures[f"{study['name']}_{number}"] = svg
                 shown.append(
                     {"name": f"{study['name']}_{number}", "alt": f"{spec['y']}. {spec['x']}."}

@@ -16,6 +16,7 @@ class Figure(Frozen, frozen=True):
     x: str = "Variant"
     y: str = "NE, relative to the reference"
     series: tuple[str, ...] = ()  # all of them, if not given
+    data: str | None = None  # what was measured, if not the log
     log_x: bool = False
     log_y: bool = False
     paper: dict[str, tuple[tuple[Variant, float], ...]] = Field(default_factory=dict)
