@@ -4,6 +4,7 @@ import logging
 from itertools import combinations
 
 import pandas as pd
+import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
@@ -51,7 +52,8 @@ def main(settings: Config) -> None:
 
 
 def _difference(model: dict[str, Draws], other: dict[str, Draws]) -> dict[str, float]:
-    differences = {metric: model[metric] - other[metric] for metric in model}
+    with np.errstate(invalid="ignore"):  # a resample with no clicks has infinite calibration
+        differences = {metric: model[metric] - other[metric] for metric in model}
     return _flat({"gain": gain(model["ne"], other["ne"]), **differences})
 
 
