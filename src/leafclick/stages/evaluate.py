@@ -3,8 +3,8 @@
 import logging
 from itertools import combinations
 
-import pandas as pd
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 
