@@ -6,10 +6,8 @@ rows as Parquet, and get the same number of threads. DuckDB is not asked to keep
 
 import argparse
 import multiprocessing
-import re
 import shutil
 import tempfile
-import time
 from collections.abc import Callable
 from functools import partial
 from multiprocessing.pool import Pool
@@ -20,6 +18,7 @@ import duckdb
 import pandas as pd
 import pyarrow as pa
 
+from benchmarks.timing import ROUNDS, peak_bytes, seconds
 from leafclick import compute
 from leafclick.model.saved import Model
 from leafclick.stream import files
@@ -37,7 +36,6 @@ HEADER = ("Measurement", "leafclick", "Against", "Ratio", "Target")
 ROWS = 500_000
 JOINING = Joining(window="10m")
 THREADS = 1
-ROUNDS = 3
 
 
 def write_files(folder: Path, rows: int, suffix: str) -> tuple[Path, Path]:
@@ -71,12 +69,6 @@ def stream_join(shown: Path, clicked: Path, target: Path) -> None:
     files.join_files(shown, clicked, JOINING, target)
 
 
-def seconds(work: Callable[[], object]) -> float:
-    start = time.perf_counter()
-    work()
-    return time.perf_counter() - start
-
-
 def compare_speed(folder: Path, rows: int, suffix: str) -> Line:
     events = write_files(folder, rows, suffix)
     ours, theirs = folder / "ours.parquet", folder / "theirs.parquet"
@@ -98,7 +90,7 @@ def compare_speed(folder: Path, rows: int, suffix: str) -> Line:
 def peak_megabytes(shown: Path, clicked: Path, target: Path) -> float:
     """Linux only: `ru_maxrss` would include the peak of the parent process."""
     stream_join(shown, clicked, target)
-    return int(re.findall(r"VmHWM:\s+(\d+)", Path("/proc/self/status").read_text())[0]) / 1000
+    return peak_bytes() / 1024 / 1000
 
 
 def compare_memory(folder: Path, rows: int, suffix: str) -> Line:

@@ -51,10 +51,10 @@ def extra_memory(work: Callable[..., object], x: Any, y: Any) -> int:
 def _extra_memory(work: Callable[..., object], x: Any, y: Any) -> int:
     work(x[:2000], y[:2000])
     Path("/proc/self/clear_refs").write_text("5")  # resets the peak
-    before = _peak()
+    before = peak_bytes()
     work(x, y)
-    return _peak() - before
+    return peak_bytes() - before
 
 
-def _peak() -> int:
+def peak_bytes() -> int:
     return 1024 * int(re.findall(r"VmHWM:\s+(\d+)", Path("/proc/self/status").read_text())[0])
