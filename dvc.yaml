@@ -1,5 +1,5 @@
 # The pipeline. Settings are in params.yaml. `check` fingerprints what DVC cannot watch: the raw
-# files (data.json), and the libraries and the code that is not listed here (code.json).
+# files (data.json), and the code and libraries that each stage imports (code/STAGE.json).
 stages:
   check:
     cmd: sh stage.sh check
@@ -7,14 +7,12 @@ stages:
     params: [dataset]
     outs:
       - artifacts/inputs/data.json: {cache: false}
-      - artifacts/inputs/code.json: {cache: false}
+      - artifacts/inputs/code: {cache: false}
 
   ingest:
     cmd: sh stage.sh ingest
     deps:
-      - src/leafclick/data
-      - src/leafclick/stages/ingest.py
-      - artifacts/inputs/code.json
+      - artifacts/inputs/code/ingest.json
       - artifacts/inputs/data.json
       - conf/datasets/${dataset}.yaml
     outs:
@@ -24,9 +22,7 @@ stages:
   split:
     cmd: sh stage.sh split
     deps:
-      - src/leafclick/data/split.py
-      - src/leafclick/stages/split.py
-      - artifacts/inputs/code.json
+      - artifacts/inputs/code/split.json
       - artifacts/log
     params: [split]
     outs:
@@ -35,15 +31,7 @@ stages:
   features:
     cmd: sh stage.sh features
     deps:
-      - src/leafclick/data/split.py
-      - src/leafclick/evaluation
-      - src/leafclick/features
-      - src/leafclick/model/prepared.py
-      - src/leafclick/model/task.py
-      - src/leafclick/sampling.py
-      - src/leafclick/stages/features.py
-      - src/leafclick/trees
-      - artifacts/inputs/code.json
+      - artifacts/inputs/code/features.json
       - artifacts/log
       - reports/split.json
     params: [features]
@@ -54,16 +42,7 @@ stages:
       variant: ${normalizations}
     cmd: sh stage.sh normalize ${item.variant}
     deps:
-      - src/leafclick/data/split.py
-      - src/leafclick/evaluation
-      - src/leafclick/features/feature.py
-      - src/leafclick/features/scaling.py
-      - src/leafclick/model/prepared.py
-      - src/leafclick/model/task.py
-      - src/leafclick/sampling.py
-      - src/leafclick/stages/normalize.py
-      - src/leafclick/trees
-      - artifacts/inputs/code.json
+      - artifacts/inputs/code/normalize.json
       - artifacts/features
     outs:
       - artifacts/scalers/${item.variant}.json
@@ -71,22 +50,7 @@ stages:
   train_gbdt:
     cmd: sh stage.sh train_gbdt
     deps:
-      - src/leafclick/cluster
-      - src/leafclick/data/split.py
-      - src/leafclick/evaluation
-      - src/leafclick/features/feature.py
-      - src/leafclick/features/scaling.py
-      - src/leafclick/linear
-      - src/leafclick/model/inputs.py
-      - src/leafclick/model/layer.py
-      - src/leafclick/model/prepared.py
-      - src/leafclick/model/scorer.py
-      - src/leafclick/model/task.py
-      - src/leafclick/sampling.py
-      - src/leafclick/stages/fitting.py
-      - src/leafclick/stages/train_gbdt.py
-      - src/leafclick/trees
-      - artifacts/inputs/code.json
+      - artifacts/inputs/code/train_gbdt.json
       - artifacts/features
     params: [seed, sampling, trees, compute.distributed_fit]
     outs: [artifacts/trees, artifacts/records/train_gbdt.json]
@@ -94,19 +58,7 @@ stages:
   encode_leaves:
     cmd: sh stage.sh encode_leaves
     deps:
-      - src/leafclick/data/split.py
-      - src/leafclick/evaluation
-      - src/leafclick/features/feature.py
-      - src/leafclick/features/scaling.py
-      - src/leafclick/linear
-      - src/leafclick/model/inputs.py
-      - src/leafclick/model/prepared.py
-      - src/leafclick/model/scorer.py
-      - src/leafclick/model/task.py
-      - src/leafclick/sampling.py
-      - src/leafclick/stages/encode_leaves.py
-      - src/leafclick/trees
-      - artifacts/inputs/code.json
+      - artifacts/inputs/code/encode_leaves.json
       - artifacts/features
       - artifacts/trees
     params: [compute.distributed_fit]
@@ -115,22 +67,7 @@ stages:
   train_lr:
     cmd: sh stage.sh train_lr
     deps:
-      - src/leafclick/cluster
-      - src/leafclick/data/split.py
-      - src/leafclick/evaluation
-      - src/leafclick/features/feature.py
-      - src/leafclick/features/scaling.py
-      - src/leafclick/linear
-      - src/leafclick/model/inputs.py
-      - src/leafclick/model/layer.py
-      - src/leafclick/model/prepared.py
-      - src/leafclick/model/scorer.py
-      - src/leafclick/model/task.py
-      - src/leafclick/sampling.py
-      - src/leafclick/stages/fitting.py
-      - src/leafclick/stages/train_lr.py
-      - src/leafclick/trees
-      - artifacts/inputs/code.json
+      - artifacts/inputs/code/train_lr.json
       - artifacts/features
       - artifacts/scalers
       - artifacts/trees
@@ -141,18 +78,7 @@ stages:
   train_best:
     cmd: sh stage.sh train_best
     deps:
-      - src/leafclick/cluster
-      - src/leafclick/data/split.py
-      - src/leafclick/evaluation
-      - src/leafclick/features/feature.py
-      - src/leafclick/features/scaling.py
-      - src/leafclick/linear
-      - src/leafclick/model
-      - src/leafclick/sampling.py
-      - src/leafclick/stages/fitting.py
-      - src/leafclick/stages/train_best.py
-      - src/leafclick/trees
-      - artifacts/inputs/code.json
+      - artifacts/inputs/code/train_best.json
       - artifacts/features
       - artifacts/trees
       - artifacts/leaves.npy
@@ -163,19 +89,7 @@ stages:
   evaluate:
     cmd: sh stage.sh evaluate
     deps:
-      - src/leafclick/data/split.py
-      - src/leafclick/evaluation
-      - src/leafclick/features/feature.py
-      - src/leafclick/features/scaling.py
-      - src/leafclick/linear
-      - src/leafclick/model/inputs.py
-      - src/leafclick/model/prepared.py
-      - src/leafclick/model/scorer.py
-      - src/leafclick/model/task.py
-      - src/leafclick/sampling.py
-      - src/leafclick/stages/evaluate.py
-      - src/leafclick/trees
-      - artifacts/inputs/code.json
+      - artifacts/inputs/code/evaluate.json
       - artifacts/log
       - artifacts/features
       - artifacts/trees
@@ -191,23 +105,7 @@ stages:
   package:
     cmd: sh stage.sh package
     deps:
-      - src/leafclick/data/batch.py
-      - src/leafclick/data/dataset.py
-      - src/leafclick/data/delimited.py
-      - src/leafclick/data/layout.py
-      - src/leafclick/data/reader.py
-      - src/leafclick/data/rows.py
-      - src/leafclick/data/split.py
-      - src/leafclick/data/times.py
-      - src/leafclick/data/values.py
-      - src/leafclick/evaluation
-      - src/leafclick/features
-      - src/leafclick/linear
-      - src/leafclick/model
-      - src/leafclick/sampling.py
-      - src/leafclick/stages/package.py
-      - src/leafclick/trees
-      - artifacts/inputs/code.json
+      - artifacts/inputs/code/package.json
       - artifacts/inputs/data.json
       - artifacts/features
       - artifacts/featurizer
@@ -218,28 +116,7 @@ stages:
   train_references:
     cmd: sh stage.sh train_references
     deps:
-      - src/leafclick/cluster
-      - src/leafclick/data/split.py
-      - src/leafclick/evaluation
-      - src/leafclick/features/feature.py
-      - src/leafclick/features/scaling.py
-      - src/leafclick/linear
-      - src/leafclick/model/inputs.py
-      - src/leafclick/model/layer.py
-      - src/leafclick/model/prepared.py
-      - src/leafclick/model/scorer.py
-      - src/leafclick/model/task.py
-      - src/leafclick/sampling.py
-      - src/leafclick/stages/study.py
-      - src/leafclick/stages/train_references.py
-      - src/leafclick/studies/catalogue.py
-      - src/leafclick/studies/claims.py
-      - src/leafclick/studies/findings.py
-      - src/leafclick/studies/lab.py
-      - src/leafclick/studies/plan.py
-      - src/leafclick/studies/trial.py
-      - src/leafclick/trees
-      - artifacts/inputs/code.json
+      - artifacts/inputs/code/train_references.json
       - artifacts/features
       - artifacts/trees
     params: [seed, sampling, trees, linear, study.max_rows, study.seeds, study.trees]
@@ -250,19 +127,8 @@ stages:
       name: ${study.names}
     cmd: sh stage.sh study ${item.name}
     deps:
-      - src/leafclick/cluster
-      - src/leafclick/data
-      - src/leafclick/evaluation
-      - src/leafclick/features
-      - src/leafclick/linear
-      - src/leafclick/model
-      - src/leafclick/sampling.py
-      - src/leafclick/stages/study.py
-      - src/leafclick/stream
-      - src/leafclick/studies
-      - src/leafclick/trees
       - conf/studies/${item.name}.yaml
-      - artifacts/inputs/code.json
+      - artifacts/inputs/code/study.json
       - artifacts/log
       - artifacts/features
       - artifacts/trees
@@ -278,9 +144,7 @@ stages:
   report:
     cmd: sh stage.sh report
     deps:
-      - src/leafclick/report
-      - src/leafclick/stages/report.py
-      - artifacts/inputs/code.json
+      - artifacts/inputs/code/report.json
       - artifacts/rules.json
       - artifacts/studies
       - reports/data.json

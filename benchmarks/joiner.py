@@ -64,9 +64,9 @@ def batch_join(shown: Path, clicked: Path, target: Path) -> None:
 
 
 def stream_join(shown: Path, clicked: Path, target: Path) -> None:
-    compute.limit(compute.Compute(cores=THREADS))
     pa.set_cpu_count(THREADS)
-    files.join_files(shown, clicked, JOINING, target)
+    with compute.limited(THREADS):
+        files.join_files(shown, clicked, JOINING, target)
 
 
 def compare_speed(folder: Path, rows: int, suffix: str) -> Line:

@@ -15,8 +15,8 @@ from benchmarks.timing import ROUNDS, Race, race, seconds
 from benchmarks.workloads import Workload
 from leafclick import BatchLogistic, LeafEncoder, compute
 from leafclick.model.export import as_lightgbm
-from leafclick.model.scorer import Scorer
-from leafclick.trees.forest import Forest
+from leafclick.model.predictor import Predictor
+from leafclick.trees.forest import TreeEnsemble
 
 LLEAVES = ROOT / ".tools/lleaves"  # it needs an older llvmlite than numba does
 
@@ -28,21 +28,21 @@ def encoding(work: Workload) -> Race:
 
 
 def one_row(work: Workload) -> Race:
-    scorer, rows = _hybrid(work), [work.x[i : i + 1] for i in range(2000)]
-    booster = lgb.Booster(model_str=as_lightgbm(scorer))
+    predictor, rows = _hybrid(work), [work.x[i : i + 1] for i in range(2000)]
+    booster = lgb.Booster(model_str=as_lightgbm(predictor))
     return race(
-        lambda: [scorer.probabilities(row) for row in rows],
+        lambda: [predictor.probabilities(row) for row in rows],
         lambda: [booster.predict(row, num_threads=1) for row in rows],
         assert_allclose,
     ).per(len(rows), len(rows))
 
 
 def batch(work: Workload) -> Race:
-    scorer = _hybrid(work)
+    predictor = _hybrid(work)
     command = [_lleaves_python(), ROOT / "benchmarks/lleaves_peer.py", str(compute.threads())]
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
     with tempfile.TemporaryDirectory() as folder:
-        Path(folder, "model.txt").write_text(as_lightgbm(scorer))
+        Path(folder, "model.txt").write_text(as_lightgbm(predictor))
         np.save(Path(folder, "x.npy"), work.x)
         with subprocess.Popen(command, cwd=folder, **pipes) as lleaves:
 
@@ -50,16 +50,16 @@ def batch(work: Workload) -> Race:
                 print(file=lleaves.stdin, flush=True)
                 return float(lleaves.stdout.readline())
 
-            ours = partial(scorer.probabilities, work.x)
+            ours = partial(predictor.probabilities, work.x)
             peer_seconds()
             assert_allclose(ours(), np.load(Path(folder, "p.npy")), atol=1e-9)
             return Race.of([(seconds(ours), peer_seconds()) for _ in range(ROUNDS)])
 
 
-def _hybrid(work: Workload) -> Scorer:
+def _hybrid(work: Workload) -> Predictor:
     layer = BatchLogistic(C=0.0001).fit(work.codes, work.y)
-    forest = Forest(work.booster.model_to_string())
-    return Scorer([], float(layer.intercept_[0]), {"leaves": layer.coef_[0]}, forest)
+    forest = TreeEnsemble(work.booster.model_to_string())
+    return Predictor([], float(layer.intercept_[0]), {"leaves": layer.coef_[0]}, forest)
 
 
 def _lleaves_python() -> Path:

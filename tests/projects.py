@@ -12,7 +12,7 @@ from pathlib import Path
 import pandas as pd
 import yaml
 
-from leafclick import compute, stages
+from leafclick import stages
 
 ROOT = Path(__file__).parents[1]
 SMALL = {
@@ -61,12 +61,9 @@ def use_log(folder, log):
 
 
 def run_stages(folder, *names):
-    try:
-        with contextlib.chdir(folder):
-            for name in names:
-                stages.run(*name.split())
-    finally:
-        compute.limit(compute.Compute())
+    with contextlib.chdir(folder):
+        for name in names:
+            stages.run(*name.split())
 
 
 def run_until(folder, last):

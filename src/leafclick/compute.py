@@ -9,8 +9,9 @@ import os
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from contextvars import ContextVar
-from typing import Self, TypeVar
+from typing import NamedTuple, Self, TypeVar
 
 from pydantic import ByteSize, Field, PositiveInt, model_validator
 
@@ -21,7 +22,7 @@ Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 
-class Compute(Frozen, frozen=True):
+class ComputeConfig(Frozen, frozen=True):
     cores: PositiveInt | None = None
     memory: ByteSize = Field(ByteSize(4 * 10**9), ge=5 * 10**8)
     scheduler: str | None = None
@@ -34,23 +35,33 @@ class Compute(Frozen, frozen=True):
         return self
 
 
-_limits = Compute()
-_share: ContextVar[int | None] = ContextVar("share", default=None)
+class _Limits(NamedTuple):
+    cores: int | None = None
+    memory: int = int(ComputeConfig().memory)
+    nested: bool = False  # whether this is a task of `parallel_map`
 
 
-def limit(settings: Compute) -> None:
-    """Apply the limits to the whole process."""
-    global _limits
-    _limits = settings
+_limits = ContextVar("limits", default=_Limits())  # noqa: B039
+
+
+@contextmanager
+def limited(cores: int | None = None, memory: int | None = None) -> Iterator[None]:
+    """Limit the work done inside this block. Other threads keep their own limits."""
+    outer = _limits.get()
+    token = _limits.set(outer._replace(cores=cores or outer.cores, memory=memory or outer.memory))
+    try:
+        yield
+    finally:
+        _limits.reset(token)
 
 
 def memory() -> int:
-    return int(_limits.memory)
+    return _limits.get().memory
 
 
 def threads() -> int:
     """The cores that the calling task may use."""
-    return _share.get() or _limits.cores or _cores()
+    return _limits.get().cores or _cores()
 
 
 def _cores() -> int:
@@ -59,24 +70,25 @@ def _cores() -> int:
     return os.cpu_count() or 1
 
 
-def side_by_side(
+def parallel_map(
     task: Callable[[Item], Result], items: Iterable[Item], progress: str | None = None
 ) -> list[Result]:
     """Run `task` on every item and return the results in order, logging `progress` if given."""
     items = list(items)
     cores = threads()
     workers = min(cores, len(items))
-    progress = None if _share.get() else progress  # only the outermost work reports
+    progress = None if _limits.get().nested else progress  # only the outermost work reports
     if workers <= 1:
         return collect(map(task, items), len(items), progress)
-    pool = ThreadPoolExecutor(workers, initializer=_share.set, initargs=(cores // workers,))
+    share = _Limits(cores // workers, memory(), nested=True)
+    pool = ThreadPoolExecutor(workers, initializer=_limits.set, initargs=(share,))
     try:
         return collect(pool.map(task, items), len(items), progress)
     finally:
         pool.shutdown(cancel_futures=True)
 
 
-def ahead(task: Callable[[Item], Result], items: Sequence[Item]) -> Iterator[Result]:
+def prefetch(task: Callable[[Item], Result], items: Sequence[Item]) -> Iterator[Result]:
     """Like `map`, but a spare core makes the next result while the caller uses this one."""
     if threads() == 1 or len(items) <= 1:
         yield from map(task, items)
@@ -99,7 +111,7 @@ def collect(results: Iterable[Result], total: int, progress: str | None) -> list
     return done
 
 
-class Pulse:
+class Progress:
     """Counts the steps of work whose length is unknown, and logs the count now and then."""
 
     SECONDS = 20

@@ -33,6 +33,11 @@ class Config:
     def section(self, key: str, kind: type[Parsed]) -> Parsed:
         return parse(kind, self[key], "params.yaml", key)
 
+    def parse(self, kind: type[Parsed], source: str = "params.yaml") -> Parsed:
+        """The top-level keys that `kind` declares, typed."""
+        wanted = {key: value for key, value in self.values.items() if key in kind.model_fields}
+        return parse(kind, wanted, source)
+
     def changed(self, changes: Mapping[str, Any]) -> "Config":
         """These settings, with each dotted key of `changes` set to its value."""
         merged = OmegaConf.create(copy.deepcopy(self.values))

@@ -11,12 +11,12 @@ from leafclick.schema import Array, Frozen, InputError, NotEnoughData
 Rate = Annotated[float, Field(gt=0, le=1)]
 
 
-class Sampling(Frozen, frozen=True):
+class SamplingConfig(Frozen, frozen=True):
     uniform_rate: Rate
     negative_rate: Rate
 
 
-def sample_rows(labels: Array, sampling: Sampling, rng: np.random.Generator) -> Array:
+def sample_rows(labels: Array, sampling: SamplingConfig, rng: np.random.Generator) -> Array:
     """The positions of the rows to train on. Only labels are read, so the rest stay on disk."""
     keep = sampling.uniform_rate * np.where(labels, 1.0, sampling.negative_rate)
     kept = np.flatnonzero(rng.random(len(labels)) < keep)

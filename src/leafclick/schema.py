@@ -11,8 +11,13 @@ Role = Literal["categorical", "numeric", "count", "ignore"]
 
 # A typed log is an Arrow table with these two columns and one per role that is not `ignore`:
 # text for a category, float64 for a number or a count, null for a missing value.
-LABEL = "@label"  # int8, 0 or 1
-TIME = "@time"  # int64 microseconds since 1970 UTC; with no clock, row n is at second n
+LABEL = "@label"  # int8, 0 or 1; for counted impressions, the float64 share that was clicked
+TIME = "@time"  # int64 microseconds since 1970 UTC; with no time column, row n is at second n
+# These are present only where the dataset declares them.
+WEIGHT = "@weight"  # float64 above 0: how many impressions the row stands for
+SLATE = "@slate"  # text. A slate's rows share a time, and are adjacent in a labelled log.
+BASELINE = "@baseline"  # float64: the incumbent model's probability
+SEGMENT = "@segment:"  # text; the prefix of each segment column's name
 
 SECOND = 1_000_000
 HOUR = 3600 * SECOND
@@ -61,6 +66,11 @@ class Schema(Frozen, frozen=True):
     item: str | None = None
     timezone: str | None = None  # None when the log has no clock, only an order
     lag: Duration = "0s"  # how long after an impression its label is known
+    slate: str | None = None  # the log's name for SLATE
+    position: str | None = None  # a numeric feature, null where it is not known
+    weighted: bool = False  # whether labelled rows have WEIGHT
+    baseline: str | None = None  # the log's name for BASELINE
+    segments: tuple[str, ...] = ()
 
 
 Parsed = TypeVar("Parsed", bound=BaseModel)

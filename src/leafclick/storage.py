@@ -59,8 +59,9 @@ def digest(path: Path) -> str:
         return hashlib.file_digest(file, "sha256").hexdigest()
 
 
-def code_digest(patterns: tuple[str, ...] = ("**/*.py", "**/*.j2")) -> str:
+def code_digest() -> str:
     """A digest of leafclick's own files, wherever it is installed."""
+    patterns = "**/*.py", "**/*.j2"
     files = sorted(path for pattern in patterns for path in Path(__file__).parent.glob(pattern))
     return hashlib.sha256(" ".join(map(digest, files)).encode()).hexdigest()
 

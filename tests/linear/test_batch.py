@@ -88,8 +88,8 @@ def test_the_thread_count_changes_no_bit(leaves, monkeypatch):
     monkeypatch.setattr(design, "SMALL", 0)
     fits = []
     for cores in (1, 3):
-        monkeypatch.setattr(compute, "_limits", compute.Compute(cores=cores))
-        fits.append(BatchLogistic(C=0.01).fit(codes, y).coef_)
+        with compute.limited(cores):
+            fits.append(BatchLogistic(C=0.01).fit(codes, y).coef_)
     np.testing.assert_array_equal(*fits)
 
 

@@ -10,8 +10,8 @@ import pytest
 from projects import configure, edit, read, run, run_until, use_log
 
 from leafclick import calibration, load_model
-from leafclick.data.dataset import load_preset
-from leafclick.data.simulator import Simulation, simulate_days
+from leafclick.logs.datasets.dataset import load_preset
+from leafclick.logs.simulator import Simulation, simulate_days
 from leafclick.model.export import as_lightgbm
 from leafclick.model.prepared import Prepared
 from leafclick.model.rules import rules
@@ -99,7 +99,7 @@ def test_stock_lightgbm_agrees_with_the_exported_hybrid(trained, tmp_path):
     exported = lgb.Booster(model_file=tmp_path / "model.txt").predict(features)
     np.testing.assert_allclose(exported, p_click(folder, rows, "hybrid"), atol=1e-12)
     with pytest.raises(ValueError, match=r"weights on .*artifacts/hybrid"):
-        as_lightgbm(load_model(folder / "artifacts/model").scorer)
+        as_lightgbm(load_model(folder / "artifacts/model").predictor)
 
 
 def test_a_rule_covers_the_rows_that_its_conditions_select(trained):
@@ -109,8 +109,8 @@ def test_a_rule_covers_the_rows_that_its_conditions_select(trained):
         Prepared.load(folder / "artifacts/features"),
     )
     position = data.matrix[data.split.train, [f.name for f in data.features].index("position")]
-    found = {rule.rule: rule for rule in rules(model.scorer, model.featurizer, top=10**6)}
-    total = model.scorer.leaf_counts[: model.scorer.forest.widths[0]].sum(axis=0)
+    found = {rule.rule: rule for rule in rules(model.predictor, model.featurizer, top=10**6)}
+    total = model.predictor.leaf_counts[: model.predictor.forest.widths[0]].sum(axis=0)
     assert total.tolist() == [len(position), data.labels[data.split.train].sum()]
     below = [rule for text, rule in found.items() if "[position] <= 1.5" in text]
     assert below and all(rule.support <= (position <= 1.5).mean() for rule in below)

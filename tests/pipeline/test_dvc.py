@@ -15,7 +15,7 @@ import yaml
 from mlflow import MlflowClient
 from projects import ROOT, contents, edit, read, repro, run, run_stages
 
-from leafclick.stages.check import COMMON_CODE
+from leafclick.stages.sources import PACKAGE, source_files
 
 STAGES = yaml.safe_load((ROOT / "dvc.yaml").read_text())["stages"]
 
@@ -39,12 +39,11 @@ def test_a_stage_depends_on_all_the_code_it_imports(stage):
     graph = grimp.build_graph("leafclick", cache_dir=None)
     roots = {f"leafclick.stages.{stage}"}
     roots |= graph.find_children("leafclick.studies.protocols") if stage == "study" else set()
-    listed = [*STAGES[stage]["deps"], *(f"src/leafclick/{name}" for name in COMMON_CODE)]
-    assert "artifacts/inputs/code.json" in listed
+    assert f"artifacts/inputs/code/{stage}.json" in STAGES[stage]["deps"]
+    found = {path.relative_to(PACKAGE.parent) for path in source_files(stage)}
     for module in roots.union(*map(graph.find_upstream_modules, roots)):
-        path = Path("src", *module.split("."))
-        if not (ROOT / path).is_dir():
-            assert any(path.with_suffix(".py").is_relative_to(dep) for dep in listed), module
+        path = Path(*module.split("."))
+        assert (PACKAGE.parent / path).is_dir() or path.with_suffix(".py") in found, module
 
 
 def test_mlflow_holds_every_model_with_its_provenance(project):

@@ -61,9 +61,9 @@ def test_a_wheel_takes_an_awkward_file_to_a_report_and_reruns_on_upgrade(install
         )
 
     assert repro(study, "split", env=inactive) == set()
-    with (package / "trees/boosting.py").open("a") as module:
+    with (package / "logs/datasets/split.py").open("a") as module:
         module.write("# a later release\n")
-    assert repro(study, "split", env=inactive) == {"ingest", "split"}
+    assert repro(study, "split", env=inactive) == {"split"}
 
 
 def test_init_never_overwrites_and_leaves_nothing_after_bad_input(tmp_path):

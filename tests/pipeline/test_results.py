@@ -4,10 +4,10 @@ import pytest
 from projects import configure, contents, read, run_until, use_log
 from sklearn.metrics import log_loss, roc_auc_score
 
-from leafclick.data.dataset import load_preset
-from leafclick.data.simulator import Simulation, simulate_days
+from leafclick.logs.datasets.dataset import load_preset
+from leafclick.logs.simulator import Simulation, simulate_days
+from leafclick.model.predictor import Predictor
 from leafclick.model.prepared import Prepared
-from leafclick.model.scorer import Scorer
 
 
 def test_test_labels_choose_nothing_and_fit_nothing(tmp_path):
@@ -54,5 +54,7 @@ def test_each_saved_recipe_scores_as_it_did_when_it_was_chosen(project):
     data = Prepared.load(project / "artifacts/features")
     x, y = data.matrix[data.split.validation], data.labels[data.split.validation]
     for run in read(project / "artifacts/records/train_best.json"):
-        p = Scorer.load(project / "artifacts/recipes" / run["name"], data.features).probabilities(x)
+        p = Predictor.load(
+            project / "artifacts/recipes" / run["name"], data.features
+        ).probabilities(x)
         assert log_loss(y, p) == pytest.approx(run["metrics"]["validation_log_loss"]), run["name"]

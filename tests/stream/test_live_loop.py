@@ -98,10 +98,10 @@ def test_every_impression_is_trained_on_once_whatever_is_killed(
     assert [process.wait() for process in [trainer, *joiners]] == [0, 0, 0], said
 
     rows = labelled(log.assign(click=log["click_delay"] <= 600), model.dataset)
-    unharmed = Trainer(model.featurizer, model.scorer, Learning(guarded=False))
+    unharmed = Trainer(model.featurizer, model.predictor, Learning(guarded=False))
     unharmed.observe(rows, Counts())
-    (featurizer, scorer), published = unharmed.snapshot(), load_model(tmp_path / "out/latest")
-    assert np.array_equal(published.scorer.weights["leaves"], scorer.weights["leaves"])
+    (featurizer, predictor), published = unharmed.snapshot(), load_model(tmp_path / "out/latest")
+    assert np.array_equal(published.predictor.weights["leaves"], predictor.weights["leaves"])
     now = np.full(len(rows), featurizer.history.as_of + featurizer.history.lag + 1)
     counters = (side.transform(rows, now) for side in (published.featurizer, featurizer))
     assert np.array_equal(*counters, equal_nan=True)
@@ -154,7 +154,7 @@ def test_a_disconnected_trainer_publishes_nothing_until_the_change_is_accepted(
         finally:
             producer.write(6000)
     assert training.result()[0].tally.trained > 4500
-    before, after = (load_model(path).scorer for path in (last_good, tmp_path / "latest"))
+    before, after = (load_model(path).predictor for path in (last_good, tmp_path / "latest"))
     matrix = model.features(log[-1000:])
     assert after.probabilities(matrix).sum() < 0.5 * before.probabilities(matrix).sum()
 

@@ -34,7 +34,7 @@ def rows(world):
 
 
 def begin(model, settings=PLAIN):
-    return Trainer(model.featurizer, model.scorer, settings)
+    return Trainer(model.featurizer, model.predictor, settings)
 
 
 def feed(trainer, rows, size=10**9):
@@ -63,14 +63,14 @@ def weights(trainer):
 
 @pytest.mark.parametrize("size", [777, 10**9])
 def test_it_learns_what_sgd_learns_from_the_pipelines_features(model, rows, size):
-    trainer, scorer = begin(model), model.scorer
+    trainer, predictor = begin(model), model.predictor
     assert feed(trainer, rows, size) == []
     trainer.finish()
-    codes = scorer.encoder.encode(model.featurizer.including(rows).transform(rows))
+    codes = predictor.encoder.encode(model.featurizer.including(rows).transform(rows))
     offline = SGD(
-        scorer.forest.widths, "per_coordinate", 0.3 / codes.shape[1], offset=scorer.intercept
+        predictor.forest.widths, "per_coordinate", 0.3 / codes.shape[1], offset=predictor.intercept
     )
-    offline.state[:, 0] = scorer.weights["leaves"]
+    offline.state[:, 0] = predictor.weights["leaves"]
     p = offline.learn(codes, rows[LABEL].to_numpy())
     assert np.array_equal(weights(trainer), offline.state[:, 0])
     calibration = trainer.tally.metrics(0.1)["calibration"]
@@ -85,7 +85,7 @@ def test_saving_and_restoring_after_every_batch_changes_nothing(model, rows, set
         counts = Counts(joined_clicks=60 * k, late_clicks=k * k // 2)
         notices += (said := steady.observe(broken[part], counts))
         assert restarted.observe(broken[part], counts) == said
-        restarted = Trainer.restore(restarted.save(), model.featurizer, model.scorer, settings)
+        restarted = Trainer.restore(restarted.save(), model.featurizer, model.predictor, settings)
     assert [notice.connected for notice in notices] == [False, True]
     assert (restarted.tally, restarted.coverage) == (steady.tally, steady.coverage)
     assert np.array_equal(restarted.predict(rows[-999:]), steady.predict(rows[-999:]))
@@ -160,11 +160,13 @@ def test_new_trees_take_over_the_counters_and_the_rows_that_wait(model, rows):
     feed(old, rows[:9000])
     assert old.tally.trained < 9000
     newer, _ = example(training_days=3, days=4, rows=40_000, click_rate=0.1)
-    new = Trainer.restore(old.save(), newer.featurizer, newer.scorer, PLAIN)
-    assert np.array_equal(weights(new), newer.scorer.weights["leaves"])
+    new = Trainer.restore(old.save(), newer.featurizer, newer.predictor, PLAIN)
+    assert np.array_equal(weights(new), newer.predictor.weights["leaves"])
     feed(new, rows[9000:])
     new.finish()
-    assert new.snapshot()[1].forest.text == newer.scorer.forest.text != model.scorer.forest.text
+    assert (
+        new.snapshot()[1].forest.text == newer.predictor.forest.text != model.predictor.forest.text
+    )
     assert new.tally.trained == len(rows)
     added = counted(new) - counted(begin(model))
     assert added.tolist() == [len(rows), rows[LABEL].to_numpy().sum()]
@@ -174,8 +176,8 @@ def test_new_trees_take_over_the_counters_and_the_rows_that_wait(model, rows):
 def test_a_published_model_answers_as_the_trainer_does(world, model, rows, settings, tmp_path):
     trainer, later = begin(model, settings), world[1][15_000:]
     feed(trainer, rows[:15_000])
-    featurizer, scorer = trainer.snapshot()
-    versions.publish(replace(model, featurizer=featurizer, scorer=scorer), tmp_path)
+    featurizer, predictor = trainer.snapshot()
+    versions.publish(replace(model, featurizer=featurizer, predictor=predictor), tmp_path)
     expected = trainer.predict(rows[15_000:])
     assert load_model(tmp_path / "latest").predict_proba(later)[:, 1] == pytest.approx(expected)
     assert model.predict_proba(later)[:, 1] != pytest.approx(expected)
@@ -194,10 +196,10 @@ def test_five_versions_are_kept_and_a_killed_publication_is_swept_up(model, tmp_
         fifth = versions.publish(model, tmp_path)
     before = contents(fifth)
     (tmp_path / ".drafts/v000006").mkdir(parents=True)
-    versions.publish(replace(model, scorer=replace(model.scorer, intercept=0.5)), tmp_path)
+    versions.publish(replace(model, predictor=replace(model.predictor, intercept=0.5)), tmp_path)
     names = sorted(path.name for path in tmp_path.iterdir() if path.name != ".lock")
     assert names == ["latest", *(f"v00000{n}" for n in range(2, 7))]
-    assert load_model(tmp_path / "latest").scorer.intercept == 0.5
+    assert load_model(tmp_path / "latest").predictor.intercept == 0.5
     assert contents(fifth) == before
 
 
@@ -215,13 +217,13 @@ def test_counters_follow_no_stray_time_and_count_rows_if_the_log_had_no_clock(mo
 
 
 def test_what_cannot_be_continued_is_refused(model):
-    featurizer, scorer, saved = model.featurizer, model.scorer, begin(model).save()
+    featurizer, predictor, saved = model.featurizer, model.predictor, begin(model).save()
     with pytest.raises(InputError, match="no trees"):
-        Trainer(featurizer, replace(scorer, forest=None), PLAIN)
+        Trainer(featurizer, replace(predictor, forest=None), PLAIN)
     with pytest.raises(InputError, match="--learner bopr"):
         Trainer(*begin(model, Learning(learner="bopr")).snapshot(), PLAIN)
     other = replace(featurizer, history=replace(featurizer.history, windows=["2h", "1d"]))
     with pytest.raises(InputError, match="history windows differ"):
-        Trainer.restore(saved, other, scorer, PLAIN)
+        Trainer.restore(saved, other, predictor, PLAIN)
     with pytest.raises(InputError, match="format version 2"):
-        Trainer.restore(pack_state(2, {}), featurizer, scorer, PLAIN)
+        Trainer.restore(pack_state(2, {}), featurizer, predictor, PLAIN)

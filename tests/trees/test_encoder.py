@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from leafclick import LeafEncoder, compute
 from leafclick.trees import encoder
 from leafclick.trees.encoder import Encoder
-from leafclick.trees.forest import Forest, joined
+from leafclick.trees.forest import TreeEnsemble, joined
 
 ODD = [np.nan, np.inf, -np.inf, 0.0, -0.0, 1e-36, -1e-36, 1e-35, -0.5, -1, 2.5, 1e12, 5000]
 
@@ -40,7 +40,7 @@ def test_codes_and_scores_equal_lightgbm(seed, missing, handling, leaves, dtype)
     rng = np.random.default_rng(seed)
     x, y = table(rng, missing=missing)
     booster = train(x, y, categorical=[3, 4], num_leaves=leaves, **handling)
-    forest = Forest(booster.model_to_string())
+    forest = TreeEnsemble(booster.model_to_string())
     cuts = np.array([split.test.threshold for tree in forest.trees for split in tree.splits])
     edges = np.r_[cuts, np.nextafter(cuts, np.inf), np.nextafter(cuts, -np.inf), ODD * len(cuts)]
     with np.errstate(over="ignore"):
@@ -82,8 +82,8 @@ def test_chunks_and_threads_change_nothing(monkeypatch):
     ours = LeafEncoder.from_booster(train(x, y))
     whole = ours.apply(x)
     monkeypatch.setattr(encoder, "TASK", 77)
-    monkeypatch.setattr(compute, "_limits", compute.Compute(cores=3))
-    np.testing.assert_array_equal(ours.apply(x), whole)
+    with compute.limited(cores=3):
+        np.testing.assert_array_equal(ours.apply(x), whole)
 
 
 def test_more_than_two_billion_leaf_cells():
@@ -109,7 +109,7 @@ def test_frames_with_categories_are_read_as_the_booster_reads_them():
 def test_prefixes_and_gains_equal_lightgbm():
     x, y = table(np.random.default_rng(5))
     booster = train(x, y)
-    forest = Forest(booster.model_to_string())
+    forest = TreeEnsemble(booster.model_to_string())
     prefix = lgb.Booster(model_str=forest.first(5).text)
     np.testing.assert_array_equal(prefix.predict(x), booster.predict(x, num_iteration=5))
     sizes = [line for line in booster.model_to_string(5).splitlines() if "tree_sizes" in line]
@@ -129,7 +129,7 @@ def test_joined_forests_score_as_the_sum_of_their_parts_in_lightgbm():
     y = x[:, 0] + x[:, 1] * x[:, 2] > 0
     settings = ({"objective": "binary", "num_leaves": n, "verbosity": -1} for n in (3, 9))
     parts = [lgb.train(params, lgb.Dataset(x, y), 4) for params in settings]
-    whole = joined([Forest(part.model_to_string()) for part in parts])
+    whole = joined([TreeEnsemble(part.model_to_string()) for part in parts])
     expected = sum(part.predict(x, raw_score=True) for part in parts)
     np.testing.assert_allclose(
         lgb.Booster(model_str=whole.text).predict(x, raw_score=True), expected

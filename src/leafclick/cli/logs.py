@@ -33,8 +33,8 @@ def inspect(
 ) -> None:
     """Show how a click log is read: its rows, its days and each column's role."""
     from leafclick.commands.inspect import show
-    from leafclick.data import inspection
-    from leafclick.data.guess.draft import Hints
+    from leafclick.logs.inference import inspection
+    from leafclick.logs.inference.draft import Hints
 
     hints = Hints(label, time, time_format, zone, encoding, decimal)
     show(inspection.inspect(file, preset, hints), as_json)
@@ -43,7 +43,7 @@ def inspect(
 @app.command()
 def download(name: Annotated[str, Argument(help="A dataset, such as kuairand.")]) -> None:
     """Download a public dataset into LEAFCLICK_DATA and check its checksum."""
-    from leafclick.data import dataset, download
+    from leafclick.logs.datasets import dataset, download
 
     for path in download.download(dataset.load_preset(name)):
         typer.echo(path)

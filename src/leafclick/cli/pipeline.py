@@ -25,7 +25,7 @@ def init(
 ) -> None:
     """Create a project in which `dvc repro` runs the whole pipeline on your log."""
     from leafclick.commands import project
-    from leafclick.data.propose import propose
+    from leafclick.logs.inference.propose import propose
 
     project.refuse_existing(folder)
     proposal = propose(
@@ -48,8 +48,8 @@ def simulate(
     seed: Annotated[int, Option(min=0)] = 0,
 ) -> None:
     """Write a simulated ad log, its two event streams, and its true probabilities."""
-    from leafclick.data.dataset import load_preset
-    from leafclick.data.simulator import Simulation, refuse_overwriting, write_log
+    from leafclick.logs.datasets.dataset import load_preset
+    from leafclick.logs.simulator import Simulation, refuse_overwriting, write_log
 
     refuse_overwriting(folder)
     settings = Simulation(**(load_preset("simulated").simulate or {}) | {"rows": rows})

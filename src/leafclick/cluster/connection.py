@@ -10,7 +10,7 @@ from typing import Any
 from threadpoolctl import threadpool_limits
 
 from leafclick import compute
-from leafclick.compute import Compute, Item, Result
+from leafclick.compute import ComputeConfig, Item, Result
 from leafclick.schema import InputError
 from leafclick.storage import code_digest
 
@@ -21,7 +21,7 @@ WORKER_SECONDS = 30
 @dataclass(frozen=True)
 class Cluster:
     client: Any
-    limits: Compute
+    limits: ComputeConfig
 
     def submit(self, task: Callable[..., object], *arguments: object, **options: object) -> Any:
         return self.client.submit(
@@ -31,13 +31,13 @@ class Cluster:
     def map(
         self, task: Callable[[Item], Result], items: Sequence[Item], progress: str
     ) -> list[Result]:
-        """Like `side_by_side`. When a worker dies, Dask runs its items again on another."""
+        """Like `parallel_map`. When a worker dies, Dask runs its items again on another."""
         futures = [self.submit(task, item, priority=-k) for k, item in enumerate(items)]
         return compute.collect((future.result() for future in futures), len(futures), progress)
 
 
 @contextmanager
-def connect(limits: Compute, shared: Path | None = None) -> Iterator[Cluster]:
+def connect(limits: ComputeConfig, shared: Path | None = None) -> Iterator[Cluster]:
     """Reach the scheduler, and check that its workers have our code and can see `shared`."""
     with _client(str(limits.scheduler)) as client:
         try:
@@ -67,15 +67,15 @@ def _client(address: str) -> Any:
         ) from None
 
 
-def _on_one_core(limits: Compute, task: Callable[..., Result], *arguments: object) -> Result:
+def _on_one_core(limits: ComputeConfig, task: Callable[..., Result], *arguments: object) -> Result:
     """Each of a worker's threads runs a task of its own."""
-    _limit(limits)
-    return task(*arguments)
+    _one_blas_thread()
+    with compute.limited(1, limits.memory):
+        return task(*arguments)
 
 
 @lru_cache(maxsize=1)
-def _limit(limits: Compute) -> None:
-    compute.limit(limits.model_copy(update={"cores": 1}))
+def _one_blas_thread() -> None:
     threadpool_limits(1, "blas")  # threaded BLAS would change the order of sums
 
 

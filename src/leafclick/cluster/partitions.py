@@ -21,7 +21,7 @@ from leafclick.model.layer import Losses, losses
 from leafclick.model.prepared import Prepared
 from leafclick.model.task import Task
 from leafclick.schema import Array
-from leafclick.trees.boosting import Boosting, Columns, Examples, Grown
+from leafclick.trees.boosting import BoostedForest, BoostingConfig, Columns, Examples
 
 STRIPE = 1024  # rows are dealt out in stripes, so that every part spans the whole period
 STOPPING_ROWS = 2_000_000  # validation rows, evenly spaced, that early stopping looks at
@@ -33,7 +33,7 @@ class Partitions:
     features: Path
     growing: threading.Lock = field(default_factory=threading.Lock)  # a forest takes every worker
 
-    def grow(self, task: Task, columns: Columns, settings: Boosting) -> Grown:
+    def grow(self, task: Task, columns: Columns, settings: BoostingConfig) -> BoostedForest:
         import lightgbm as lgb
 
         visible, held_out = columns.visible(settings), np.r_[task.validation]
@@ -48,7 +48,7 @@ class Partitions:
             model = lgb.DaskLGBMClassifier(n_estimators=settings.max_trees, **params)
             model.fit(*self._arrays(task, visible), callbacks=callbacks, **columns.lightgbm())
         curve = [float(loss) for loss in model.evals_result_["validation"]["binary_logloss"]]
-        return Grown.of(model.booster_, settings, curve)
+        return BoostedForest.of(model.booster_, settings, curve)
 
     def losses(self, task: Task, inputs: Inputs) -> Losses:
         threads = self.cluster.client.nthreads()

@@ -40,7 +40,7 @@ def predict(folder: Path, file: Path, output: Path) -> None:
 
 def explain(folder: Path, top: int) -> None:
     model = load_model(folder)
-    found = rules(model.scorer, model.featurizer, top)
+    found = rules(model.predictor, model.featurizer, top)
     print_table(
         ["Rule", "Support", "Click rate", "Weight"],
         [(r.rule, f"{r.support:.1%}", f"{r.click_rate:.2%}", f"{r.weight:+.3f}") for r in found],
@@ -48,5 +48,5 @@ def explain(folder: Path, top: int) -> None:
 
 
 def export(folder: Path, output: Path) -> None:
-    write_text(output, as_lightgbm(load_model(folder).scorer))
+    write_text(output, as_lightgbm(load_model(folder).predictor))
     log.info("Wrote %s. Its input is the matrix from load_model(...).features(frame).", output)

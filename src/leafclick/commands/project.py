@@ -10,9 +10,9 @@ import sysconfig
 import tempfile
 from pathlib import Path
 
-from leafclick.data.dataset import pipeline_folder
-from leafclick.data.guess.draft import Proposal
-from leafclick.data.propose import dataset_yaml
+from leafclick.logs.datasets.dataset import pipeline_folder
+from leafclick.logs.inference.draft import Proposal
+from leafclick.logs.inference.propose import dataset_yaml
 from leafclick.schema import InputError
 from leafclick.storage import write_text
 
@@ -50,12 +50,11 @@ def _dataset_name(data: Path) -> str:
 
 
 def _copy_pipeline(project: Path, dataset: str) -> None:
-    """A project has no src/. There, the check stage fingerprints the installed code instead."""
     source = pipeline_folder()
     shutil.copytree(source / "conf", project / "conf", copy_function=shutil.copyfile)
-    shutil.copyfile(source / "stage.sh", project / "stage.sh")
-    stages, params = ((source / name).read_text("utf-8") for name in ("dvc.yaml", "params.yaml"))
-    write_text(project / "dvc.yaml", re.sub(r"(?m)^ +- src/.*\n", "", stages))
+    for name in ("dvc.yaml", "stage.sh"):
+        shutil.copyfile(source / name, project / name)
+    params = (source / "params.yaml").read_text("utf-8")
     write_text(project / "params.yaml", re.sub(r"(?m)^dataset: \w+", f"dataset: {dataset}", params))
 
 

@@ -14,11 +14,11 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from leafclick.estimators.base import ClickClassifier, as_labels, solve, two_classes
 from leafclick.linear.design import Block
-from leafclick.sampling import Sampling, sample_rows
+from leafclick.sampling import SamplingConfig, sample_rows
 from leafclick.schema import Array, InputError, parse
-from leafclick.trees.boosting import Boosting, Columns, Examples, grow
+from leafclick.trees.boosting import BoostingConfig, Columns, Examples, grow
 from leafclick.trees.encoder import Encoder
-from leafclick.trees.forest import Forest
+from leafclick.trees.forest import TreeEnsemble
 
 FLOATS = [np.float64, np.float32]
 _DEFAULTS = {"min_rows_per_leaf": 20, "l2": 0, "feature_fraction": 1, "random_splits": False}
@@ -59,7 +59,7 @@ class _Forested(BaseEstimator):
         names = getattr(self, "feature_names_in_", range(x.shape[1]))
         widths = np.array([len(self._categories.get(name, ())) for name in names])
         columns = Columns([str(name) for name in names], widths, np.ones(len(widths), bool))
-        settings = parse(Boosting, values, type(self).__name__)
+        settings = parse(BoostingConfig, values, type(self).__name__)
         if unknown := sorted((self.tree_params or {}).keys() - _DEFAULTS.keys()):
             raise InputError(f"tree_params takes {', '.join(_DEFAULTS)}, and not {unknown[0]}.")
         [grown, *_] = grow(Examples(x, labels, rows), None, columns, settings, self._seed())
@@ -68,7 +68,7 @@ class _Forested(BaseEstimator):
     def _seed(self) -> int:
         return secrets.randbits(31) if self.random_state is None else self.random_state
 
-    def _adopt(self, forest: Forest) -> None:
+    def _adopt(self, forest: TreeEnsemble) -> None:
         self._encoder, self.n_leaves_ = Encoder(forest), forest.widths
 
     def _matrix(self, X: Any) -> Array:
@@ -117,7 +117,7 @@ class LeafEncoder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, _Forested):
     def from_booster(cls, booster: Any) -> "LeafEncoder":
         """A fitted encoder for a `lightgbm.Booster`. It too takes columns by position."""
         booster = getattr(booster, "booster_", booster)
-        forest = Forest(booster.model_to_string())
+        forest = TreeEnsemble(booster.model_to_string())
         encoder = cls(max_trees=len(forest.trees), max_leaves=max(int(forest.widths.max()), 2))
         encoder._adopt(forest)
         encoder.n_features_in_ = forest.n_features
@@ -195,7 +195,7 @@ class HybridClassifier(ClickClassifier, _Forested):
 
     def fit(self, X: Any, y: ArrayLike) -> Self:
         rates = {"uniform_rate": 1, "negative_rate": self.negative_rate}
-        sampling = parse(Sampling, rates, type(self).__name__)
+        sampling = parse(SamplingConfig, rates, type(self).__name__)
         x, labels, self.classes_ = self._training_rows(X, y)
         rows = sample_rows(labels, sampling, np.random.default_rng(self._seed()))
         self._grow(x, labels, rows)

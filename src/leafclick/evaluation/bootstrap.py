@@ -20,7 +20,7 @@ TIME_BLOCKS = 100
 AUC_BINS = 256
 
 
-class Evaluation(Frozen, frozen=True):
+class EvaluationConfig(Frozen, frozen=True):
     resamples: int = Field(ge=100, le=10_000)
 
 

@@ -21,7 +21,7 @@ from leafclick.storage import read_arrays, read_json, write_json
 LARGEST = np.finfo(np.float32).max
 
 
-class Featuring(Frozen, frozen=True):
+class FeatureConfig(Frozen, frozen=True):
     windows: tuple[Duration, ...]
     smoothing: PositiveFloat
     min_count: PositiveInt
@@ -36,7 +36,7 @@ class Featurizer:
 
     @classmethod
     def fit(
-        cls, log: Path, training_rows: int, schema: Schema, settings: Featuring
+        cls, log: Path, training_rows: int, schema: Schema, settings: FeatureConfig
     ) -> "Featurizer":
         """Learn vocabularies from the training rows. History starts empty."""
         groups = [(name,) for name, role in schema.roles.items() if role == "categorical"]

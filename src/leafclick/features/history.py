@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pyarrow as pa
 
-from leafclick.compute import side_by_side
+from leafclick.compute import parallel_map
 from leafclick.features.feature import Feature, Kind
 from leafclick.features.keys import keys_of
 from leafclick.features.ledger import ALL_TIME, Ledger
@@ -77,7 +77,7 @@ class History:
                 keys, moments = self._keys(table, k), times
             return self.ledgers[k].including(keys, moments, labels, horizon)
 
-        return replace(self, ledgers=side_by_side(merge, range(len(self.ledgers))))
+        return replace(self, ledgers=parallel_map(merge, range(len(self.ledgers))))
 
     def fill(self, out: Array, table: pa.Table, times: Array) -> None:
         """Write the features of each row, as of its time less the lag, into a (features, rows)."""
@@ -94,7 +94,7 @@ class History:
                 parts[k][3 * w : 3 * w + 3] = impressions, clicks, rate
             parts[k][-1] = (since + self.lag) / SECOND
 
-        side_by_side(fill_entity, range(len(parts)))
+        parallel_map(fill_entity, range(len(parts)))
 
     def _keys(self, table: pa.Table, entity: int) -> Array:
         return keys_of([table[name] for name in self.schema.entities[entity]])

@@ -13,7 +13,7 @@ import numpy as np
 from scipy.linalg import cholesky, solve_triangular
 from scipy.optimize import minimize
 
-from leafclick.compute import Pulse
+from leafclick.compute import Progress
 from leafclick.linear.design import Block, Design
 from leafclick.schema import Array
 
@@ -118,7 +118,7 @@ class Solver:
 
     def __init__(self, loss: Loss) -> None:
         self.loss, self.moments = loss, loss.moments()
-        self.pulse = Pulse("passes of logistic regression so far")
+        self.pulse = Progress("passes of logistic regression so far")
 
     def solve(
         self,

@@ -12,7 +12,7 @@ import numpy as np
 from numba import njit
 from scipy import sparse
 
-from leafclick.compute import side_by_side, threads
+from leafclick.compute import parallel_map, threads
 from leafclick.schema import Array
 from leafclick.storage import chunks, scratch
 
@@ -77,7 +77,7 @@ class Design:
                 self.codes, self.starts, table, self.numbers, slopes, out, part.start, part.stop
             )
 
-        side_by_side(share, self._shares(self.rows, 64))
+        parallel_map(share, self._shares(self.rows, 64))
         return out
 
     def transposed_times(self, residuals: Array) -> Array:
@@ -87,10 +87,10 @@ class Design:
         def share(part: slice) -> None:
             _scatter(self.codes[part], self.starts[part], residuals, table)
 
-        side_by_side(share, self._shares(len(self.codes), 4))
+        parallel_map(share, self._shares(len(self.codes), 4))
         out = self.expand.T @ table
         parts = self._shares(len(self.numbers), 4)
-        sums = side_by_side(lambda part: _dot(self.numbers[part], residuals), parts)
+        sums = parallel_map(lambda part: _dot(self.numbers[part], residuals), parts)
         out[self.numeric] = np.concatenate([[], *sums])[: len(self.numeric)]
         return out
 
@@ -125,7 +125,7 @@ def _pack(fields: list[Array], widths: Array, rows: int) -> tuple[Array, Array, 
             codes[g] *= dtype(widths[j])
             np.add(codes[g], fields[j], out=codes[g], casting="unsafe")
 
-    side_by_side(fill, range(len(groups)))
+    parallel_map(fill, range(len(groups)))
     first = np.cumsum(widths) - widths
     members = [np.indices(widths[g].tolist()).reshape(len(g), -1).T + first[g] for g in groups]
     indices = np.concatenate([np.empty(0, int), *(m.ravel() for m in members)])

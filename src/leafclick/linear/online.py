@@ -12,7 +12,7 @@ import numpy as np
 from numba import njit, uint64
 from scipy.special import expit, ndtr
 
-from leafclick.compute import ahead
+from leafclick.compute import prefetch
 from leafclick.linear.design import Block
 from leafclick.schema import Array, InputError
 from leafclick.storage import chunks
@@ -57,7 +57,7 @@ class Learner:
         starts = (np.cumsum(self.widths) - self.widths).astype(np.uint64)
         p = np.full(len(codes), offsets, np.float64)  # a row's probability replaces its offset
         parts = chunks(len(codes), ROWS)
-        for rows, part in zip(parts, ahead(lambda r: _row_major(codes[r]), parts), strict=True):
+        for rows, part in zip(parts, prefetch(lambda r: _row_major(codes[r]), parts), strict=True):
             y = labels[rows].astype(np.float64)
             p[rows] = self._learn(part, starts, y, p[rows], float(coverage))
             self.steps += len(p[rows])

@@ -14,7 +14,7 @@ ROUNDS = 2  # of moving each group in turn
 WORTHWHILE = 1e-5  # the share of validation loss that a step must save to be worth another
 
 
-class Penalties(Frozen, frozen=True):
+class LinearConfig(Frozen, frozen=True):
     c: Annotated[
         tuple[PositiveFloat, ...],
         Field(min_length=1),
@@ -32,7 +32,7 @@ class Search:
         sizes: dict[str, int],
         prior: Array,
         judge: Callable[[Array, float], float],
-        penalties: Penalties,
+        penalties: LinearConfig,
         start: dict[str, float] | None,
     ) -> None:
         self.solver, self.sizes, self.prior, self.judge = solver, sizes, prior, judge

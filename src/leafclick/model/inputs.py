@@ -11,7 +11,7 @@ from leafclick.linear.design import Block
 from leafclick.schema import Array
 from leafclick.storage import chunks, scratch, take
 from leafclick.trees.encoder import Encoder
-from leafclick.trees.forest import Forest
+from leafclick.trees.forest import TreeEnsemble
 
 CODED = {"categories": "category", "ids": "id", "crosses": "cross"}  # each with its kind of feature
 GROUPS = ("leaves", *CODED, "numbers")
@@ -22,7 +22,7 @@ class Inputs:
     """The leaves if there is a forest, and the features themselves if there is a scaler."""
 
     features: Sequence[Feature]
-    forest: Forest | None = None
+    forest: TreeEnsemble | None = None
     scaler: Scaler | None = None
 
     def blocks(
@@ -38,7 +38,7 @@ class Inputs:
         return blocks
 
 
-def leaf_block(forest: Forest, matrix: Array) -> Block:
+def leaf_block(forest: TreeEnsemble, matrix: Array) -> Block:
     encoder = Encoder(forest)
     codes = scratch((encoder.n_trees, len(matrix)), encoder.dtype).T
     return Block(encoder.encode(matrix, codes), forest.widths)

@@ -8,27 +8,27 @@ import numpy as np
 from leafclick.features.scaling import Scaler
 from leafclick.linear.batch import ROUGH, LogLoss, Loss, Solution, Solver
 from leafclick.linear.design import Block, Design
-from leafclick.linear.tuning import Penalties, Search
+from leafclick.linear.tuning import LinearConfig, Search
 from leafclick.model.inputs import GROUPS, Inputs
-from leafclick.model.scorer import Scorer
+from leafclick.model.predictor import Predictor
 from leafclick.model.task import Task
 from leafclick.schema import Array, NotEnoughData
-from leafclick.trees.forest import Forest
+from leafclick.trees.forest import TreeEnsemble
 
 Losses = Callable[[Sequence[str]], Loss]  # the training loss of a layer over these groups
 
 
 @dataclass(frozen=True)
 class Fitted:
-    scorer: Scorer
+    predictor: Predictor
     validation_score: Array
     loss: float  # on the validation rows
     curve: Sequence[float] = ()
 
 
-def as_fitted(task: Task, scorer: Scorer) -> Fitted:
-    score = scorer.score(task.matrix[task.validation])
-    return Fitted(scorer, score, task.validation_loss(score))
+def as_fitted(task: Task, predictor: Predictor) -> Fitted:
+    score = predictor.score(task.matrix[task.validation])
+    return Fitted(predictor, score, task.validation_loss(score))
 
 
 def losses(blocks: dict[str, Block], labels: Array) -> Losses:
@@ -57,7 +57,7 @@ class Layers:
 
     def tuned(
         self,
-        penalties: Penalties,
+        penalties: LinearConfig,
         groups: Sequence[str] = (),
         separately: Sequence[str] = (),
         start: dict[str, float] | None = None,
@@ -81,14 +81,14 @@ class Layers:
         solution = search.finish(tolerance)
         score = held_out.times(solution.weights) + solution.intercept
         scaler = self.inputs.scaler if "numbers" in groups or not groups else None
-        scorer = self._scorer(solution, sizes, scaler, search.c)
-        return Fitted(scorer, score, self.task.validation_loss(score), solution.curve)
+        predictor = self._predictor(solution, sizes, scaler, search.c)
+        return Fitted(predictor, score, self.task.validation_loss(score), solution.curve)
 
-    def _scorer(
+    def _predictor(
         self, solution: Solution, sizes: dict[str, int], scaler: Scaler | None, c: dict[str, float]
-    ) -> Scorer:
+    ) -> Predictor:
         parts = np.split(solution.weights, np.cumsum(list(sizes.values()))[:-1])
-        return Scorer(
+        return Predictor(
             self.task.features,
             solution.intercept,
             dict(zip(sizes, parts, strict=True)),
@@ -101,8 +101,8 @@ class Layers:
 
 def fit_hybrid(
     task: Task,
-    forest: Forest,
-    penalties: Penalties,
+    forest: TreeEnsemble,
+    penalties: LinearConfig,
     leaves: Array | None = None,
     tolerance: float = ROUGH,
 ) -> Fitted:
@@ -110,7 +110,9 @@ def fit_hybrid(
     return Layers(task, Inputs(task.features, forest), leaves).tuned(penalties, tolerance=tolerance)
 
 
-def fit_plain(task: Task, scaler: Scaler, penalties: Penalties, tolerance: float = ROUGH) -> Fitted:
+def fit_plain(
+    task: Task, scaler: Scaler, penalties: LinearConfig, tolerance: float = ROUGH
+) -> Fitted:
     """The baseline without trees: every feature, and a penalty for each group of them."""
     layers = Layers(task, Inputs(task.features, scaler=scaler))
     return layers.tuned(penalties, separately=GROUPS, tolerance=tolerance)

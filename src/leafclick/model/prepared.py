@@ -6,11 +6,11 @@ from pathlib import Path
 
 import numpy as np
 
-from leafclick.data.split import Split
 from leafclick.evaluation.bootstrap import Bootstrap
 from leafclick.features.feature import Feature
+from leafclick.logs.datasets.split import Split
 from leafclick.model.task import Task
-from leafclick.sampling import Sampling
+from leafclick.sampling import SamplingConfig
 from leafclick.schema import Array, Schema
 from leafclick.storage import read_json, take, write_json
 
@@ -66,7 +66,9 @@ class Prepared:
     def test_matrix(self) -> Array:
         return self.matrix[self.split.test]
 
-    def task(self, sampling: Sampling, seed: int, parts: tuple[slice, slice] | None = None) -> Task:
+    def task(
+        self, sampling: SamplingConfig, seed: int, parts: tuple[slice, slice] | None = None
+    ) -> Task:
         parts = parts or (self.split.train, self.split.validation)
         return Task.sampled(self.matrix, self.labels, self.features, parts, sampling, seed)
 

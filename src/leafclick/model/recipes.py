@@ -9,15 +9,15 @@ import numpy as np
 from scipy.optimize import minimize
 from scipy.special import expit
 
-from leafclick.compute import side_by_side
-from leafclick.linear.tuning import Penalties
+from leafclick.compute import parallel_map
+from leafclick.linear.tuning import LinearConfig
 from leafclick.model.inputs import GROUPS, Inputs
 from leafclick.model.layer import Fitted, Layers, fit_hybrid
-from leafclick.model.scorer import Scorer
+from leafclick.model.predictor import Predictor
 from leafclick.model.task import Task, best_forest
 from leafclick.schema import Array
-from leafclick.trees.boosting import Boosting
-from leafclick.trees.forest import Forest, joined
+from leafclick.trees.boosting import BoostingConfig
+from leafclick.trees.forest import TreeEnsemble, joined
 
 Recipe = Literal[
     "disjoint_rows",
@@ -35,11 +35,11 @@ Recipe = Literal[
 
 
 def fit_recipes(
-    task: Task, baselines: dict[str, Fitted], leaves: Array, penalties: Penalties
+    task: Task, baselines: dict[str, Fitted], leaves: Array, penalties: LinearConfig
 ) -> dict[str, Fitted]:
     """Fit every recipe. `baselines` holds `lr`, `trees` and `hybrid`, whose penalties are the
     starting point of each search, and the forests that lost to `trees` in its tuning."""
-    lr, trees, hybrid = (baselines[name].scorer for name in ("lr", "trees", "hybrid"))
+    lr, trees, hybrid = (baselines[name].predictor for name in ("lr", "trees", "hybrid"))
     layer = partial(
         Layers(task, Inputs(task.features, trees.forest, lr.scaler), leaves).tuned, penalties
     )
@@ -49,7 +49,7 @@ def fit_recipes(
         layer, separately=["leaves"], start=start | {"leaves": start["leaves"] / 10}
     )
     recipes: dict[Recipe, Callable[[], Fitted]] = {
-        "disjoint_rows": partial(_disjoint, task, Boosting(**trees.recipe), penalties),
+        "disjoint_rows": partial(_disjoint, task, BoostingConfig(**trees.recipe), penalties),
         "all_penalty_per_group": partial(layer, separately=GROUPS, start=start),
         "all_half_prior": partial(with_prior, leaf_prior=boosted / 2),
         "all_prior": partial(with_prior, leaf_prior=boosted),
@@ -61,7 +61,7 @@ def fit_recipes(
     }
     if np.bincount(task.labels[task.train]).min() < 2:  # each half needs both labels
         del recipes["disjoint_rows"]
-    fitted = side_by_side(lambda fit: fit(), recipes.values(), "recipes")
+    fitted = parallel_map(lambda fit: fit(), recipes.values(), "recipes")
     fits: dict[str, Fitted] = dict(zip(recipes, fitted, strict=True))
     joint = {name: fits[name] for name in ("all_penalty_per_group", "all_half_prior", "all_prior")}
     pair = {name: baselines[name] for name in ("trees", "lr")}
@@ -69,7 +69,7 @@ def fit_recipes(
     return fits | {"stacked": stack(task, pair), "all_stacked": stack(task, everything)}
 
 
-def _disjoint(task: Task, boosting: Boosting, penalties: Penalties) -> Fitted:
+def _disjoint(task: Task, boosting: BoostingConfig, penalties: LinearConfig) -> Fitted:
     """Trees on one half of the rows and LR on the other, so that LR meets unfitted leaves."""
     by_label = task.train[np.argsort(task.labels[task.train], kind="stable")]
     for_trees, for_lr = (replace(task, train=np.sort(by_label[k::2])) for k in (0, 1))
@@ -84,29 +84,31 @@ def stack(task: Task, fits: dict[str, Fitted]) -> Fitted:
     """
     scores = np.array([fit.validation_score for fit in fits.values()])
     shares = _best_shares(task, scores)
-    averaged = _average([fit.scorer for fit in fits.values()], shares)
+    averaged = _average([fit.predictor for fit in fits.values()], shares)
     recipe = {"shares": dict(zip(fits, shares.round(4).tolist(), strict=True))}
     score = shares @ scores
     return Fitted(replace(averaged, recipe=recipe), score, task.validation_loss(score))
 
 
-def _average(scorers: list[Scorer], shares: Array) -> Scorer:
+def _average(predictors: list[Predictor], shares: Array) -> Predictor:
     """Weights add up group by group, and leaves forest by forest. Those forests become one."""
-    leaves: dict[Forest | None, Array] = {}
+    leaves: dict[TreeEnsemble | None, Array] = {}
     weights: dict[str, Array] = {}
-    for scorer, share in zip(scorers, shares, strict=True):
-        for group, values in scorer.weights.items():
+    for predictor, share in zip(predictors, shares, strict=True):
+        for group, values in predictor.weights.items():
             if group == "leaves":
-                leaves[scorer.forest] = leaves.get(scorer.forest, 0) + share * values
+                leaves[predictor.forest] = leaves.get(predictor.forest, 0) + share * values
             else:
                 weights[group] = weights.get(group, 0) + share * values
-    forests = [f for f, values in leaves.items() if f and (values.any() or f == scorers[0].forest)]
+    forests = [
+        f for f, values in leaves.items() if f and (values.any() or f == predictors[0].forest)
+    ]
     return replace(
-        scorers[0],
-        intercept=float(shares @ [scorer.intercept for scorer in scorers]),
+        predictors[0],
+        intercept=float(shares @ [predictor.intercept for predictor in predictors]),
         weights={"leaves": np.concatenate([leaves[forest] for forest in forests]), **weights},
         forest=joined(forests),
-        scaler=next((scorer.scaler for scorer in scorers if scorer.scaler), None),
+        scaler=next((predictor.scaler for predictor in predictors if predictor.scaler), None),
     )
 
 
@@ -128,5 +130,7 @@ def _best_shares(task: Task, scores: Array) -> Array:
 
 def choose_best(fits: dict[str, Fitted]) -> Fitted:
     name = min(fits, key=lambda name: fits[name].loss)
-    scorer = fits[name].scorer
-    return replace(fits[name], scorer=replace(scorer, recipe={"recipe": name, **scorer.recipe}))
+    predictor = fits[name].predictor
+    return replace(
+        fits[name], predictor=replace(predictor, recipe={"recipe": name, **predictor.recipe})
+    )

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from leafclick.features.featurizer import Featurizer
-from leafclick.model.scorer import Scorer
+from leafclick.model.predictor import Predictor
 from leafclick.schema import Array
 from leafclick.storage import chunks
 from leafclick.trees.forest import Test
@@ -22,29 +22,32 @@ class Rule:
     weight: float  # added to the score of those rows, against the average row
 
 
-def with_leaf_counts(scorer: Scorer, matrix: Array, labels: Array) -> Scorer:
+def with_leaf_counts(predictor: Predictor, matrix: Array, labels: Array) -> Predictor:
     """Note how many of these rows, and how many clicks, land in each leaf."""
-    assert scorer.forest is not None
-    widths = scorer.forest.widths
+    assert predictor.forest is not None
+    widths = predictor.forest.widths
     by_label = np.zeros((widths.sum(), 2), np.int64)
     for rows in chunks(len(matrix)):
-        codes = scorer.encoder.encode(matrix[rows])
+        codes = predictor.encoder.encode(matrix[rows])
         for counts, leaves in zip(np.split(by_label, widths.cumsum()[:-1]), codes.T, strict=True):
             counts[:, 0] += np.bincount(leaves, minlength=len(counts))
             counts[:, 1] += np.bincount(leaves[labels[rows] == 1], minlength=len(counts))
-    return replace(scorer, leaf_counts=by_label)
+    return replace(predictor, leaf_counts=by_label)
 
 
-def rules(scorer: Scorer, featurizer: Featurizer, top: int) -> list[Rule]:
+def rules(predictor: Predictor, featurizer: Featurizer, top: int) -> list[Rule]:
     """Rank by support times squared weight: how much of the score's variance a rule makes.
 
     Leaves of different trees that have the same conditions are one rule, and their weights add.
     """
-    assert scorer.forest is not None and scorer.leaf_counts is not None
-    forest, found = scorer.forest, dict[str, Rule]()
+    assert predictor.forest is not None and predictor.leaf_counts is not None
+    forest, found = predictor.forest, dict[str, Rule]()
     by_tree = np.split(np.arange(forest.widths.sum()), forest.widths.cumsum()[:-1])
     for tree, leaves in enumerate(by_tree):
-        (rows, clicks), weights = scorer.leaf_counts[leaves].T, scorer.weights["leaves"][leaves]
+        (rows, clicks), weights = (
+            predictor.leaf_counts[leaves].T,
+            predictor.weights["leaves"][leaves],
+        )
         weights = weights - np.average(weights, weights=rows)
         for leaf in np.flatnonzero(rows).tolist():
             text = _describe(forest.path(tree, leaf), featurizer)

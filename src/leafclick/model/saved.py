@@ -12,11 +12,11 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from leafclick.data.dataset import Dataset
-from leafclick.data.rows import typed_batches, typed_frame
 from leafclick.features.featurizer import Featurizer
 from leafclick.features.history import History
-from leafclick.model.scorer import Scorer
+from leafclick.logs.datasets.dataset import Dataset
+from leafclick.logs.datasets.rows import typed_batches, typed_frame
+from leafclick.model.predictor import Predictor
 from leafclick.schema import SECOND, TIME, Array, InputError
 from leafclick.storage import atomic, digest, read_json, write_json
 
@@ -37,7 +37,7 @@ class Model:
     dataset: Dataset
     side_tables: Sequence[pa.Table]
     featurizer: Featurizer
-    scorer: Scorer
+    predictor: Predictor
 
     @property
     def as_of(self) -> datetime | None:
@@ -47,7 +47,7 @@ class Model:
 
     def predict_proba(self, frame: "pd.DataFrame") -> Array:
         """For each row, the probabilities of no click and of a click."""
-        p = self.scorer.probabilities(self.features(frame))
+        p = self.predictor.probabilities(self.features(frame))
         return np.column_stack([1 - p, p])
 
     def features(self, frame: "pd.DataFrame") -> Array:
@@ -56,7 +56,7 @@ class Model:
 
     def predict_file(self, path: Path) -> Iterator[Array]:
         for table in typed_batches(path, self.dataset, self.side_tables):
-            yield self.scorer.probabilities(self._matrix(table))
+            yield self.predictor.probabilities(self._matrix(table))
 
     def _matrix(self, table: pa.Table) -> Array:
         history = self.featurizer.history
@@ -79,7 +79,7 @@ def save_model(model: Model, folder: Path) -> None:
     """Write the folder whole, or not at all."""
     with atomic(folder) as draft:
         model.featurizer.save(draft)
-        model.scorer.save(draft)
+        model.predictor.save(draft)
         for k, table in enumerate(model.side_tables):
             pq.write_table(table, draft / f"side{k}.parquet")
         write_json(draft / "dataset.json", _portable(model.dataset))
@@ -103,7 +103,7 @@ def load_model(path: str | PathLike[str]) -> Model:
     dataset = Dataset(**read_json(folder / "dataset.json"))
     sides = [pq.read_table(folder / f"side{k}.parquet") for k in range(len(dataset.side_tables))]
     featurizer = Featurizer.load(folder)
-    return Model(dataset, sides, featurizer, Scorer.load(folder, featurizer.features))
+    return Model(dataset, sides, featurizer, Predictor.load(folder, featurizer.features))
 
 
 def _verify(folder: Path) -> None:

@@ -9,15 +9,15 @@ import numpy as np
 
 from leafclick.evaluation.metrics import mean_log_loss
 from leafclick.features.feature import Feature
-from leafclick.sampling import Sampling, sample_rows
+from leafclick.sampling import SamplingConfig, sample_rows
 from leafclick.schema import Array
-from leafclick.trees.boosting import Boosting, Columns, Examples, Grown, grow
+from leafclick.trees.boosting import BoostedForest, BoostingConfig, Columns, Examples, grow
 
 
 class Workers(Protocol):
     """Other processes, which each hold a part of a task's training rows."""
 
-    def grow(self, task: "Task", columns: Columns, settings: Boosting) -> Grown: ...
+    def grow(self, task: "Task", columns: Columns, settings: BoostingConfig) -> BoostedForest: ...
 
     def losses(self, task: "Task", inputs: Any) -> Any: ...
 
@@ -42,7 +42,7 @@ class Task:
         labels: Array,
         features: Sequence[Feature],
         parts: tuple[slice, slice],
-        sampling: Sampling,
+        sampling: SamplingConfig,
         seed: int,
     ) -> "Task":
         """A task on consecutive training and validation rows."""
@@ -75,7 +75,9 @@ class Task:
         return Columns(names, np.array(widths), np.array(used or [True] * len(names)))
 
 
-def grow_forests(task: Task, settings: Boosting, used: Sequence[bool] | None = None) -> list[Grown]:
+def grow_forests(
+    task: Task, settings: BoostingConfig, used: Sequence[bool] | None = None
+) -> list[BoostedForest]:
     columns = task.columns(used)
     if task.workers:
         return [task.workers.grow(task, columns, candidate) for candidate in settings.candidates()]
@@ -83,5 +85,7 @@ def grow_forests(task: Task, settings: Boosting, used: Sequence[bool] | None = N
     return grow(train, held_out, columns, settings, task.seed, task.negative_rate)
 
 
-def best_forest(task: Task, settings: Boosting, used: Sequence[bool] | None = None) -> Grown:
+def best_forest(
+    task: Task, settings: BoostingConfig, used: Sequence[bool] | None = None
+) -> BoostedForest:
     return min(grow_forests(task, settings, used), key=lambda grown: grown.loss)

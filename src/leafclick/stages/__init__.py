@@ -7,5 +7,6 @@ from leafclick import compute, config
 
 def run(name: str, *arguments: str) -> None:
     settings = config.load()
-    compute.limit(settings.section("compute", compute.Compute))
-    import_module(f"leafclick.stages.{name}").main(settings, *arguments)
+    limits = settings.section("compute", compute.ComputeConfig)
+    with compute.limited(limits.cores, limits.memory):
+        import_module(f"leafclick.stages.{name}").main(settings, *arguments)

@@ -8,35 +8,26 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Annotated
 
+import yaml
 from pydantic import AfterValidator, Field
 
 from leafclick import config
 from leafclick.cluster.connection import connect
-from leafclick.compute import Compute
+from leafclick.compute import ComputeConfig
 from leafclick.config import Config
-from leafclick.data.dataset import Dataset, source_files
-from leafclick.data.split import Shares
-from leafclick.evaluation.bootstrap import Evaluation
-from leafclick.features.featurizer import Featuring
+from leafclick.evaluation.bootstrap import EvaluationConfig
+from leafclick.features.featurizer import FeatureConfig
 from leafclick.features.scaling import Variant
+from leafclick.logs.datasets.dataset import Dataset, source_files
+from leafclick.logs.datasets.split import SplitConfig
 from leafclick.schema import parse
 from leafclick.stages import paths
-from leafclick.storage import code_digest, digest, write_json
+from leafclick.stages.sources import source_digest
+from leafclick.storage import digest, write_json
 from leafclick.studies.catalogue import Studies
 from leafclick.studies.trial import Training
 
 LIBRARIES = ("duckdb", "lightgbm", "numba", "numpy", "pandas", "pyarrow", "scipy")
-# The code that stages have in common. In a checkout, dvc.yaml lists the rest stage by stage.
-COMMON_CODE = (
-    "compute.py",
-    "config.py",
-    "engine.py",
-    "records.py",
-    "schema.py",
-    "stages/__init__.py",
-    "stages/paths.py",
-    "storage.py",
-)
 
 
 def _distinct(variants: tuple[Variant, ...]) -> tuple[Variant, ...]:
@@ -50,12 +41,12 @@ class Params(Training, frozen=True):
 
     format: int
     dataset: str
-    split: Shares
-    features: Featuring
+    split: SplitConfig
+    features: FeatureConfig
     normalizations: Annotated[tuple[Variant, ...], Field(min_length=1), AfterValidator(_distinct)]
-    evaluation: Evaluation
+    evaluation: EvaluationConfig
     study: Studies
-    compute: Compute
+    compute: ComputeConfig
 
 
 def main(settings: Config) -> None:
@@ -64,12 +55,7 @@ def main(settings: Config) -> None:
         with connect(params.compute):
             pass
     write_json(paths.DATA_FINGERPRINT, _data_fingerprint(params))
-    in_checkout = Path("src/leafclick").is_dir()
-    code = {
-        "leafclick": code_digest(COMMON_CODE) if in_checkout else code_digest(),
-        **{library: version(library) for library in LIBRARIES},
-    }
-    write_json(paths.CODE_FINGERPRINT, code)
+    _write_code_fingerprints()
     paths.FINDINGS.mkdir(exist_ok=True)  # the report depends on it even when no study runs
 
 
@@ -79,13 +65,21 @@ def check(settings: Config) -> Params:
     return params
 
 
+def _write_code_fingerprints() -> None:
+    libraries = {library: version(library) for library in LIBRARIES}
+    for stage in yaml.safe_load(Path("dvc.yaml").read_bytes())["stages"]:
+        if Path(__file__).with_name(f"{stage}.py").exists():  # a project may add its own stages
+            code = {"leafclick": source_digest(stage), **libraries}
+            write_json(paths.CODE_FINGERPRINTS / f"{stage}.json", code)
+
+
 def _data_fingerprint(params: Params) -> dict[str, object]:
     [(values, source)] = config.load_files("datasets", [params.dataset])
     dataset = parse(Dataset, values, source)
     declared = {"dataset": dataset.model_dump(mode="json")}
     if dataset.simulate is None:
         return declared | {"files": [(path.name, digest(path)) for path in source_files(dataset)]}
-    from leafclick.data.simulator import Simulation
+    from leafclick.logs.simulator import Simulation
 
     parse(Simulation, dataset.simulate, source, "simulate")
     return declared | {"seed": params.seed}

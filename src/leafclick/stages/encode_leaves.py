@@ -3,15 +3,15 @@
 from numpy.lib.format import open_memmap
 
 from leafclick.config import Config
+from leafclick.model.predictor import Predictor
 from leafclick.model.prepared import Prepared
-from leafclick.model.scorer import Scorer
 from leafclick.stages import paths
 from leafclick.storage import atomic
 
 
 def main(settings: Config) -> None:
     data = Prepared.load(paths.FEATURES)
-    encoder = Scorer.load(paths.TREES, data.features).encoder
+    encoder = Predictor.load(paths.TREES, data.features).encoder
     spread = settings["compute"]["distributed_fit"]  # then each worker encodes its own rows
     shape = (0 if spread else data.split.test_start, encoder.n_trees)
     with atomic(paths.LEAVES) as draft:

@@ -9,10 +9,10 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from leafclick.config import Config
-from leafclick.evaluation.bootstrap import Draws, Evaluation, gain, interval
+from leafclick.evaluation.bootstrap import Draws, EvaluationConfig, gain, interval
 from leafclick.evaluation.reliability import reliability
+from leafclick.model.predictor import Predictor
 from leafclick.model.prepared import Prepared
-from leafclick.model.scorer import Scorer
 from leafclick.records import Run, write_runs
 from leafclick.schema import Array
 from leafclick.stages import paths
@@ -24,11 +24,11 @@ log = logging.getLogger(__name__)
 def main(settings: Config) -> None:
     data = Prepared.load(paths.FEATURES)
     bootstrap = data.bootstrap(
-        settings.section("evaluation", Evaluation).resamples, settings["seed"]
+        settings.section("evaluation", EvaluationConfig).resamples, settings["seed"]
     )
     predictions = {
-        name: Scorer.load(folder, data.features).probabilities(data.test_matrix)
-        for name, folder in paths.SCORERS.items()
+        name: Predictor.load(folder, data.features).probabilities(data.test_matrix)
+        for name, folder in paths.PREDICTORS.items()
     }
     draws = {name: bootstrap.metrics(p) for name, p in predictions.items()}
     models = {name: _flat(metrics) for name, metrics in draws.items()}

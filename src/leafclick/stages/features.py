@@ -8,9 +8,9 @@ import pyarrow.parquet as pq
 
 from leafclick import compute
 from leafclick.config import Config
-from leafclick.data.split import Split
-from leafclick.features.featurizer import Featuring, Featurizer
+from leafclick.features.featurizer import FeatureConfig, Featurizer
 from leafclick.features.keys import keys_of
+from leafclick.logs.datasets.split import Split
 from leafclick.model.prepared import Prepared
 from leafclick.schema import LABEL, TIME, Schema
 from leafclick.stages import paths
@@ -20,7 +20,7 @@ log = logging.getLogger(__name__)
 
 
 def main(settings: Config) -> None:
-    featuring = settings.section("features", Featuring)
+    featuring = settings.section("features", FeatureConfig)
     schema, split = Schema(**read_json(paths.SCHEMA)), Split(**read_json(paths.SPLIT))
     featurizer = Featurizer.fit(paths.LOG, split.validation_start, schema, featuring)
     with atomic(paths.FEATURES) as folder, atomic(paths.FEATURIZER) as saved:

@@ -4,10 +4,10 @@ import logging
 from contextlib import closing
 
 from leafclick.config import Config
-from leafclick.data.batch import file_batches
-from leafclick.data.dataset import Dataset, log_files
-from leafclick.data.ingest import ingest
-from leafclick.data.simulator import Simulation, write_log
+from leafclick.logs.datasets.dataset import Dataset, log_files
+from leafclick.logs.datasets.ingest import ingest
+from leafclick.logs.io.batch import file_batches
+from leafclick.logs.simulator import Simulation, write_log
 from leafclick.stages import paths
 from leafclick.storage import atomic, read_json, write_json
 

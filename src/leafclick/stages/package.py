@@ -3,13 +3,13 @@
 from dataclasses import asdict
 
 from leafclick.config import Config
-from leafclick.data.dataset import Dataset
-from leafclick.data.rows import load_side_tables
 from leafclick.features.featurizer import Featurizer
+from leafclick.logs.datasets.dataset import Dataset
+from leafclick.logs.datasets.rows import load_side_tables
+from leafclick.model.predictor import Predictor
 from leafclick.model.prepared import Prepared
 from leafclick.model.rules import rules, with_leaf_counts
 from leafclick.model.saved import Model, save_model
-from leafclick.model.scorer import Scorer
 from leafclick.stages import paths
 from leafclick.storage import read_json, write_json
 
@@ -20,7 +20,7 @@ def main(settings: Config) -> None:
     data = Prepared.load(paths.FEATURES)
     train = data.split.train
     for name, folder in (("hybrid", paths.HYBRID), ("best", paths.MODEL)):
-        scorer = Scorer.load(paths.SCORERS[name], data.features)
-        scorer = with_leaf_counts(scorer, data.matrix[train], data.labels[train])
-        save_model(Model(dataset, side_tables, featurizer, scorer), folder)
-    write_json(paths.RULES, [asdict(rule) for rule in rules(scorer, featurizer, top=10)])
+        predictor = Predictor.load(paths.PREDICTORS[name], data.features)
+        predictor = with_leaf_counts(predictor, data.matrix[train], data.labels[train])
+        save_model(Model(dataset, side_tables, featurizer, predictor), folder)
+    write_json(paths.RULES, [asdict(rule) for rule in rules(predictor, featurizer, top=10)])

@@ -4,7 +4,7 @@ from pathlib import Path
 
 ARTIFACTS = Path("artifacts")
 DATA_FINGERPRINT = ARTIFACTS / "inputs/data.json"
-CODE_FINGERPRINT = ARTIFACTS / "inputs/code.json"
+CODE_FINGERPRINTS = ARTIFACTS / "inputs/code"
 INGESTED = ARTIFACTS / "log"
 LOG = INGESTED / "log.parquet"
 TRUTH = INGESTED / "truth.parquet"
@@ -25,7 +25,7 @@ RULES = ARTIFACTS / "rules.json"
 FINDINGS = ARTIFACTS / "studies"
 RECORDS = ARTIFACTS / "records"
 
-SCORERS = {
+PREDICTORS = {
     "lr": LINEAR / "lr",
     "trees": TREES,
     "hybrid": LINEAR / "hybrid",

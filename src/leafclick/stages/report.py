@@ -16,7 +16,9 @@ def main(settings: Config) -> None:
         summary=read_json(paths.SUMMARY),
         split=read_json(paths.SPLIT),
         metrics=read_json(paths.METRICS),
-        reliability={m: pd.read_csv(paths.PLOTS / f"reliability_{m}.csv") for m in paths.SCORERS},
+        reliability={
+            m: pd.read_csv(paths.PLOTS / f"reliability_{m}.csv") for m in paths.PREDICTORS
+        },
         rules=read_json(paths.RULES),
         studies=[read_json(paths.FINDINGS / f"{name}.json") for name in settings["study"]["names"]],
     )

@@ -31,13 +31,13 @@ def main(settings: Config, name: str) -> None:
 
 
 def open_lab(settings: Config) -> Lab:
-    scorers = paths.SCORERS.copy()
-    scorers |= {folder.name: folder for folder in paths.LINEAR.glob("lr_*")}
-    scorers |= {folder.name: folder for folder in paths.RECIPES.glob("recipe_*")}
+    predictors = paths.PREDICTORS.copy()
+    predictors |= {folder.name: folder for folder in paths.LINEAR.glob("lr_*")}
+    predictors |= {folder.name: folder for folder in paths.RECIPES.glob("recipe_*")}
     return Lab(
         settings,
         features=paths.FEATURES.resolve(),
-        scorers={name: folder.resolve() for name, folder in scorers.items()},
+        predictors={name: folder.resolve() for name, folder in predictors.items()},
         featurizer=paths.FEATURIZER.resolve(),
         ingested=paths.INGESTED.resolve(),
         references=paths.REFERENCES.resolve(),

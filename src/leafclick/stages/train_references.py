@@ -4,7 +4,7 @@ from dataclasses import replace
 from functools import partial
 
 from leafclick.config import Config
-from leafclick.model.scorer import Scorer
+from leafclick.model.predictor import Predictor
 from leafclick.stages import paths
 from leafclick.stages.study import open_lab
 from leafclick.storage import atomic
@@ -16,11 +16,11 @@ def main(settings: Config) -> None:
     with atomic(paths.REFERENCES) as folder:
         lab = replace(open_lab(settings), references=folder.resolve())  # so none is found stored
         trials = lab.reference_trials()
-        fitted = lab.run([partial(_scorers, trial) for trial in trials.values()], "references")
-        for seed, scorers in zip(trials, fitted, strict=True):
-            for name, scorer in scorers.items():
-                scorer.save(folder / f"{name}_{seed}")
+        fitted = lab.run([partial(_predictors, trial) for trial in trials.values()], "references")
+        for seed, predictors in zip(trials, fitted, strict=True):
+            for name, predictor in predictors.items():
+                predictor.save(folder / f"{name}_{seed}")
 
 
-def _scorers(trial: Trial, lab: Lab) -> dict[str, Scorer]:
-    return {name: fit.scorer for name, fit in trial.fit(lab).items()}
+def _predictors(trial: Trial, lab: Lab) -> dict[str, Predictor]:
+    return {name: fit.predictor for name, fit in trial.fit(lab).items()}

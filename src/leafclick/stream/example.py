@@ -10,18 +10,18 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import yaml
 
-from leafclick.data.dataset import Dataset, load_preset, pipeline_folder
-from leafclick.data.rows import typed_frame
-from leafclick.data.simulator import Simulation, simulate_days
-from leafclick.features.featurizer import Featuring, Featurizer
-from leafclick.linear.tuning import Penalties
+from leafclick.features.featurizer import FeatureConfig, Featurizer
+from leafclick.linear.tuning import LinearConfig
+from leafclick.logs.datasets.dataset import Dataset, load_preset, pipeline_folder
+from leafclick.logs.datasets.rows import typed_frame
+from leafclick.logs.simulator import Simulation, simulate_days
 from leafclick.model.layer import fit_hybrid
 from leafclick.model.rules import with_leaf_counts
 from leafclick.model.saved import Model
 from leafclick.model.task import Task, best_forest
-from leafclick.sampling import Sampling
+from leafclick.sampling import SamplingConfig
 from leafclick.schema import LABEL
-from leafclick.trees.boosting import Boosting
+from leafclick.trees.boosting import BoostingConfig
 
 
 def example(
@@ -60,12 +60,12 @@ def _fit(dataset: Dataset, log: pd.DataFrame, seed: int) -> Model:
     rows, cut = labelled(log, dataset), len(log) * 4 // 5
     with tempfile.TemporaryDirectory(prefix="leafclick-") as folder:
         pq.write_table(rows, path := Path(folder) / "log.parquet")
-        featurizer = Featurizer.fit(path, cut, dataset.meaning, Featuring(**params["features"]))
+        featurizer = Featurizer.fit(path, cut, dataset.meaning, FeatureConfig(**params["features"]))
     featurizer = featurizer.including(rows)
     examples = featurizer.transform(rows), rows[LABEL].to_numpy(), featurizer.features
     parts = slice(0, cut), slice(cut, len(rows))
-    task = Task.sampled(*examples, parts, Sampling(**params["sampling"]), seed)
-    boosting = Boosting(**params["trees"] | params["study"]["trees"] | {"tuning": ()})
-    hybrid = fit_hybrid(task, best_forest(task, boosting).forest, Penalties(**params["linear"]))
-    scorer = with_leaf_counts(hybrid.scorer, task.matrix[:cut], task.labels[:cut])
-    return Model(dataset, (), featurizer.advanced_to(featurizer.history.as_of), scorer)
+    task = Task.sampled(*examples, parts, SamplingConfig(**params["sampling"]), seed)
+    boosting = BoostingConfig(**params["trees"] | params["study"]["trees"] | {"tuning": ()})
+    hybrid = fit_hybrid(task, best_forest(task, boosting).forest, LinearConfig(**params["linear"]))
+    predictor = with_leaf_counts(hybrid.predictor, task.matrix[:cut], task.labels[:cut])
+    return Model(dataset, (), featurizer.advanced_to(featurizer.history.as_of), predictor)

@@ -12,13 +12,13 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from leafclick.data import values
-from leafclick.data.batch import file_batches
-from leafclick.data.dataset import Clock, Reading
-from leafclick.data.layout import match
-from leafclick.data.rows import event_batches, filled_rows, request_ids
-from leafclick.data.times import microseconds_utc
 from leafclick.engine import connect, quoted_path
+from leafclick.logs.datasets.dataset import Clock, Reading
+from leafclick.logs.datasets.rows import event_batches, filled_rows, request_ids
+from leafclick.logs.io import values
+from leafclick.logs.io.batch import file_batches
+from leafclick.logs.io.layout import match
+from leafclick.logs.io.times import microseconds_utc
 from leafclick.schema import InputError
 from leafclick.stream.joiner import Counts, Joiner, Joining
 

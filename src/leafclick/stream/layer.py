@@ -8,7 +8,7 @@ import numpy as np
 from scipy.special import logit, ndtri
 
 from leafclick.linear.online import BOPR, SGD
-from leafclick.model.scorer import Scorer
+from leafclick.model.predictor import Predictor
 from leafclick.schema import Array, InputError
 
 Method = Literal["sgd", "bopr"]
@@ -35,26 +35,32 @@ class OnlineLayer:
     `click_rate` is that of a typical row.
     """
 
-    def __init__(self, scorer: Scorer, method: Method, rate: float, click_rate: float) -> None:
-        if scorer.forest is None:
+    def __init__(
+        self, predictor: Predictor, method: Method, rate: float, click_rate: float
+    ) -> None:
+        if predictor.forest is None:
             raise InputError("This model has no trees to learn on. Start from artifacts/hybrid.")
-        widths = scorer.forest.widths
+        widths = predictor.forest.widths
         rate /= len(widths)
-        self.encoder, self.click_rate = scorer.encoder, click_rate
+        self.encoder, self.click_rate = predictor.encoder, click_rate
         self.learner: SGD | BOPR
         if method == "sgd":
-            if scorer.leaf_variances is not None:
+            if predictor.leaf_variances is not None:
                 raise InputError("This model is a probit. Continue it with --learner bopr.")
-            self.learner = SGD(widths, "per_coordinate", rate, offset=np.log(scorer.negative_rate))
+            self.learner = SGD(
+                widths, "per_coordinate", rate, offset=np.log(predictor.negative_rate)
+            )
         else:
-            if scorer.leaf_variances is None:
-                scorer = _as_probit(scorer, rate, click_rate)
-            self.learner = BOPR(widths, np.sqrt(scorer.noise_variance), rate)
-            self.learner.state[:, 1] = scorer.leaf_variances
-        self.learner.state[:, 0] = scorer.weights["leaves"]
-        others = {group: weights for group, weights in scorer.weights.items() if group != "leaves"}
-        self._start, self._fixed = scorer, replace(scorer, weights=others)
-        self.origin = _fingerprint(scorer)
+            if predictor.leaf_variances is None:
+                predictor = _as_probit(predictor, rate, click_rate)
+            self.learner = BOPR(widths, np.sqrt(predictor.noise_variance), rate)
+            self.learner.state[:, 1] = predictor.leaf_variances
+        self.learner.state[:, 0] = predictor.weights["leaves"]
+        others = {
+            group: weights for group, weights in predictor.weights.items() if group != "leaves"
+        }
+        self._start, self._fixed = predictor, replace(predictor, weights=others)
+        self.origin = _fingerprint(predictor)
 
     def inputs(self, matrix: Array) -> Inputs:
         return Inputs(self.encoder.encode(matrix), self._fixed.score(matrix))
@@ -71,7 +77,7 @@ class OnlineLayer:
         shift = link(min(factor * self.click_rate, 0.99)) - link(self.click_rate)
         self.learner.state[: self.learner.widths[0], 0] += shift
 
-    def scorer(self) -> Scorer:
+    def predictor(self) -> Predictor:
         """A copy of the layer as it stands, which scores as `predict` does."""
         means, variances = self.learner.state.T.copy()
         return replace(
@@ -81,25 +87,25 @@ class OnlineLayer:
         )
 
 
-def _fingerprint(scorer: Scorer) -> str:
-    assert scorer.forest is not None
-    digest = hashlib.sha256(f"{scorer.intercept} {scorer.forest.text}".encode())
-    for group in sorted(scorer.weights):
-        digest.update(scorer.weights[group].tobytes())
+def _fingerprint(predictor: Predictor) -> str:
+    assert predictor.forest is not None
+    digest = hashlib.sha256(f"{predictor.intercept} {predictor.forest.text}".encode())
+    for group in sorted(predictor.weights):
+        digest.update(predictor.weights[group].tobytes())
     return digest.hexdigest()
 
 
-def _as_probit(scorer: Scorer, prior_variance: float, click_rate: float) -> Scorer:
+def _as_probit(predictor: Predictor, prior_variance: float, click_rate: float) -> Predictor:
     """The probit layer that has the logistic one's value and slope at `click_rate`."""
-    assert scorer.forest is not None
-    z, spread = ndtri(click_rate), np.sqrt(1 + len(scorer.forest.widths) * prior_variance)
+    assert predictor.forest is not None
+    z, spread = ndtri(click_rate), np.sqrt(1 + len(predictor.forest.widths) * prior_variance)
     slope = click_rate * (1 - click_rate) * np.sqrt(2 * np.pi) * np.exp(z * z / 2)
-    excess = scorer.intercept + np.log(scorer.negative_rate) - logit(click_rate)
+    excess = predictor.intercept + np.log(predictor.negative_rate) - logit(click_rate)
     return replace(
-        scorer,
+        predictor,
         intercept=float(spread * (z + slope * excess)),
-        weights={group: spread * slope * weights for group, weights in scorer.weights.items()},
+        weights={group: spread * slope * weights for group, weights in predictor.weights.items()},
         negative_rate=1.0,
-        leaf_variances=np.full(len(scorer.weights["leaves"]), prior_variance),
+        leaf_variances=np.full(len(predictor.weights["leaves"]), prior_variance),
         noise_variance=1.0,
     )

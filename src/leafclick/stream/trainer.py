@@ -13,8 +13,8 @@ from pydantic import Field
 
 from leafclick.features.featurizer import Featurizer
 from leafclick.features.history import History
+from leafclick.model.predictor import Predictor
 from leafclick.model.saved import history_times
-from leafclick.model.scorer import Scorer
 from leafclick.schema import LABEL, TIME, Array, Frozen, InputError
 from leafclick.stream.counters import COUNTED, Counters, click_rate
 from leafclick.stream.guard import Guard, Notice, Ruling
@@ -42,12 +42,12 @@ class Trainer:
     """Continues a fitted model. A row waits until the guard rules on it, and is then either
     learnt from and counted, or neither."""
 
-    def __init__(self, featurizer: Featurizer, scorer: Scorer, settings: Learning) -> None:
+    def __init__(self, featurizer: Featurizer, predictor: Predictor, settings: Learning) -> None:
         self.settings, self.background_ctr = settings, click_rate(featurizer.history)
         self.guard, self.coverage, self.tally = Guard(), Coverage(), Tally()
         self.continues_layer = False  # whether `restore` found this model's own weights
         self._featurizer, self._counters = featurizer, Counters(featurizer.history)
-        self._layer = OnlineLayer(scorer, settings.learner, settings.step, self.background_ctr)
+        self._layer = OnlineLayer(predictor, settings.learner, settings.step, self.background_ctr)
         self._waiting: tuple[pa.Table, Inputs] | None = None
 
     def observe(self, rows: pa.Table, counts: Counts) -> list[Notice]:
@@ -78,9 +78,9 @@ class Trainer:
             self._layer.rescale(self.guard.outage_ratio)
             self.guard.accept()
 
-    def snapshot(self) -> tuple[Featurizer, Scorer]:
+    def snapshot(self) -> tuple[Featurizer, Predictor]:
         """The model as the trusted rows have left it. Later rows do not change it."""
-        return replace(self._featurizer, history=self._counters.trusted()), self._layer.scorer()
+        return replace(self._featurizer, history=self._counters.trusted()), self._layer.predictor()
 
     def predict(self, rows: pa.Table) -> Array:
         """What the snapshot would answer, without the cost of making one."""
@@ -155,7 +155,7 @@ class Trainer:
 
     @classmethod
     def restore(
-        cls, saved: bytes, featurizer: Featurizer, scorer: Scorer, settings: Learning
+        cls, saved: bytes, featurizer: Featurizer, predictor: Predictor, settings: Learning
     ) -> Self:
         """Continue exactly, given the model that the saved trainer began with.
 
@@ -168,7 +168,7 @@ class Trainer:
                 "This model's columns, entities, lag or history windows differ from those that "
                 "the trainer has been counting. Start another loop for it with --name."
             )
-        trainer = cls(featurizer, scorer, settings)
+        trainer = cls(featurizer, predictor, settings)
         trainer.guard = Guard.restore(state["guard"])
         trainer.coverage, trainer.tally = Coverage(**state["coverage"]), Tally(**state["tally"])
         names = [f"counters{k}.arrow" for k in range(len(featurizer.history.ledgers))]

@@ -8,11 +8,11 @@ from typing import Any, TypeVar
 from uuid import UUID, uuid4
 
 from leafclick.cluster.connection import connect
-from leafclick.compute import Compute, side_by_side
+from leafclick.compute import ComputeConfig, parallel_map
 from leafclick.config import Config
-from leafclick.evaluation.bootstrap import Bootstrap, Evaluation
+from leafclick.evaluation.bootstrap import Bootstrap, EvaluationConfig
+from leafclick.model.predictor import Predictor
 from leafclick.model.prepared import Prepared
-from leafclick.model.scorer import Scorer
 from leafclick.studies.trial import Training, Trial
 
 Result = TypeVar("Result")
@@ -24,7 +24,7 @@ class Lab:
 
     settings: Config = field(hash=False)
     features: Path
-    scorers: Mapping[str, Path] = field(hash=False)
+    predictors: Mapping[str, Path] = field(hash=False)
     featurizer: Path
     ingested: Path
     references: Path
@@ -44,12 +44,12 @@ class Lab:
         return self.resample(self.data)
 
     def resample(self, data: Prepared) -> Bootstrap:
-        resamples = self.settings.section("evaluation", Evaluation).resamples
+        resamples = self.settings.section("evaluation", EvaluationConfig).resamples
         return data.bootstrap(resamples, self.settings["seed"])
 
-    def scorer(self, name: str) -> Scorer:
+    def predictor(self, name: str) -> Predictor:
         """A model that the pipeline fitted."""
-        return Scorer.load(self.scorers[name], self.full.features)
+        return Predictor.load(self.predictors[name], self.full.features)
 
     def training(self, changes: Mapping[str, Any] | None = None) -> Training:
         """A trial's settings: those that won the pipeline's tuning, `study.trees`, `changes`."""
@@ -58,7 +58,7 @@ class Lab:
 
     @cached_property
     def _chosen(self) -> dict[str, Any]:
-        return self.scorer("trees").recipe
+        return self.predictor("trees").recipe
 
     @property
     def seeds(self) -> range:
@@ -78,9 +78,9 @@ class Lab:
     def run(self, jobs: Sequence[Callable[["Lab"], Result]], progress: str) -> list[Result]:
         """Run jobs side by side, here or on Dask's workers. List the longest first."""
         _ = self.bootstrap  # loaded once, before threads race for it
-        limits = self.settings.section("compute", Compute)
+        limits = self.settings.section("compute", ComputeConfig)
         if not limits.scheduler:
-            return side_by_side(lambda job: job(self), jobs, progress)
+            return parallel_map(lambda job: job(self), jobs, progress)
         with connect(limits, self.features) as cluster:
             unopened = replace(self)  # without what it has loaded
             return cluster.map(partial(_on_worker, unopened), jobs, progress)

@@ -15,11 +15,11 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from leafclick.data.simulator import click_delays
-from leafclick.evaluation.bootstrap import Bootstrap, Evaluation
+from leafclick.evaluation.bootstrap import Bootstrap, EvaluationConfig
 from leafclick.features.featurizer import Featurizer
 from leafclick.features.history import History
-from leafclick.model.scorer import Scorer
+from leafclick.logs.simulator import click_delays
+from leafclick.model.predictor import Predictor
 from leafclick.schema import HOUR, LABEL, SECOND, TIME, Array, NotEnoughData
 from leafclick.stream.guard import Notice
 from leafclick.stream.joiner import Counts, Joiner, Joining
@@ -49,7 +49,7 @@ class Run(NamedTuple):
 @dataclass(frozen=True)
 class Rehearsal:
     featurizer: Featurizer
-    scorer: Scorer
+    predictor: Predictor
     rows: pa.Table  # typed, with their true labels
     clicks: pa.Table  # events, in time order
 
@@ -61,7 +61,7 @@ class Rehearsal:
         clicked = np.flatnonzero(rows[LABEL])
         delays = np.rint(SECOND * _delays(lab, start, stop, findings)[clicked]).astype(np.int64)
         clicks = _events(clicked, rows[TIME].to_numpy()[clicked] + delays).sort_by("time")
-        return cls(_featurizer(lab), lab.scorer("hybrid"), rows, clicks)
+        return cls(_featurizer(lab), lab.predictor("hybrid"), rows, clicks)
 
     @property
     def times(self) -> Array:
@@ -86,7 +86,7 @@ class Rehearsal:
         return releases
 
     def train(self, releases: list[Release], settings: Learning) -> Run:
-        trainer, p, notices = Trainer(self.featurizer, self.scorer, settings), [], []
+        trainer, p, notices = Trainer(self.featurizer, self.predictor, settings), [], []
         upcoming = _cut(self.rows, TIME, np.array([release.moment for release in releases]))[1:-1]
         for release, impressions in zip(releases, upcoming, strict=False):
             notices += trainer.observe(release.rows, release.counts)
@@ -101,7 +101,7 @@ class Rehearsal:
             raise NotEnoughData(
                 f"The rows to measure on hold {clicks} clicks, and the loop needs {FEWEST_CLICKS}."
             )
-        resamples = lab.settings.section("evaluation", Evaluation).resamples
+        resamples = lab.settings.section("evaluation", EvaluationConfig).resamples
         return Bootstrap(labels, users, lab.full.background_ctr, resamples, lab.settings["seed"])
 
 

@@ -9,13 +9,13 @@ from scipy.special import expit
 
 from leafclick.config import Config
 from leafclick.evaluation.bootstrap import Draws
-from leafclick.linear.tuning import Penalties
+from leafclick.linear.tuning import LinearConfig
 from leafclick.model.layer import Fitted, as_fitted, fit_hybrid, fit_plain
-from leafclick.model.scorer import Scorer
+from leafclick.model.predictor import Predictor
 from leafclick.model.task import Task, best_forest
-from leafclick.sampling import Sampling
+from leafclick.sampling import SamplingConfig
 from leafclick.schema import Frozen, parse
-from leafclick.trees.boosting import Boosting
+from leafclick.trees.boosting import BoostingConfig
 
 if TYPE_CHECKING:
     from leafclick.studies.lab import Lab
@@ -28,9 +28,9 @@ class Training(Frozen, frozen=True):
     """The sections of params.yaml that a trial may change."""
 
     seed: NonNegativeInt
-    sampling: Sampling
-    trees: Boosting
-    linear: Penalties
+    sampling: SamplingConfig
+    trees: BoostingConfig
+    linear: LinearConfig
 
     @classmethod
     def of(cls, settings: Config, source: str = "params.yaml") -> "Training":
@@ -50,15 +50,17 @@ class Trial:
     def fit(self, lab: "Lab") -> dict[str, Fitted]:
         task, penalties, fits = self.task(lab), self.training.linear, {}
         if folders := lab.stored(self):
-            return {n: as_fitted(task, Scorer.load(f, task.features)) for n, f in folders.items()}
+            return {
+                n: as_fitted(task, Predictor.load(f, task.features)) for n, f in folders.items()
+            }
         if "lr" in self.models:
-            scaler = lab.scorer("lr").scaler
+            scaler = lab.predictor("lr").scaler
             assert scaler is not None
             fits["lr"] = fit_plain(task, scaler, penalties)
         if {"trees", "hybrid"} & set(self.models):
             grown = best_forest(task, self.training.trees, self.used)
             if "trees" in self.models:
-                fits["trees"] = as_fitted(task, Scorer.boosted(task, grown))
+                fits["trees"] = as_fitted(task, Predictor.boosted(task, grown))
             if "hybrid" in self.models:
                 fits["hybrid"] = fit_hybrid(task, grown.forest, penalties)
         return {name: fits[name] for name in self.models}
@@ -71,7 +73,7 @@ class Trial:
 
 def measure(lab: "Lab", fit: Fitted) -> Metrics:
     """NE and calibration on the test rows; with sampled negatives, also before the correction."""
-    score, rate = fit.scorer.score(lab.data.test_matrix), fit.scorer.negative_rate
+    score, rate = fit.predictor.score(lab.data.test_matrix), fit.predictor.negative_rate
     metrics = {"validation_log_loss": np.atleast_1d(fit.loss)}
     for suffix, shift in (("", np.log(rate)), ("_uncorrected", 0.0))[: 1 + (rate < 1)]:
         p = expit(score + shift)

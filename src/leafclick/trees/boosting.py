@@ -11,12 +11,12 @@ from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt, model_
 from leafclick import compute
 from leafclick.schema import Array, Frozen, parse
 from leafclick.storage import chunks, scratch
-from leafclick.trees.forest import Forest
+from leafclick.trees.forest import TreeEnsemble
 
 REWEIGHTING = ("is_unbalance", "scale_pos_weight", "neg_bagging_fraction", "pos_bagging_fraction")
 
 
-class Boosting(Frozen, frozen=True):
+class BoostingConfig(Frozen, frozen=True):
     max_trees: PositiveInt
     max_leaves: int = Field(ge=2, le=65_536)
     learning_rate: PositiveFloat
@@ -45,10 +45,10 @@ class Boosting(Frozen, frozen=True):
             self.candidates()
         return self
 
-    def candidates(self) -> list["Boosting"]:
+    def candidates(self) -> list["BoostingConfig"]:
         """These settings as they stand, then with each entry of `tuning` applied."""
         base = self.model_dump() | {"tuning": ()}
-        return [parse(Boosting, base | change, "tuning") for change in ({}, *self.tuning)]
+        return [parse(BoostingConfig, base | change, "tuning") for change in ({}, *self.tuning)]
 
     def lightgbm(self, seed: int) -> dict[str, Any]:
         return {
@@ -99,7 +99,7 @@ class Columns:
     categories: Array  # how many categories each column has; 0 if it is numeric
     used: Array
 
-    def visible(self, settings: Boosting) -> Array:
+    def visible(self, settings: BoostingConfig) -> Array:
         return self.used & (self.categories <= settings.max_categories)
 
     def lightgbm(self) -> dict[str, Any]:
@@ -113,18 +113,18 @@ class Columns:
 
 
 @dataclass(frozen=True)
-class Grown:
-    forest: Forest
-    settings: Boosting
+class BoostedForest:
+    forest: TreeEnsemble
+    settings: BoostingConfig
     curve: list[float]  # validation log loss after each round
     loss: float
 
     @classmethod
-    def of(cls, booster: Any, settings: Boosting, curve: list[float]) -> "Grown":
+    def of(cls, booster: Any, settings: BoostingConfig, curve: list[float]) -> "BoostedForest":
         """The booster at its best round, without the one line that depends on the machine."""
         keep = int(np.argmin(curve)) + 1 if settings.patience and curve else settings.max_trees
         text = booster.model_to_string(num_iteration=keep)
-        forest = Forest(re.sub(r"\[num_threads: \d+\]", "[num_threads: 0]", text))
+        forest = TreeEnsemble(re.sub(r"\[num_threads: \d+\]", "[num_threads: 0]", text))
         return cls(forest, settings, curve, curve[:keep][-1] if curve else np.nan)
 
 
@@ -132,14 +132,14 @@ def grow(
     train: Examples,
     validation: Examples | None,
     columns: Columns,
-    settings: Boosting,
+    settings: BoostingConfig,
     seed: int,
     negative_rate: float = 1.0,
-) -> list[Grown]:
+) -> list[BoostedForest]:
     """Grow one forest per candidate setting. Candidates that see the same columns share bins."""
     import lightgbm as lgb  # a second of imports, which stages that only read a forest skip
 
-    def binned(candidate: Boosting) -> list[lgb.Dataset]:
+    def binned(candidate: BoostingConfig) -> list[lgb.Dataset]:
         visible, params = columns.visible(candidate), candidate.lightgbm(seed)
         x, y = train.gather(visible), train.labels[train.rows]
         first = lgb.Dataset(x, y, params=params, **columns.lightgbm()).construct()
@@ -147,7 +147,7 @@ def grow(
             return [first]
         return [first, validation.binned_as(first, visible, negative_rate)]
 
-    def boost(candidate: Boosting) -> Grown:
+    def boost(candidate: BoostingConfig) -> BoostedForest:
         sets = shared[columns.visible(candidate).tobytes()]
         booster = lgb.Booster(candidate.lightgbm(seed), sets[0])
         for held_out in sets[1:]:
@@ -156,17 +156,17 @@ def grow(
 
     candidates = settings.candidates()
     views = {columns.visible(candidate).tobytes(): candidate for candidate in candidates}
-    shared = dict(zip(views, compute.side_by_side(binned, views.values()), strict=True))
-    return compute.side_by_side(boost, candidates, "forests")
+    shared = dict(zip(views, compute.parallel_map(binned, views.values()), strict=True))
+    return compute.parallel_map(boost, candidates, "forests")
 
 
-def _boost(booster: Any, settings: Boosting) -> Grown:
+def _boost(booster: Any, settings: BoostingConfig) -> BoostedForest:
     curve: list[float] = []
-    pulse = compute.Pulse("trees so far")
+    pulse = compute.Progress("trees so far")
     for _ in range(settings.max_trees):
         booster.update()
         pulse()
         curve.extend(result[2] for result in booster.eval_valid())
         if settings.patience and curve and len(curve) - 1 - np.argmin(curve) >= settings.patience:
             break
-    return Grown.of(booster, settings, curve)
+    return BoostedForest.of(booster, settings, curve)

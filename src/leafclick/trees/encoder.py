@@ -17,10 +17,10 @@ from typing import NamedTuple
 import numpy as np
 from numba import njit, uint64
 
-from leafclick.compute import side_by_side
+from leafclick.compute import parallel_map
 from leafclick.schema import Array, InputError
 from leafclick.storage import chunks
-from leafclick.trees.forest import ZERO, Forest, Test
+from leafclick.trees.forest import ZERO, Test, TreeEnsemble
 
 BLOCK = 512  # rows; a block's lanes stay in the second-level cache
 TASK = 16 * BLOCK
@@ -47,7 +47,7 @@ class Plan(NamedTuple):
 class Encoder:
     """Leaf codes and scores for a forest. Codes equal LightGBM's `pred_leaf`."""
 
-    def __init__(self, forest: Forest) -> None:
+    def __init__(self, forest: TreeEnsemble) -> None:
         self.n_features, self.n_trees = forest.n_features, len(forest.trees)
         self.dtype = np.min_scalar_type(forest.widths.max() - 1)
         self.plan = _plan(forest, self.dtype)
@@ -56,7 +56,7 @@ class Encoder:
         """A (rows, trees) matrix of leaf numbers. It is column-major, and so must `out` be."""
         x = self._checked(x)
         codes = np.empty((self.n_trees, len(x)), self.dtype) if out is None else out.T
-        side_by_side(
+        parallel_map(
             lambda rows: _encode(self.plan, _contiguous(x[rows]), codes, rows.start),
             chunks(len(x), TASK),
         )
@@ -67,7 +67,7 @@ class Encoder:
         x = self._checked(x)
         if len(x) < FEW_ROWS:
             return _score_singly(self.plan, _contiguous(x), weights)
-        parts = side_by_side(
+        parts = parallel_map(
             lambda rows: _score(self.plan, _contiguous(x[rows]), weights), chunks(len(x), TASK)
         )
         return np.concatenate(parts)
@@ -85,7 +85,7 @@ def _contiguous(x: Array) -> Array:
     return x
 
 
-def _plan(forest: Forest, dtype: np.dtype) -> Plan:
+def _plan(forest: TreeEnsemble, dtype: np.dtype) -> Plan:
     splits = [split for tree in forest.trees for split in tree.splits]
     by_feature = defaultdict(list)
     for test in dict.fromkeys(split.test for split in splits):

@@ -38,7 +38,7 @@ class Tree(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Forest:
+class TreeEnsemble:
     text: str
 
     @cached_property
@@ -75,7 +75,7 @@ class Forest:
             paths[split.leaf].append((split.test, True))
         return paths[leaf]
 
-    def with_values(self, values: Array) -> "Forest":
+    def with_values(self, values: Array) -> "TreeEnsemble":
         """The same trees with other leaf values, as a file that LightGBM reads."""
         parts = iter(np.split(values, np.cumsum(self.widths)[:-1]))
         text = re.sub(
@@ -85,13 +85,13 @@ class Forest:
         )
         return _edited(text)
 
-    def first(self, trees: int) -> "Forest":
+    def first(self, trees: int) -> "TreeEnsemble":
         """The forest as it was after that many rounds."""
         ends = [block.end() for block in _TREE.finditer(self.text)]
         return _edited(self.text[: ends[:trees][-1]] + self.text[ends[-1] :])
 
 
-def joined(forests: Sequence[Forest]) -> Forest:
+def joined(forests: Sequence[TreeEnsemble]) -> TreeEnsemble:
     """The trees of forests that read the same columns, one forest after another."""
     blocks = [
         block.partition("\n")[2] for forest in forests for block in _TREE.findall(forest.text)
@@ -101,10 +101,10 @@ def joined(forests: Sequence[Forest]) -> Forest:
     return _edited(text[: own[0].start()] + trees + text[own[-1].end() :])
 
 
-def _edited(text: str) -> Forest:
+def _edited(text: str) -> TreeEnsemble:
     """Readers find each tree by the sizes in the header, which count two blank lines after it."""
     sizes = " ".join(str(len(block) + 2) for block in _TREE.findall(text))
-    return Forest(re.sub(r"(?m)^tree_sizes=.*", f"tree_sizes={sizes}", text))
+    return TreeEnsemble(re.sub(r"(?m)^tree_sizes=.*", f"tree_sizes={sizes}", text))
 
 
 def _read_tree(block: str) -> Tree:

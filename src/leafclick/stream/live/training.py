@@ -145,8 +145,8 @@ class _Session:
         self.next_commit = now + max(self.job.every, 4 * (now - began))
 
     def _publish(self) -> None:
-        featurizer, scorer = self.trainer.snapshot()
-        model = replace(self.job.model, featurizer=featurizer, scorer=scorer)
+        featurizer, predictor = self.trainer.snapshot()
+        model = replace(self.job.model, featurizer=featurizer, predictor=predictor)
         self.version = versions.publish(model, self.job.folder).name
 
     def _report(self) -> None:
@@ -166,7 +166,7 @@ class _Session:
 
 
 def _resume(saved: bytes | None, job: Job) -> tuple[Trainer, _Progress]:
-    start = job.model.featurizer, job.model.scorer, job.settings
+    start = job.model.featurizer, job.model.predictor, job.settings
     if saved is None:
         return Trainer(*start), _Progress()
     state = unpack_state(saved, VERSION, "The trainer's saved state")

@@ -6,10 +6,10 @@ from collections.abc import Iterator
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from leafclick.data.batch import Batch
-from leafclick.data.dataset import Dataset
-from leafclick.data.layout import match
-from leafclick.data.rows import typed
+from leafclick.logs.datasets.dataset import Dataset
+from leafclick.logs.datasets.rows import typed
+from leafclick.logs.io.batch import Batch
+from leafclick.logs.io.layout import match
 from leafclick.model.saved import Model
 from leafclick.schema import LABEL, TIME, InputError
 

@@ -64,7 +64,7 @@ class Plan(Study, frozen=True):
 
 
 def _predict(trial: Trial, lab: Lab) -> Array:
-    return trial.fit(lab)["hybrid"].scorer.probabilities(lab.data.test_matrix)
+    return trial.fit(lab)["hybrid"].predictor.probabilities(lab.data.test_matrix)
 
 
 def _cold_start(lab: Lab, findings: Findings, predictions: dict[str, Array]) -> None:

@@ -8,7 +8,7 @@ from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt
 from leafclick.evaluation.metrics import log_losses
 from leafclick.linear.online import SGD
 from leafclick.model.inputs import leaf_block
-from leafclick.model.scorer import Scorer
+from leafclick.model.predictor import Predictor
 from leafclick.studies.ageing import aged_trials, ageing
 from leafclick.studies.findings import Findings
 from leafclick.studies.lab import Lab
@@ -39,11 +39,11 @@ class Plan(Study, frozen=True):
 def _measure(trial: Trial, alphas: tuple[float, ...], lab: Lab) -> dict[str, Metrics]:
     assert trial.parts is not None
     fits = trial.fit(lab)
-    online = _kept_fresh(lab, fits["hybrid"].scorer, trial.parts[1].start, alphas)
+    online = _kept_fresh(lab, fits["hybrid"].predictor, trial.parts[1].start, alphas)
     return {name: measure(lab, fit) for name, fit in fits.items()} | {ONLINE: online}
 
 
-def _kept_fresh(lab: Lab, stale: Scorer, start: int, alphas: tuple[float, ...]) -> Metrics:
+def _kept_fresh(lab: Lab, stale: Predictor, start: int, alphas: tuple[float, ...]) -> Metrics:
     """Go on training the linear layer up to the test rows, at the best rate along the way."""
     assert stale.forest is not None
     rows = slice(start, lab.data.split.test_start)

@@ -54,7 +54,7 @@ class Plan(Study, frozen=True):
 
 def ranked_features(lab: Lab) -> tuple[Array, Array]:
     """The features that the pipeline's trees could see, most gain first, and each one's share."""
-    trees = lab.scorer("trees")
+    trees = lab.predictor("trees")
     assert trees.forest is not None
     gains = trees.forest.gains()
     if not gains.any():

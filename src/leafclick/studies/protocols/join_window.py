@@ -3,7 +3,7 @@
 import numpy as np
 from pydantic import Field
 
-from leafclick.compute import side_by_side
+from leafclick.compute import parallel_map
 from leafclick.schema import SECOND, Duration, microseconds
 from leafclick.stream.trainer import Learning
 from leafclick.studies.findings import Findings
@@ -36,7 +36,7 @@ class Plan(Study, frozen=True):
             }
 
         windows = {_seconds(window): window for window in self.windows}
-        played = side_by_side(play, windows.values(), "windows")
+        played = parallel_map(play, windows.values(), "windows")
         for seconds, (releases, runs) in zip(windows, played, strict=True):
             findings.add("joiner", seconds, _cost(releases))
             for series, run in runs.items():

@@ -44,7 +44,7 @@ class Plan(Study, frozen=True):
 
 
 def _best_of(name: Any, grid: list[dict[str, Any]], lab: Lab) -> Metrics:
-    forest, data = lab.scorer("trees").forest, lab.data
+    forest, data = lab.predictor("trees").forest, lab.data
     assert forest is not None
     make: Any = BOPR if name == "bopr" else partial(SGD, schedule=name)
     learners: list[Learner] = [make(forest.widths, **settings) for settings in grid]

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from leafclick.compute import side_by_side
+from leafclick.compute import parallel_map
 from leafclick.schema import SECOND, Array, Duration, NotEnoughData, microseconds
 from leafclick.stream.trainer import Learning
 from leafclick.studies.findings import Findings
@@ -32,7 +32,7 @@ class Plan(Study, frozen=True):
             return rehearsal.train(rehearsal.join(self.window, moments), Learning(guarded=guarded))
 
         cases = {HEALTHY: (healthy, True), GUARDED: (broken, True), UNGUARDED: (broken, False)}
-        runs = dict(zip(cases, side_by_side(play, cases.values(), "runs"), strict=True))
+        runs = dict(zip(cases, parallel_map(play, cases.values(), "runs"), strict=True))
         since = np.repeat(moments[:-1] - start, np.diff(np.searchsorted(healthy.times, moments)))
         lost = len(healthy.clicks) - len(broken.clicks)
         findings.notes.append(

@@ -3,8 +3,8 @@
 from typing import Any
 
 from leafclick.evaluation.bootstrap import gain, interval
+from leafclick.model.predictor import Predictor
 from leafclick.model.recipes import Recipe
-from leafclick.model.scorer import Scorer
 from leafclick.model.task import best_forest
 from leafclick.schema import Array
 from leafclick.studies.findings import Findings
@@ -25,14 +25,14 @@ class Plan(Study, frozen=True):
         bootstrap = lab.resample(lab.full)
         findings.add(SERIES, RAW, {"ne": bootstrap.ne(p), "calibration": bootstrap.calibration(p)})
         fitted = {
-            name: f"recipe_{name}" for name in self.recipes if f"recipe_{name}" in lab.scorers
+            name: f"recipe_{name}" for name in self.recipes if f"recipe_{name}" in lab.predictors
         }
         baselines = {name: name for name in ("lr", "trees", "hybrid")}
         compare(lab, findings, SERIES, baselines | fitted | {"best": "best"})
         findings.relate_to(SERIES, "trees")
         size, low, high = interval(gain(findings.get(SERIES, "best"), findings.get(SERIES, RAW)))
         findings.notes += [
-            f"Validation rows chose {lab.scorer('best').recipe['recipe']} as best.",
+            f"Validation rows chose {lab.predictor('best').recipe['recipe']} as best.",
             f"Its gain over tuned LightGBM on raw columns: {size:.2%} ({low:.2%} to {high:.2%}).",
         ]
 
@@ -43,4 +43,4 @@ class Plan(Study, frozen=True):
         task = lab.full.task(training.sampling, training.seed)
         raw = [f.group == "contextual" and f.kind != "cross" for f in task.features]
         grown = best_forest(task, training.trees.model_copy(update={"tuning": tuning}), raw)
-        return Scorer.boosted(task, grown).probabilities(lab.full.test_matrix)
+        return Predictor.boosted(task, grown).probabilities(lab.full.test_matrix)

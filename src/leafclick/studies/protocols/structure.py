@@ -15,7 +15,7 @@ def compare(lab: Lab, findings: Findings, series: str, models: dict[str, str]) -
     """Measure models that the pipeline fitted, each under a label, on all of the test rows."""
     bootstrap = lab.resample(lab.full)
     for label, name in models.items():
-        p = lab.scorer(name).probabilities(lab.full.test_matrix)
+        p = lab.predictor(name).probabilities(lab.full.test_matrix)
         findings.add(
             series, label, {"ne": bootstrap.ne(p), "calibration": bootstrap.calibration(p)}
         )

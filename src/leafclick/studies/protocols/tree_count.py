@@ -6,12 +6,12 @@ from functools import partial
 from pydantic import Field, PositiveInt
 
 from leafclick.model.layer import as_fitted, fit_hybrid
-from leafclick.model.scorer import Scorer
+from leafclick.model.predictor import Predictor
 from leafclick.studies.findings import Findings
 from leafclick.studies.lab import Lab
 from leafclick.studies.plan import Study
 from leafclick.studies.trial import Metrics, Trial, measure
-from leafclick.trees.boosting import Grown, grow
+from leafclick.trees.boosting import BoostedForest, grow
 
 
 class Plan(Study, frozen=True):
@@ -19,7 +19,7 @@ class Plan(Study, frozen=True):
 
     def run(self, lab: Lab, findings: Findings) -> None:
         counts = sorted(self.counts, reverse=True)
-        rate = lab.scorer("trees").recipe["learning_rate"]  # the number of trees depends on it
+        rate = lab.predictor("trees").recipe["learning_rate"]  # the number of trees depends on it
         changes = {
             "trees.max_trees": counts[0],
             "trees.patience": None,
@@ -36,16 +36,16 @@ class Plan(Study, frozen=True):
         findings.notes.append(f"Of these counts, validation rows prefer {best:,} trees.")
 
 
-def _grow(trial: Trial, lab: Lab) -> Grown:
+def _grow(trial: Trial, lab: Lab) -> BoostedForest:
     task = trial.task(lab)
     return grow(task.examples(task.train), None, task.columns(), trial.training.trees, task.seed)[0]
 
 
-def _prefix(trial: Trial, whole: Grown, count: int, lab: Lab) -> dict[str, Metrics]:
+def _prefix(trial: Trial, whole: BoostedForest, count: int, lab: Lab) -> dict[str, Metrics]:
     task, forest = trial.task(lab), whole.forest.first(count)
     size = {"leaves": forest.widths.sum(), "kilobytes": len(forest.text) / 1000}
     fits = {
-        "trees": as_fitted(task, Scorer.boosted(task, replace(whole, forest=forest))),
+        "trees": as_fitted(task, Predictor.boosted(task, replace(whole, forest=forest))),
         "hybrid": fit_hybrid(task, forest, trial.training.linear),
     }
     return {name: measure(lab, fit) | size for name, fit in fits.items()}

@@ -1,0 +1,1 @@
+"""The declaration of a dataset, and its files as one typed log."""

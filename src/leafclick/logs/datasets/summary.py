@@ -1,0 +1,103 @@
+"""What a scan of a log found, for the report and for the user's eyes."""
+
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from leafclick.logs.datasets.leaks import find_leaks
+from leafclick.logs.datasets.scan import Scan
+from leafclick.logs.io.layout import find_layout
+from leafclick.schema import LABEL, TIME
+
+_SAMPLE_CELLS = 10_000_000
+_SAMPLE_ROWS = 200_000
+_FEW_CLICKS = 1_000  # with fewer, the test rows hold too few to tell models apart
+_FEW_DAYS = 3
+
+
+class Sample:
+    """Rows drawn evenly from a stream of any length, the same ones however it is batched."""
+
+    def __init__(self) -> None:
+        self._parts: list[pa.Table] = []
+        self._draws = np.empty(0)
+        self.rate = 1.0
+        self._random = np.random.default_rng(0x5A3D)  # unlike any that simulated the labels
+
+    def add(self, table: pa.Table) -> None:
+        draws = self._random.random(len(table))
+        self._parts.append(table.filter(draws < self.rate))
+        self._draws = np.append(self._draws, draws[draws < self.rate])
+        while len(self._draws) > min(_SAMPLE_ROWS, _SAMPLE_CELLS // table.num_columns):
+            self.rate /= 2
+            keep = self._draws < self.rate
+            self._parts, self._draws = [self.table().filter(keep)], self._draws[keep]
+
+    def table(self) -> pa.Table:
+        return pa.concat_tables(self._parts)
+
+
+def summarize(scan: Scan, sample: Sample) -> dict[str, Any]:
+    days = [
+        {"day": day, **_rate(scan.day_rows[day], scan.day_clicks[day])}
+        for day in sorted(scan.day_rows)
+    ]
+    return {
+        **_rate(scan.rows, scan.clicks),
+        "by_day": days,
+        "files": len(scan.files),
+        "empty_rows": scan.empty_rows,
+        "outside_dates": scan.outside_dates,
+        "unmatched": scan.unmatched,
+        "missing": scan.missing,
+        "warnings": _thin_data(scan) + _reading_warnings(scan) + _leak_warnings(sample.table()),
+    }
+
+
+def _rate(rows: int, clicks: int) -> dict[str, float]:
+    return {"rows": rows, "clicks": clicks, "click_rate": clicks / rows}
+
+
+def _thin_data(scan: Scan) -> list[str]:
+    warnings = []
+    rarer, kind = min((scan.clicks, "clicks"), (scan.rows - scan.clicks, "rows without a click"))
+    if rarer < _FEW_CLICKS:
+        warnings.append(
+            f"The data is thin: with {rarer:,} {kind}, expect inconclusive comparisons."
+        )
+    if 0 < len(scan.day_rows) < _FEW_DAYS:
+        span = "one day" if len(scan.day_rows) == 1 else f"{len(scan.day_rows)} days"
+        warnings.append(f"The data is thin: it falls within {span}, too few to compare days.")
+    return warnings
+
+
+def _reading_warnings(scan: Scan) -> list[str]:
+    warnings = [
+        f"Most rows ({rows:,} of {scan.rows:,}) have no match in {file}. Check its key."
+        for file, rows in scan.unmatched.items()
+        if 2 * rows > scan.rows
+    ]
+    warnings += [
+        f"The column {name!r} is missing on every row."
+        for name, rows in scan.missing.items()
+        if rows == scan.rows
+    ]
+    titled = {path: find_layout(path, scan.dataset.read).titles for path in scan.files}
+    if titled := {path: titles for path, titles in titled.items() if titles}:
+        path, titles = next(iter(titled.items()))
+        others = f" and {len(titled) - 1} more files" if len(titled) > 1 else ""
+        above = " / ".join(titles)[:100]
+        warnings.append(
+            f"In {path.name}{others}, the text above the header is not read: {above!r}."
+        )
+    return warnings
+
+
+def _leak_warnings(sample: pa.Table) -> list[str]:
+    leaks = find_leaks(sample.drop_columns([LABEL, TIME]), sample[LABEL].to_numpy() == 1)
+    return [
+        f"The column {name!r} may give the label away: {evidence}. Unless it is known before the "
+        "impression is shown, give it the role ignore."
+        for name, evidence in leaks.items()
+    ]

@@ -1,0 +1,57 @@
+"""A sampled column, as text, with what the guesses ask of it."""
+
+import re
+from dataclasses import dataclass
+from functools import cached_property
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from leafclick.logs.io import values
+from leafclick.logs.io.layout import fold
+from leafclick.schema import Array
+
+
+@dataclass
+class Column:
+    name: str
+    texts: pa.Array  # null where empty
+
+    @cached_property
+    def words(self) -> str:
+        """The name in snake case.
+
+        >>> Column("Ad-GroupID", pa.array([])).words
+        'ad_group_id'
+        """
+        spaced = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", self.name)
+        return "_".join(re.findall(r"[^\W_]+", fold(spaced)))
+
+    def is_named(self, pattern: str) -> bool:
+        return re.fullmatch(pattern, self.words) is not None
+
+    def mentions(self, pattern: str) -> bool:
+        return self.is_named(rf"(.*_)?({pattern})(_.*|\d+)?")
+
+    @cached_property
+    def _tally(self) -> pa.StructArray:
+        return self.texts.drop_null().value_counts()
+
+    @property
+    def distinct(self) -> pa.Array:
+        return self._tally.field("values")
+
+    @property
+    def counts(self) -> Array:
+        """How often each of `distinct` occurs."""
+        return self._tally.field("counts").to_numpy()
+
+    @cached_property
+    def stated(self) -> pa.Array:
+        """The distinct values, without the usual spellings of a missing number."""
+        return values.without(self.distinct, (*values.NOT_A_NUMBER, "nan", "NaN")).drop_null()
+
+    def share(self, pattern: str) -> float:
+        """The share of the distinct values that a pattern finds."""
+        found = pc.match_substring_regex(self.stated, pattern)
+        return found.true_count / max(len(found), 1)

@@ -1,0 +1,58 @@
+"""Which columns are worth a history: ids that come back often enough to have one."""
+
+from itertools import combinations
+from typing import Any
+
+import pyarrow as pa
+
+from leafclick.logs.inference.column import Column
+
+_USER = ["user|uid|visitor|cookie|member|viewer", "customer|device|client"]
+_ITEM = ["ad|item|creative|video|product|article|banner|offer", "ad_?group|campaign"]
+_MAX_SINGLES, _MAX_PAIRS = 4, 3
+_MIN_VALUES = 8  # the model learns the rate of fewer values without a history
+_MIN_USERS = 200  # intervals resample users, so a wrong guess with few values would blur them
+
+
+def guess_entities(categories: list[Column], sampled: float) -> dict[str, Any]:
+    """The `user`, `item` and `entities` of a dataset file."""
+    by_size = sorted(categories, key=lambda column: -len(column.distinct))
+    recurring = [column for column in by_size if _recurs([column], sampled)]
+    ids = [column for column in recurring if len(column.distinct) >= _MIN_VALUES]
+    people = [column for column in recurring if column.counts.max() < 0.5 * column.counts.sum()]
+    user, item = _named(people, _USER), _named(recurring, _ITEM)
+    user = user or next((c for c in ids if c is not item and _could_be_users(c)), None)
+    item = item or next((column for column in ids if column is not user), None)
+    ranked = {column.name: column for column in (user, item, *ids) if column}
+    singles = list(ranked.values())[:_MAX_SINGLES]
+    pairs = [list(pair) for pair in combinations(singles, 2) if _is_new_pair(pair, sampled)]
+    groups = [[column] for column in singles] + pairs[:_MAX_PAIRS]
+    return {
+        "user": user and user.name,
+        "item": item and item.name,
+        "entities": [[column.name for column in group] for group in groups],
+    }
+
+
+def _named(columns: list[Column], patterns: list[str]) -> Column | None:
+    named = (c for p in patterns for c in columns if c.is_named(rf"({p})(_?(id|key|hash))?"))
+    return next((column for column in named if len(column.distinct) >= _MIN_VALUES), None)
+
+
+def _could_be_users(column: Column) -> bool:
+    return len(column.distinct) >= _MIN_USERS and column.counts.max() < 0.05 * column.counts.sum()
+
+
+def _combinations(columns: list[Column]) -> int:
+    table = pa.table({column.name: column.texts for column in columns})
+    return len(table.group_by(table.column_names, use_threads=False).aggregate([]))
+
+
+def _recurs(columns: list[Column], sampled: float) -> bool:
+    return _combinations(columns) < len(columns[0].texts) * (1 - 0.05 * sampled)
+
+
+def _is_new_pair(pair: tuple[Column, Column], sampled: float) -> bool:
+    """A pair adds nothing when one of its columns settles the other, as an ad does its campaign."""
+    alone = max(len(column.distinct) for column in pair)
+    return _combinations(list(pair)) > 1.1 * alone + 1 and _recurs(list(pair), sampled)

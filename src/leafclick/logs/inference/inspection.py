@@ -1,0 +1,92 @@
+"""A whole log read as proposed, with exact counts for each column."""
+
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+from duckdb import DuckDBPyConnection
+
+from leafclick.engine import connect
+from leafclick.logs.datasets.dataset import Dataset
+from leafclick.logs.datasets.scan import Scan
+from leafclick.logs.datasets.summary import Sample, summarize
+from leafclick.logs.inference.draft import Hints
+from leafclick.logs.inference.propose import untried
+from leafclick.logs.io import values
+from leafclick.logs.io.batch import Batch
+from leafclick.logs.io.layout import match
+from leafclick.schema import LABEL, TIME
+
+
+def inspect(path: Path, preset: str | None, hints: Hints) -> dict[str, Any]:
+    proposal = untried(path, preset, hints)
+    dataset = proposal.dataset
+    scan, sample = Scan(dataset), Sample()
+    with connect() as database:
+        census = _Census(database)
+        for raw, table in scan:
+            sample.add(table)
+            census.add(_every_column(Batch(raw, ""), table, dataset))
+        counts = census.counts()
+    scan.require_both_classes()
+    summary = summarize(scan, sample)
+    roles = {**dataset.columns, dataset.label: "label"}
+    if dataset.time:
+        roles.setdefault(dataset.time.column, "time")
+    return {
+        **{key: summary[key] for key in ("rows", "clicks", "click_rate", "files", "empty_rows")},
+        "days": len(summary["by_day"]),
+        "by_day": summary["by_day"],
+        **dataset.model_dump(mode="json", include={"label", "time", "entities", "user", "item"}),
+        "columns": {
+            name: {"role": roles.get(name, "ignore"), **count, "reason": proposal.reasons.get(name)}
+            for name, count in counts.items()
+        },
+        "warnings": proposal.warnings + summary["warnings"],
+    }
+
+
+def _every_column(raw: Batch, table: pa.Table, dataset: Dataset) -> dict[str, pa.Array]:
+    """The file's columns in its own order, typed where they are used; then the joined ones."""
+    used = {dataset.label: table[LABEL]}
+    if dataset.time:
+        used[dataset.time.column] = table[TIME]
+    used |= {name: table[name] for name in dataset.features}
+    declared = {match(name, raw.names): name for name in [*dataset.columns, *used]}
+    columns = {declared.get(name, name): raw.raw(name) for name in raw.names}
+    return columns | {name: values.plain(column) for name, column in used.items()}
+
+
+class _Census:
+    """Distinct and missing values by column. Distinct values spill to disk as 64-bit hashes."""
+
+    def __init__(self, database: DuckDBPyConnection) -> None:
+        self._database = database
+        self._rows = 0
+        self._present: dict[str, int] = {}
+        database.execute("CREATE TABLE seen (place INTEGER, value UBIGINT)")
+
+    def add(self, columns: dict[str, pa.Array]) -> None:
+        parts = []
+        for name, column in columns.items():
+            self._present[name] = self._present.get(name, 0) + len(column) - column.null_count
+            distinct, place = _distinct(column), list(self._present).index(name)
+            parts.append(pa.table({"place": pa.repeat(place, len(distinct)), "value": distinct}))
+        self._rows += len(column)
+        seen = self._database.from_arrow(pa.concat_tables(parts))
+        seen.project("place, hash(value)").insert_into("seen")
+
+    def counts(self) -> dict[str, dict[str, int]]:
+        query = "SELECT place, count(*) FROM (SELECT DISTINCT * FROM seen) GROUP BY place"
+        distinct = dict(self._database.sql(query).fetchall())
+        return {
+            name: {"distinct": distinct.get(place, 0), "missing": self._rows - present}
+            for place, (name, present) in enumerate(self._present.items())
+        }
+
+
+def _distinct(column: pa.Array) -> pa.Array:
+    try:
+        return column.drop_null().unique().cast(pa.string())
+    except pa.ArrowException:  # lists, records and bytes
+        return pa.array({str(value) for value in column.drop_null().to_pylist()}, pa.string())

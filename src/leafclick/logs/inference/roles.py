@@ -1,0 +1,133 @@
+"""Whether a column is a category, a quantity, or of no use to a model."""
+
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from leafclick.logs.datasets.dataset import Reading
+from leafclick.logs.inference.clock import time_formats
+from leafclick.logs.inference.column import Column
+from leafclick.logs.io import values
+from leafclick.logs.io.batch import shown
+from leafclick.schema import Array, Role
+
+_ID = r"id|uid|uuid|guid|key|code|hash|(user|item|ad|site|app|device|request|session|row)id"
+_CATEGORY = (
+    rf"{_ID}|c|cat|cate|category|type|kind|class|group|segment|zip|postcode|region|country|city|"
+    r"gender|brand|tag|user|item|ad|campaign|advertiser|creative|site|app|device|publisher|os"
+)
+_QUANTITY = (
+    r"n|num|count|cnt|total|sum|price|bid|cost|amount|age|score|rate|ratio|width|height|length|"
+    r"duration|days|hours|minutes|seconds|ms|views|visits|clicks|impressions|position|pos|rank|i"
+)
+_NOT_AS_A_NUMBER = r"^(0\d|\d{16,}$|\d\d+[eE]\d+$)"  # 007, twenty digits, hexadecimal 12e45678
+_FEW = 12  # so few whole numbers do as well as categories, whatever they are
+
+
+class Guess(NamedTuple):
+    role: Role
+    reason: str
+    missing: tuple[str, ...] = ()  # words among its numbers
+    warn: bool = False
+
+
+def guess_role(column: Column, reading: Reading, sampled: float) -> Guess:
+    """A role and the reason for it. The column holds the share `sampled` of the rows read."""
+    if len(column.distinct) == 0:
+        return Guess("ignore", "no plain values")
+    if len(column.distinct) == 1 and column.texts.null_count == 0:
+        return Guess("ignore", "constant")
+    if time_formats(column):
+        return Guess("ignore", "another time")
+    if column.share(r"^\d\d?:\d\d(:\d\d)?( ?[AP]M)?$") == 1 and len(column.stated) > 24:
+        reason = "holds a time of day, so it is ignored. To use it, put it in the date's column"
+        return Guess("ignore", reason, warn=True)
+    unique = len(column.distinct) >= max(20, column.counts.sum() * (1 - 0.05 * sampled))
+    words = column.stated.filter(
+        pc.match_substring_regex(column.stated, r"^\PN*$|^#DIV")
+    ).to_pylist()
+    numbers = _numbers(column, words, reading)
+    if numbers is None:
+        return _text_role(column, unique)
+    guess = _number_role(column, numbers, unique)
+    if words and guess.role in ("numeric", "count"):
+        reason = f"holds numbers, with {', '.join(map(repr, words))} read as missing"
+        return Guess(guess.role, reason, tuple(words), warn=True)
+    return guess
+
+
+def _numbers(column: Column, words: list[str], reading: Reading) -> Array | None:
+    """The column's numbers in row order, if it holds numbers and at most a few words."""
+    if len(words) > min(3, len(column.stated) // 4) or column.share(_NOT_AS_A_NUMBER):
+        return None
+    try:
+        found = values.numbers(column.texts, words, reading.decimal, reading.thousands)
+    except values.BadValue:
+        return None
+    return found.drop_null().to_numpy() if found.null_count < len(found) else None
+
+
+def _text_role(column: Column, unique: bool) -> Guess:
+    if spoiler := _spoiler(column):
+        reason = f"holds amounts but also {shown(spoiler)}, so it is not read as a quantity"
+        return Guess("ignore" if unique else "categorical", reason, warn=True)
+    if unique:
+        return Guess("ignore", "a different value on nearly every row")
+    return Guess("categorical", "text")
+
+
+def _spoiler(column: Column) -> str | None:
+    """A value that keeps a column of amounts from being numbers, such as 12 kg or $3.50."""
+    amounts = column.share(r"^\D{0,4}\d[\d, ]*[.,]\d+\D{0,4}$|^\p{Sc} ?\d|\d ?[\p{Sc}%]$")
+    if _is_named_quantity(column):
+        amounts += column.share(r"^-?\d+$")
+    others = column.stated.filter(pc.invert(pc.match_substring_regex(column.stated, r"^[-\d.,]+$")))
+    return others[0].as_py() if amounts > 0.5 and len(column.stated) > _FEW and others else None
+
+
+def _is_named_quantity(column: Column) -> bool:
+    return column.mentions(_QUANTITY) and not column.is_named(rf"(.*_)?({_ID})")
+
+
+def _number_role(column: Column, numbers: Array, unique: bool) -> Guess:
+    if (numbers != np.floor(numbers)).any():
+        return Guess("numeric", "fractional numbers")
+    named_quantity = _is_named_quantity(column)
+    if unique and not named_quantity and _is_row_id(column, numbers):
+        return Guess("ignore", "a row id")
+    if not named_quantity and column.is_named(rf"(.*_)?({_CATEGORY})(_?\d+)?"):
+        return Guess("categorical", "named like an id or a category")
+    if not (named_quantity or unique or _is_spread_like_a_quantity(numbers)):
+        return Guess("categorical", "whole numbers that look like codes")
+    if numbers.min() >= 0 and numbers.max() > 10 * (np.median(numbers) + 1):
+        return Guess("count", "whole numbers with a long tail")
+    return Guess("numeric", "whole numbers that look like a quantity")
+
+
+def _is_row_id(column: Column, numbers: Array) -> bool:
+    rising = (np.diff(numbers) > 0).mean() > 0.95
+    dense = np.ptp(numbers) < 2 * len(numbers)
+    return bool(column.mentions(_ID) or rising or dense or np.median(numbers) > 1e9)
+
+
+def _is_spread_like_a_quantity(numbers: Array) -> bool:
+    """Neighbouring amounts are about as common as each other, or they bunch within their range.
+
+    Codes are scattered evenly, and one code's frequency says nothing of the next one's.
+    """
+    distinct, counts = np.unique(numbers, return_counts=True)
+    if len(distinct) <= _FEW:
+        return False
+    frequency = np.log(counts) - np.log(counts).mean()
+    smooth = frequency[1:] @ frequency[:-1] > 0.6 * (frequency @ frequency)
+    low, high = np.quantile(distinct, [0.25, 0.75])
+    return bool(smooth or (len(distinct) > 100 and high - low < 0.3 * np.ptp(distinct)))
+
+
+def as_typed(column: Column, guess: Guess, reading: Reading) -> pa.Array:
+    """The column as the pipeline would read it."""
+    if guess.role in ("numeric", "count"):
+        return values.numbers(column.texts, guess.missing, reading.decimal, reading.thousands)
+    return column.texts

@@ -1,0 +1,1 @@
+"""Files to batches of raw rows, and raw values to typed ones."""

@@ -1,0 +1,116 @@
+"""Raw times as microseconds since 1970 UTC."""
+
+from contextlib import suppress
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from leafclick.logs.datasets.dataset import EPOCH_UNITS, Clock
+from leafclick.logs.io.values import NO_TEXT, categories, convert, is_number, refuse, text, without
+from leafclick.schema import InputError
+
+_REMEDY = (
+    "Write it as ISO 8601, or state its format (--time-format of init and inspect; time.format in "
+    "a dataset file)"
+)
+_NUMBER = r"^[-+]?\d+(\.\d*)?([eE][-+]?\d+)?$"
+_OFFSET = r"[T ]\d\d.*(Z|[-+]\d\d(:?\d\d)?)$"
+_LATEST = 9.2e18  # nanoseconds that fit 64 bits: the year 2261
+_EARLIEST_BARE = 1e8  # with no unit stated, a smaller number could be a date such as 20260131
+
+
+def microseconds_utc(values: pa.Array, clock: Clock, decimal: str = ".") -> pa.Array:
+    """Read times in the clock's format. Datetimes and ISO 8601 are understood under any format.
+
+    >>> clock = Clock(column="t", format="seconds")
+    >>> microseconds_utc(pa.array(["1.5", "1970-01-01T01:00:02+01:00"]), clock).to_pylist()
+    [1500000, 2000000]
+    """
+    if pa.types.is_timestamp(values.type) or pa.types.is_date(values.type):
+        found = _from_datetimes(values, clock.zone)
+    elif "%" in clock.format:
+        texts = categories(values)
+        found = _fill(from_pattern(texts, clock.format, clock.zone), texts, clock)
+    elif is_number(values):
+        found = _from_numbers(values, clock.format)
+    else:
+        found = _from_text(without(text(values), [""]), clock, decimal)
+    refuse(found.is_null(), "is not a time. Every row needs one")
+    return found
+
+
+def _from_datetimes(values: pa.Array, zone: str) -> pa.Array:
+    """Where the clocks change, an hour that came twice is read as the first."""
+    known_zone = getattr(values.type, "tz", None)
+    values = values.cast(pa.timestamp("us", known_zone), safe=False)
+    if known_zone is None and zone != "UTC":
+        values = pc.assume_timezone(values, zone, ambiguous="earliest", nonexistent="latest")
+    return values.cast(pa.int64())
+
+
+def _from_numbers(values: pa.Array, format: str) -> pa.Array:
+    unit = EPOCH_UNITS.get(format, EPOCH_UNITS["seconds"])
+    counts = values.cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False)
+    known = values.is_valid().to_numpy(zero_copy_only=False)
+    wrong = ~(np.abs(counts) < _LATEST / unit) | ((format == "iso") & (counts < _EARLIEST_BARE))
+    name = "seconds" if format == "iso" else format
+    refuse(pa.array(wrong & known), f"is not a time in {name} since 1970. {_REMEDY}")
+    if unit == 1 and pa.types.is_integer(values.type):
+        return pc.divide(values.cast(pa.int64()), 1000)
+    return pa.array(np.rint(np.nan_to_num(counts) * (unit / 1000)).astype(np.int64), mask=~known)
+
+
+def _from_text(texts: pa.Array, clock: Clock, decimal: str) -> pa.Array:
+    if decimal == ",":
+        texts = pc.replace_substring(texts, ",", ".")
+    if counts := _as_numbers(texts):
+        return _from_numbers(counts, clock.format)
+    counts = pc.if_else(pc.match_substring_regex(texts, _NUMBER), texts, NO_TEXT)
+    return _fill(_from_numbers(counts.cast(pa.float64()), clock.format), texts, clock)
+
+
+def _as_numbers(texts: pa.Array) -> pa.Array | None:
+    for kind in (pa.int64(), pa.float64()):
+        with suppress(pa.ArrowInvalid):
+            texts[:8].cast(kind)  # a cast that fails is slow, so try a few values first
+            return texts.cast(kind)
+    return None
+
+
+def from_pattern(texts: pa.Array, pattern: str, zone: str) -> pa.Array:
+    """Null where the pattern does not fit. Arrow's own parser would accept 31 February."""
+    import pandas as pd
+
+    distinct = texts.dictionary_encode()
+    has_offset = "%z" in pattern or "%Z" in pattern
+    written = distinct.dictionary.to_numpy(zero_copy_only=False)
+    try:
+        parsed = pd.to_datetime(written, format=pattern, errors="coerce", utc=has_offset)
+    except ValueError as error:
+        raise InputError(f"The time format {pattern!r} cannot be used: {error}") from None
+    return _from_datetimes(pa.array(parsed), zone).take(distinct.indices)
+
+
+def _fill(found: pa.Array, texts: pa.Array, clock: Clock) -> pa.Array:
+    """Read as ISO 8601 the texts that have no time yet."""
+    if found.null_count == texts.null_count:
+        return found
+    rest = pc.if_else(found.is_null(), texts, NO_TEXT)
+    fault = f"is not a time in the format {clock.format!r}. {_REMEDY}"
+    return pc.coalesce(found, convert(rest, lambda part: _from_iso(part, clock.zone), fault))
+
+
+def _from_iso(texts: pa.Array, zone: str) -> pa.Array:
+    if pc.match_substring_regex(texts, r" [-+UZ]").true_count:  # as databases export them
+        texts = pc.replace_substring_regex(texts, r" (UTC|Z)$", "Z")
+        texts = pc.replace_substring_regex(texts, r" ([-+][\d:]+)$", r"\1")
+    has_offset = pc.match_substring_regex(texts, _OFFSET)
+    absolute = pc.if_else(has_offset, texts, NO_TEXT).cast(pa.timestamp("ns", "UTC"))
+    local = pc.if_else(has_offset, NO_TEXT, texts).cast(pa.timestamp("ns"))
+    return pc.coalesce(_from_datetimes(absolute, zone), _from_datetimes(local, zone))
+
+
+def local_days(times: pa.Array, zone: str) -> pa.Array:
+    """The date on the wall in `zone` at each time."""
+    return pc.local_timestamp(times.cast(pa.timestamp("us", zone))).cast(pa.date32())

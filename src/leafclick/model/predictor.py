@@ -1,0 +1,105 @@
+"""Every model here has one form: a forest, and a linear layer over its leaves and the features.
+
+Plain trees are the layer whose weights are the boosted leaf values. Plain LR has no forest. A
+weighted average of such models' log-odds is again of this form.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from scipy.special import expit, ndtr
+
+from leafclick.features.feature import Feature
+from leafclick.features.scaling import Scaler
+from leafclick.model.inputs import feature_blocks
+from leafclick.model.task import Task
+from leafclick.sampling import recalibrate
+from leafclick.schema import Array
+from leafclick.storage import chunks, read_arrays, read_json, write_json, write_text
+from leafclick.trees.boosting import BoostedForest
+from leafclick.trees.encoder import Encoder
+from leafclick.trees.forest import TreeEnsemble
+
+
+@dataclass(frozen=True)
+class Predictor:
+    """Probabilities from a feature matrix. Weights describe the sampled rows, so the correction
+    for `negative_rate` is applied here, and only here."""
+
+    features: Sequence[Feature]
+    intercept: float
+    weights: dict[str, Array]
+    forest: TreeEnsemble | None = None
+    scaler: Scaler | None = None
+    negative_rate: float = 1.0
+    recipe: dict[str, Any] = field(default_factory=dict)  # the settings that validation chose
+    # A probit layer (BOPR) has a variance for each leaf, and one for the noise and intercept.
+    leaf_variances: Array | None = None
+    noise_variance: float = 0.0
+    leaf_counts: Array | None = None  # training rows and clicks in each leaf, to explain it by
+
+    @classmethod
+    def boosted(cls, task: Task, grown: BoostedForest) -> "Predictor":
+        """The forest as LightGBM scores it."""
+        weights, recipe = {"leaves": grown.forest.values}, grown.settings.model_dump(mode="json")
+        return cls(task.features, 0.0, weights, grown.forest, None, task.negative_rate, recipe)
+
+    @cached_property
+    def encoder(self) -> Encoder:
+        assert self.forest is not None
+        return Encoder(self.forest)
+
+    def score(self, matrix: Array) -> Array:
+        """The layer's sum for each row, before any correction."""
+        total = np.full(len(matrix), self.intercept)
+        if "leaves" in self.weights:
+            total += self.encoder.score(matrix, self.weights["leaves"])
+        for rows in chunks(len(matrix)) if self.weights.keys() - {"leaves"} else []:
+            for group, block in feature_blocks(matrix[rows], self.features, self.scaler).items():
+                if group in self.weights:
+                    total[rows] += block.times(self.weights[group])
+        return total
+
+    def probabilities(self, matrix: Array) -> Array:
+        score = self.score(matrix)
+        if self.leaf_variances is None:
+            return expit(score + np.log(self.negative_rate))
+        variance = self.noise_variance + self.encoder.score(matrix, self.leaf_variances)
+        return recalibrate(ndtr(score / np.sqrt(variance)), self.negative_rate)
+
+    def save(self, folder: Path) -> None:
+        layer = {
+            "intercept": self.intercept,
+            "negative_rate": self.negative_rate,
+            "noise_variance": self.noise_variance,
+            "recipe": self.recipe,
+            "scaler": self.scaler and self.scaler.model_dump(mode="json", exclude_defaults=True),
+        }
+        write_json(folder / "layer.json", layer)
+        extras = {"leaf_variances": self.leaf_variances, "leaf_counts": self.leaf_counts}
+        arrays = self.weights | {name: array for name, array in extras.items() if array is not None}
+        np.savez(folder / "weights.npz", allow_pickle=False, **arrays)
+        if self.forest:
+            write_text(folder / "forest.txt", self.forest.text)
+
+    @classmethod
+    def load(cls, folder: Path, features: Sequence[Feature]) -> "Predictor":
+        layer, weights = read_json(folder / "layer.json"), read_arrays(folder / "weights.npz")
+        scaler = layer.pop("scaler")
+        return cls(
+            features,
+            leaf_variances=weights.pop("leaf_variances", None),
+            leaf_counts=weights.pop("leaf_counts", None),
+            weights=weights,
+            forest=read_forest(folder) if "leaves" in weights else None,
+            scaler=scaler and Scaler(**scaler),
+            **layer,
+        )
+
+
+def read_forest(folder: Path) -> TreeEnsemble:
+    return TreeEnsemble((folder / "forest.txt").read_text(encoding="utf-8"))

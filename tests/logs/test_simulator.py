@@ -1,0 +1,51 @@
+import numpy as np
+import pandas as pd
+import pytest
+
+from leafclick.logs.datasets.dataset import load_preset
+from leafclick.logs.simulator import Simulation, simulate_days, write_log
+
+DEFAULT = load_preset("simulated").simulate
+EFFECTS = [name for name in DEFAULT if name.endswith("_effect")] + [
+    "interactions",
+    "fatigue",
+    "drift",
+]
+
+
+def simulate(**changes):
+    days = simulate_days(Simulation(**DEFAULT | changes), seed=0)
+    return pd.concat(log.join(truth["p_click"]) for log, truth in days).reset_index(drop=True)
+
+
+def test_the_default_log_is_believable():
+    log = simulate()
+    assert len(log) >= 500_000 and log["request_id"].is_unique
+    assert log["time"].is_monotonic_increasing and log["time"].dt.day.nunique() == 14
+    assert 0.02 < log["click"].mean() < 0.03
+    assert log["click"].mean() == pytest.approx(log["p_click"].mean(), rel=0.03)
+    for entity in ("user_id", "ad_id"):
+        shares = log[entity].value_counts(normalize=True)
+        assert shares[: len(shares) // 10].sum() > 0.4
+    first, last = (set(log["ad_id"][part]) for part in (slice(40_000), slice(-40_000, None)))
+    assert len(first & last) < 0.6 * len(last)
+
+
+@pytest.mark.parametrize("effect", [None, *EFFECTS])
+def test_each_effect_moves_the_truth_and_nothing_else_does(effect):
+    off = {name: 0 for name in EFFECTS if name != effect}
+    assert (np.ptp(simulate(rows=3000, **off)["p_click"]) > 1e-9) == (effect is not None)
+
+
+def test_the_streams_tell_the_same_story_as_the_log(tmp_path):
+    write_log(tmp_path, Simulation(**DEFAULT | {"rows": 5000, "click_delay": 5000}), 1, events=True)
+    log = pd.read_parquet(tmp_path / "log.parquet")
+    shown, clicks = (
+        pd.read_json(tmp_path / f"{name}.jsonl", lines=True, dtype=False).set_index("request_id")
+        for name in ("impressions", "clicks")
+    )
+    assert "p_click" not in log and "click" not in shown
+    assert shown.index.tolist() == log["request_id"].tolist()
+    assert sorted(clicks.index) == sorted(log["request_id"][log["click"] == 1])
+    assert clicks["time"].is_monotonic_increasing
+    assert (clicks["time"] >= shown["time"][clicks.index]).all()
