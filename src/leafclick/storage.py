@@ -1,17 +1,22 @@
 """Files that appear whole or not at all, and arrays that may be larger than memory."""
 
+import ctypes
+import errno
 import hashlib
 import json
 import math
 import os
 import shutil
+import sys
 import tempfile
+import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import IO, TYPE_CHECKING, Any, Literal
 
 import numpy as np
+from filelock import FileLock
 from numpy.typing import DTypeLike
 
 from leafclick import compute
@@ -20,18 +25,77 @@ from leafclick.schema import Array
 if TYPE_CHECKING:
     import pandas as pd
 
+_NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+
 
 @contextmanager
 def atomic(target: Path) -> Iterator[Path]:
-    """Yield a path to write a file or a folder at, and rename it to `target` on success."""
+    """Yield a path to write a file or a folder at, and rename it to `target` on success.
+
+    Whenever the process is killed, `target` is the old one or the new one, whole.
+    """
     target.parent.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(dir=target.parent, prefix=".partial-") as folder:
-        draft = Path(folder) / "new" / target.name
-        draft.parent.mkdir()
+    with naming_failures(target), partial_folder(target.parent) as folder:
+        draft = folder / target.name
         yield draft
-        if draft.is_dir() and target.is_dir():
-            shutil.move(target, Path(folder) / "old")
-        draft.replace(target)
+        if not (draft.is_dir() and target.is_dir()):
+            draft.replace(target)
+        elif not _exchange(draft, target):
+            # NFS and macOS take two renames. After a kill between them, `recover` undoes the first.
+            (old := folder.with_name("old")).mkdir()
+            target.rename(old / target.name)
+            draft.rename(target)
+
+
+@contextmanager
+def partial_folder(parent: Path) -> Iterator[Path]:
+    """A temporary folder in `parent`. If this process is killed, the next one deletes it."""
+    recover(parent)
+    partial = Path(tempfile.mkdtemp(dir=parent, prefix=".partial-"))
+    try:
+        with FileLock(partial / "lock"):  # the system releases it when the process ends
+            (partial / "new").mkdir()
+            yield partial / "new"
+    finally:
+        _discard(partial)
+
+
+def recover(parent: Path) -> None:
+    """Undo the unfinished writes of killed processes in this folder. Live ones are left alone."""
+    for partial in parent.glob(".partial-????????"):
+        with suppress(OSError):  # it is locked, gone already, or another user's
+            names = {path.name for path in partial.iterdir()}
+            starting = "new" not in names and time.time() - partial.stat().st_mtime < 60
+            if names <= {"lock", "new", "old"} and not starting:
+                with FileLock(partial / "lock", timeout=0):
+                    _discard(partial)
+
+
+def _discard(partial: Path) -> None:
+    for old in partial.glob("old/*"):
+        target = partial.with_name(old.name)
+        if (partial / "new" / old.name).exists() and not target.exists():
+            old.rename(target)
+    shutil.rmtree(partial, ignore_errors=True)
+
+
+def _exchange(one: Path, other: Path) -> bool:
+    """Swap two paths in one step. Says whether the system and the file system could."""
+    rename = getattr(ctypes.CDLL(None), "renameat2", None) if sys.platform == "linux" else None
+    here, exchange = -100, 2  # AT_FDCWD and RENAME_EXCHANGE
+    return rename is not None and rename(here, bytes(one), here, bytes(other), exchange) == 0
+
+
+@contextmanager
+def naming_failures(target: Path) -> Iterator[None]:
+    """Name `target` in a failed write. The system's error has no name, or that of a draft."""
+    try:
+        yield
+    except OSError as error:
+        named = str(error.filename or "")
+        if error.errno and (".partial-" in named or (not named and error.errno in _NO_ROOM)):
+            raise OSError(error.errno, os.strerror(error.errno), str(target)) from error
+        raise
 
 
 def write_text(path: Path, text: str) -> None:
@@ -84,8 +148,30 @@ def scratch(shape: tuple[int, ...], dtype: DTypeLike) -> Array:
     """An empty array: in memory when it is small beside the memory setting, on disk otherwise."""
     if math.prod(shape) * np.dtype(dtype).itemsize <= compute.memory() // 16:
         return np.empty(shape, dtype)
-    with tempfile.TemporaryFile() as file:
-        return np.asarray(np.memmap(file, dtype, "w+", shape=shape))
+    with naming_failures(Path(tempfile.gettempdir())), tempfile.TemporaryFile() as file:
+        array = np.memmap(file, dtype, "w+", shape=shape)
+        _reserve(file)
+    return np.asarray(array)
+
+
+def create_array(
+    path: Path, shape: tuple[int, ...], dtype: DTypeLike, order: Literal["C", "F"] = "C"
+) -> np.memmap:
+    """A new `.npy` file, mapped into memory for writing."""
+    array = np.lib.format.open_memmap(path, "w+", dtype, shape, fortran_order=order == "F")
+    with path.open("r+b") as file:
+        _reserve(file)
+    return array
+
+
+def _reserve(file: IO[bytes]) -> None:
+    """Claim the disk space now: a write to a memory map on a full disk kills the process."""
+    if hasattr(os, "posix_fallocate"):
+        try:
+            os.posix_fallocate(file.fileno(), 0, os.fstat(file.fileno()).st_size)
+        except OSError as error:
+            if error.errno in _NO_ROOM:  # the others say that the file system cannot reserve
+                raise
 
 
 def take(matrix: Array, rows: slice | Array) -> Array:
