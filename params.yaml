@@ -42,6 +42,7 @@ linear:
 
 evaluation:
   resamples: 1000
+  between_days: true  # intervals count the variation between test days, as well as between users
 
 study:
   names:  # files in conf/studies

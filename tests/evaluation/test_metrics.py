@@ -1,10 +1,15 @@
 import numpy as np
 import pytest
 from scipy.special import expit
+from scipy.stats import binomtest
+from sklearn.calibration import calibration_curve
 from sklearn.metrics import log_loss, roc_auc_score
 
 from leafclick import calibration, normalized_entropy, recalibrate
-from leafclick.evaluation.bootstrap import Bootstrap, gain, interval
+from leafclick.evaluation.bootstrap import Bootstrap
+from leafclick.evaluation.intervals import gain, interval
+from leafclick.evaluation.metrics import mean_log_loss
+from leafclick.evaluation.reliability import reliability
 
 
 def users_log(rng, users):
@@ -72,3 +77,53 @@ def test_recalibration_adds_the_log_of_the_rate():
     np.testing.assert_allclose(recalibrate(expit(score), 1), expit(score))
     with pytest.raises(ValueError, match="negative_rate"):
         recalibrate(0.5, 0)
+
+
+def test_counted_and_weighted_rows_measure_as_the_rows_they_stand_for():
+    rng = np.random.default_rng(2)
+    p, shown = rng.uniform(0.05, 0.6, 400).round(2), rng.integers(1, 30, 400)
+    clicks, users = rng.binomial(shown, p), np.arange(1, 401, dtype=np.uint64)
+    flat = np.concatenate([np.arange(n) < k for n, k in zip(shown, clicks, strict=True)])
+    both = np.r_[clicks, shown - clicks]
+    row = np.tile(np.arange(400), 2)[both > 0]
+
+    def measure(y, row, w):
+        q, bootstrap = p[row], Bootstrap(y, users[row], 0.3, 100, 0, weights=w, days=row // 100)
+        return np.r_[
+            np.ravel([interval(draws) for draws in bootstrap.metrics(q).values()]),
+            np.ravel(list(reliability(y, q, weights=w).values())),
+            mean_log_loss(y, np.log(q / (1 - q)), w),
+            normalized_entropy(y, q, 0.3, sample_weight=w),
+            calibration(y, q, sample_weight=w),
+        ]
+
+    expected = measure(flat.astype(np.int8), np.arange(400).repeat(shown), None)
+    np.testing.assert_allclose(measure(clicks / shown, np.arange(400), shown), expected)
+    labels = np.repeat([1, 0], 400)[both > 0]
+    np.testing.assert_allclose(measure(labels, row, both[both > 0]), expected)
+
+
+def test_the_loss_from_log_odds_equals_scikit_learn():
+    y, _, p, _ = users_log(np.random.default_rng(3), 100)
+    assert mean_log_loss(y, np.log(p / (1 - p))) == pytest.approx(log_loss(y, p))
+
+
+@pytest.mark.parametrize("weights", [[1, -1], [1, np.nan], [1, np.inf], [0, 0], [1]])
+def test_bad_weights_are_refused(weights):
+    with pytest.raises(ValueError, match="weight"):
+        calibration([1, 0], [0.5, 0.5], sample_weight=weights)
+
+
+def test_a_share_without_weights_is_refused():
+    with pytest.raises(ValueError, match="0 or 1"):
+        calibration([0.5, 0], [0.5, 0.5])
+
+
+def test_reliability_equals_scikit_learn_with_wilsons_intervals():
+    y, _, p, _ = users_log(np.random.default_rng(5), 300)
+    bins = reliability(y, p)
+    observed, predicted = calibration_curve(y, p, n_bins=10, strategy="quantile")
+    np.testing.assert_allclose([bins["observed"], bins["predicted"]], [observed, predicted])
+    for rate, rows, *bounds in zip(observed, bins["rows"], bins["low"], bins["high"], strict=True):
+        wilson = binomtest(round(rate * rows), rows).proportion_ci(method="wilson")
+        assert bounds == pytest.approx(list(wilson), abs=1e-5)

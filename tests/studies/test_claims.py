@@ -27,6 +27,6 @@ def test_each_rule_at_its_edges(rule, low, high, verdict):
 def test_the_rival_is_chosen_on_validation_rows():
     findings = Findings()
     for variant, ne, validation in (("a", 0.9, 0.3), ("b", 1.0, 0.1), ("c", 0.5, 0.2)):
-        findings.add("s", variant, {"ne": np.full(9, ne), "validation_log_loss": validation})
+        findings.add("s", variant, {"ne": np.full(200, ne), "validation_log_loss": validation})
     verdict = Claim(gain_of="a", against=["c", "b"], gain=0.1).judge("claim", findings)
     assert (verdict.estimate, verdict.verdict) == (pytest.approx(0.1), "replicated")

@@ -1,19 +1,20 @@
-"""A paired cluster bootstrap.
-
-A measurement is an array of *draws*: its value on the rows as they are, then on each resample.
-Every model meets the same resamples, so arithmetic on draws gives paired intervals.
-"""
+"""Metrics of the test rows as draws (see `intervals.py`), from a paired cluster bootstrap."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
 
 import numpy as np
 from pydantic import Field
 
+from leafclick.auc import auc_of_counts, below
+from leafclick.evaluation.days import DayProbes, local_days
+from leafclick.evaluation.intervals import NOISE_PROBES, PROBES, Draws, as_draws
+from leafclick.evaluation.intervals import Interval as Interval
+from leafclick.evaluation.intervals import gain as gain
+from leafclick.evaluation.intervals import interval as interval
 from leafclick.evaluation.metrics import entropy, log_losses
+from leafclick.evaluation.slates import slate_metrics, starts_of
 from leafclick.schema import Array, Frozen
 
-Draws = Array
 USER_BUCKETS = 2000  # users are independent, so groups of users are too, and far cheaper
 FEWEST_USERS = 50
 TIME_BLOCKS = 100
@@ -21,43 +22,57 @@ AUC_BINS = 256
 
 
 class EvaluationConfig(Frozen, frozen=True):
-    resamples: int = Field(ge=100, le=10_000)
+    resamples: int = Field(ge=NOISE_PROBES, le=10_000)
+    between_days: bool
 
-
-class Interval(NamedTuple):
-    estimate: float
-    low: float
-    high: float
-
-
-def interval(draws: Draws) -> Interval:
-    """The estimate and its 95% percentile interval, widened if need be to hold the estimate."""
-    estimate = float(draws[0])
-    low, high = np.quantile(draws[np.isfinite(draws)], [0.025, 0.975])
-    return Interval(estimate, min(float(low), estimate), max(float(high), estimate))
-
-
-def gain(ne: Draws, against: Draws) -> Draws:
-    """How much lower `ne` is, as a share of `against`."""
-    return 1 - ne / against
+    def days(self, times: Array, timezone: str | None) -> Array | None:
+        """The `days` to give a `Bootstrap` of rows with these times."""
+        return local_days(times, timezone) if self.between_days else None
 
 
 class Bootstrap:
-    """Resamples of the test rows, by user where there are enough and by block of time if not."""
+    """Resamples of the test rows, by user where there are enough and by block of time if not.
+
+    Parameters
+    ----------
+    labels : 0 or 1, or the share of a row's impressions that were clicked.
+    users : keys, with zero for an unknown user.
+    background_ctr : the click rate whose entropy divides the log loss in NE.
+    weights : how many impressions each row stands for.
+    slates : keys, with a slate's rows adjacent. `metrics` then has the ranking metrics too.
+    days : an integer for each row. Intervals then count the variation between days too.
+    """
 
     def __init__(
-        self, labels: Array, users: Array, background_ctr: float, resamples: int, seed: int
+        self,
+        labels: Array,
+        users: Array,
+        background_ctr: float,
+        resamples: int,
+        seed: int,
+        *,
+        weights: Array | None = None,
+        slates: Array | None = None,
+        days: Array | None = None,
     ) -> None:
         self.labels, self.background_ctr, self.seed = labels, background_ctr, seed
-        self.unit, self.cluster = _clusters(users)
+        self.weights = np.ones(len(labels)) if weights is None else np.asarray(weights, float)
+        self.slate_starts = None if slates is None else starts_of(slates)
+        self.unit, self.cluster = _clusters(users, self.slate_starts)
         n = self.cluster.max() + 1
         picked = np.random.default_rng(seed).multinomial(n, np.full(n, 1 / n), resamples)
         self.counts = np.vstack([np.ones(n), picked])
+        self.days = 0 if days is None else len(np.unique(days))
+        self.probes = None
+        if days is not None and self.days > 1:
+            self.probes = DayProbes(days, self.weights, self.cluster, self.counts, seed)
         self.rows = self.total(np.ones(len(labels)))
         self.clicks = self.total(labels)
 
     def total(self, values: Array) -> Draws:
-        return self.counts @ np.bincount(self.cluster, values)
+        """The weighted sum. Only ratios of totals have meaningful intervals."""
+        weighted = values * self.weights
+        return self._probed(self.counts @ np.bincount(self.cluster, weighted), weighted)
 
     def ratio(self, above: Array, below: Array) -> Draws:
         with np.errstate(divide="ignore", invalid="ignore"):
@@ -67,21 +82,37 @@ class Bootstrap:
         among = np.ones(len(p)) if among is None else among
         return self.ratio(log_losses(self.labels, p) * among, among) / entropy(self.background_ctr)
 
-    def calibration(self, p: Array) -> Draws:
-        return self.ratio(p, self.labels)
+    def calibration(self, p: Array, among: Array | float = 1.0) -> Draws:
+        return self.ratio(p * among, self.labels * among)
 
     def auc(self, p: Array) -> Draws:
         """Exact on the rows as they are; resamples move it by what they do to a binned AUC."""
         _, rank = np.unique(p, return_inverse=True)
-        exact = _auc(np.bincount(rank, self.labels), np.bincount(rank, 1 - self.labels))
+        kinds = (self.labels * self.weights, (1 - self.labels) * self.weights)
+        clicks, others = (np.bincount(rank, kind) for kind in kinds)
+        exact = auc_of_counts(clicks, others)
         cell = self.cluster * AUC_BINS + rank * AUC_BINS // (rank.max() + 1)
         size = self.counts.shape[1] * AUC_BINS
-        clicks, others = (
-            self.counts @ np.bincount(cell, kind, size).reshape(-1, AUC_BINS)
-            for kind in (self.labels, 1 - self.labels)
+        binned = auc_of_counts(
+            *(self.counts @ np.bincount(cell, kind, size).reshape(-1, AUC_BINS) for kind in kinds)
         )
-        binned = _auc(clicks, others)
-        return np.clip(binned - binned[0] + exact, 0, 1)
+        with np.errstate(invalid="ignore", divide="ignore"):
+            influence = kinds[0] * (below(others)[rank] / others.sum() - exact) / clicks.sum()
+            influence += kinds[1] * (1 - below(clicks)[rank] / clicks.sum() - exact) / others.sum()
+        return self._probed(np.clip(binned - binned[0] + exact, 0, 1), influence)
+
+    def ranking(self, p: Array) -> dict[str, Draws]:
+        """Means over the slates that have each metric. A slate weighs as its lightest row."""
+        if (starts := self.slate_starts) is None:
+            return {}
+        means = {}
+        for name, values in slate_metrics(self.labels, p, starts).items():
+            if (defined := np.isfinite(values)).any():
+                counted, scores = np.zeros((2, len(p)))
+                weight = np.minimum.reduceat(self.weights, starts) / self.weights[starts]
+                counted[starts], scores[starts] = defined * weight, np.nan_to_num(values) * weight
+                means[name] = self.ratio(scores, counted)
+        return means
 
     def metrics(self, p: Array) -> dict[str, Draws]:
         ne = self.ne(p)
@@ -92,6 +123,7 @@ class Bootstrap:
             "calibration": self.calibration(p),
             "log_loss": log_loss,
             "auc": self.auc(p),
+            **self.ranking(p),
         }
 
     def across_seeds(self, runs: Sequence[Draws]) -> Draws:
@@ -106,20 +138,21 @@ class Bootstrap:
     def noise(self, error: float, freedom: int) -> Draws:
         """Draws around zero from Student's t, independent of the resamples and of other noise."""
         rng = np.random.default_rng([self.seed, int(np.float32(error).view(np.uint32))])
-        return np.r_[0, error * rng.standard_t(freedom, len(self.counts) - 1)]
+        return as_draws(0, error * rng.standard_t(freedom, len(self.counts) - 1))
+
+    def _probed(self, resampled: Array, influence: Array) -> Draws:
+        """Append the probes, given the derivative by each row's relative weight."""
+        shifts = np.zeros(PROBES) if self.probes is None else self.probes.shifts(influence)
+        return np.r_[resampled, resampled[0] + shifts]
 
 
-def _clusters(users: Array) -> tuple[str, Array]:
+def _clusters(users: Array, slate_starts: Array | None) -> tuple[str, Array]:
     """Group rows by user key. A key of zero is an unknown user, whose rows go by time block."""
-    block = np.arange(len(users)) * TIME_BLOCKS // len(users)
+    row = np.arange(len(users))
+    if slate_starts is not None:  # a slate stays whole
+        row = np.repeat(slate_starts, np.diff(slate_starts, append=len(users)))
+    users, block = users[row], row * TIME_BLOCKS // len(users)
     bucket = (users % USER_BUCKETS).astype(np.int64)
     if len(np.unique(bucket)) < FEWEST_USERS:
         return "blocks of time", np.unique(block, return_inverse=True)[1]
     return "users", np.unique(np.where(users, bucket, -1 - block), return_inverse=True)[1]
-
-
-def _auc(clicks: Array, others: Array) -> Array:
-    """AUC from the counts of clicks and non-clicks at each score, lowest score first."""
-    beaten = np.cumsum(others, axis=-1) - others / 2
-    with np.errstate(invalid="ignore"):
-        return (clicks * beaten).sum(axis=-1) / (clicks.sum(axis=-1) * others.sum(axis=-1))

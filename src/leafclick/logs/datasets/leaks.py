@@ -3,6 +3,7 @@
 import numpy as np
 import pyarrow as pa
 
+from leafclick.auc import auc
 from leafclick.logs.io.values import plain
 from leafclick.schema import Array
 
@@ -29,8 +30,9 @@ def _evidence(column: pa.Array, clicked: Array) -> str | None:
                 f"{clicked[marked].mean():.0%} of the rows where it is set are clicks, "
                 f"against {clicked[~marked].mean():.1%} of the others"
             )
-    auc = _held_out_auc(codes, clicked)
-    return f"alone, it predicts the label with an AUC of {auc:.2f}" if auc >= _TELLING_AUC else None
+    if (alone := _held_out_auc(codes, clicked)) >= _TELLING_AUC:
+        return f"alone, it predicts the label with an AUC of {alone:.2f}"
+    return None
 
 
 def _codes(column: pa.Array) -> Array:
@@ -58,9 +60,5 @@ def _held_out_auc(codes: Array, clicked: Array) -> float:
     size = codes.max() + 1
     half = np.random.default_rng(_SEED).random(len(codes)) < 0.5
     clicks, others = (np.bincount(codes[half & y], minlength=size) for y in (clicked, ~clicked))
-    rank = np.unique((clicks + clicked.mean()) / (clicks + others + 1), return_inverse=True)[1]
-    clicks, others = (
-        np.bincount(rank[codes[~half & y]], minlength=size) for y in (clicked, ~clicked)
-    )
-    pairs = clicks.sum() * others.sum()
-    return float(clicks @ (np.cumsum(others) - others / 2) / pairs) if pairs else 0.5
+    rate = (clicks + clicked.mean()) / (clicks + others + 1)
+    return float(np.nan_to_num(auc(clicked[~half], rate[codes[~half]]), nan=0.5))

@@ -9,6 +9,7 @@ from pydantic import Field, PositiveFloat, PositiveInt
 from scipy import sparse
 from scipy.special import expit
 
+from leafclick.evaluation.intervals import PROBES
 from leafclick.features.feature import Feature
 from leafclick.features.scaling import Scaler, Variant, fit_scaler
 from leafclick.schema import Array
@@ -66,7 +67,7 @@ class Plan(Study, frozen=True):
         """Means over the repeats, with intervals from resampling them."""
         n = len(runs)
         picks = np.random.default_rng(seed).multinomial(n, np.full(n, 1 / n), 1000)
-        weights = np.vstack([np.ones(n), picks]) / n
+        weights = np.vstack([np.ones(n), picks, np.ones((PROBES, n))]) / n
         losses, accuracy = np.array([r.losses for r in runs]), np.array([r.accuracy for r in runs])
         for k, rate in enumerate(self.rates):
             final = {"final_loss": weights @ losses[:, -1, k], "accuracy": weights @ accuracy[:, k]}

@@ -1,0 +1,48 @@
+"""The days of the test rows, and how to probe a measurement's variation between them."""
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from scipy.special import stdtrit
+
+from leafclick.evaluation.intervals import DAY_PROBES, NOISE_PROBES, NUDGE
+from leafclick.schema import DAY, Array
+
+
+def local_days(times: Array, timezone: str | None) -> Array | None:
+    """Each row's calendar day, counted from 1970. None if the log has no timestamps.
+
+    >>> local_days(np.array([0, DAY - 1]), "Asia/Tokyo")
+    array([0, 1])
+    """
+    if timezone is None:
+        return None
+    local = pc.local_timestamp(pa.array(times, pa.timestamp("us", timezone)))
+    return local.cast(pa.int64()).to_numpy() // DAY
+
+
+class DayProbes:
+    """Small changes to the weights of the days; `intervals.py` says how they are read."""
+
+    def __init__(
+        self, days: Array, weights: Array, cluster: Array, counts: Array, seed: int
+    ) -> None:
+        day = np.unique(days, return_inverse=True)[1]
+        if day.max() >= DAY_PROBES:  # consecutive days then share a probe
+            day = day * DAY_PROBES // (day.max() + 1)
+        share = np.bincount(day, weights) / weights.sum()
+        self.shape = (counts.shape[1], len(share))
+        self.cell = cluster * len(share) + day
+        # Days of unequal size tell less than their number, and each pulls the mean toward itself.
+        self.critical = stdtrit(max(1, 1 / (share @ share) - 1), 0.975)
+        self.leverage = 1 / np.sqrt(1 - share)
+        signs = np.random.default_rng([seed, 1]).choice([-1, 1], (NOISE_PROBES, len(share)))
+        self.contrasts = signs * self.leverage - ((signs * self.leverage) @ share)[:, None]
+        self.users = counts[1 : 1 + NOISE_PROBES] - 1
+
+    def shifts(self, values: Array) -> Array:
+        """What each probe adds to the sum of `values`."""
+        cells = np.bincount(self.cell, values, self.shape[0] * self.shape[1]).reshape(self.shape)
+        days = self.critical * self.leverage * cells.sum(axis=0)
+        noise = (self.users @ cells * self.contrasts).sum(axis=1)
+        return NUDGE * np.r_[days, np.zeros(DAY_PROBES - len(days)), noise]
