@@ -114,3 +114,20 @@ def contents(folder):
 def free_port():
     with socket.create_server(("127.0.0.1", 0)) as listener:
         return listener.getsockname()[1]
+
+
+def unpack_release(name, folder):
+    """Unpack something that the last release stored. See tests/release/README.md."""
+    shutil.unpack_archive(ROOT / f"tests/release/{name}.tar.xz", folder, filter="data")
+    return folder
+
+
+def leafclick(*arguments):
+    """Run a command in this process, and return what it printed."""
+    from typer.testing import CliRunner
+
+    from leafclick.cli import app
+
+    done = CliRunner().invoke(app, list(map(str, arguments)), catch_exceptions=False)
+    assert done.exit_code == 0, done.output
+    return done.stdout

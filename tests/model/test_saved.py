@@ -1,13 +1,12 @@
 import json
 import shutil
 import warnings
-from pathlib import Path
 
 import lightgbm as lgb
 import numpy as np
 import pandas as pd
 import pytest
-from projects import configure, edit, read, run, run_until, use_log
+from projects import ROOT, configure, edit, read, run, run_until, use_log
 
 from leafclick import calibration, load_model
 from leafclick.logs.datasets.dataset import load_preset
@@ -16,7 +15,7 @@ from leafclick.model.export import as_lightgbm
 from leafclick.model.prepared import Prepared
 from leafclick.model.rules import rules
 
-FORMAT_1 = Path(__file__).with_name("format_1")
+FORMAT_1 = ROOT / "tests/release/format_1"
 
 
 @pytest.fixture(scope="module")
@@ -132,10 +131,3 @@ def test_a_damaged_or_newer_model_is_refused(tmp_path, harm, message):
     harm(shutil.copytree(FORMAT_1 / "model", tmp_path / "model"))
     with pytest.raises(ValueError, match=message):
         load_model(tmp_path / "model")
-
-
-def test_a_model_of_format_1_scores_as_when_it_was_saved():
-    """The fixture was fitted on simulated rows. It must never be regenerated."""
-    rows = pd.read_csv(FORMAT_1 / "rows.csv")
-    p = load_model(FORMAT_1 / "model").predict_proba(rows)[:, 1]
-    np.testing.assert_allclose(p, rows["p_click"], rtol=1e-9)

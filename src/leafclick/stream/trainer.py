@@ -15,7 +15,7 @@ from leafclick.features.featurizer import Featurizer
 from leafclick.features.history import History
 from leafclick.model.predictor import Predictor
 from leafclick.model.saved import history_times
-from leafclick.schema import LABEL, TIME, Array, Frozen, InputError
+from leafclick.schema import LABEL, TIME, Array, Frozen, InputError, Schema
 from leafclick.stream.counters import COUNTED, Counters, click_rate
 from leafclick.stream.guard import Guard, Notice, Ruling
 from leafclick.stream.joiner import Counts
@@ -163,7 +163,8 @@ class Trainer:
         counters, the guard, and the rows that wait for it.
         """
         state = unpack_state(saved, VERSION, "The trainer's saved state")
-        if state["counting"] != _counting(featurizer):
+        schema, windows = json.loads(state["counting"])  # an older schema lacks the newer fields
+        if Schema(**schema) != featurizer.schema or windows != list(featurizer.history.windows):
             raise InputError(
                 "This model's columns, entities, lag or history windows differ from those that "
                 "the trainer has been counting. Start another loop for it with --name."
