@@ -1,4 +1,4 @@
-format: 1           # of this file and the pipeline around it; not a setting
+format: 2           # of this file and the pipeline around it; not a setting
 
 dataset: simulated  # a file in conf/datasets
 seed: 0

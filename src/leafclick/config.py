@@ -18,7 +18,7 @@ from yaml import YAMLError
 
 from leafclick.schema import InputError, Parsed, parse
 
-FORMAT = 1
+FORMAT = 2
 
 
 @dataclass(frozen=True)
@@ -46,15 +46,24 @@ class Config:
         return Config(_plain(merged))
 
 
-def load() -> Config:
-    """The `params.yaml` of the project in the working directory."""
+def load(*, outdated_ok: bool = False) -> Config:
+    """The `params.yaml` of the project in the working directory.
+
+    A command that runs no stage passes `outdated_ok`, and so works before `leafclick upgrade`.
+    """
     if not Path("params.yaml").is_file():
         raise InputError("There is no params.yaml here. Run this in a leafclick project's folder.")
     config = Config(_compose([], "params.yaml"))
-    if config["format"] != FORMAT:
+    found = config.values.get("format")
+    if found not in range(1, FORMAT + 1):
         raise InputError(
-            f"params.yaml has format {config['format']!r}, and this leafclick reads format "
+            f"params.yaml has format {found!r}, and this leafclick reads formats up to "
             f"{FORMAT}. Upgrade leafclick."
+        )
+    if found != FORMAT and not outdated_ok:
+        raise InputError(
+            "This project was made by an earlier leafclick. Run `leafclick upgrade` here: "
+            "it shows what it changes, and keeps your edits and your results."
         )
     return config
 

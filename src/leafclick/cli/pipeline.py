@@ -42,6 +42,16 @@ def init(
 
 
 @app.command()
+def upgrade(
+    dry_run: Annotated[bool, Option("--dry-run", help="Only show the changes.")] = False,
+) -> None:
+    """Bring a project made by an earlier release up to date, keeping your edits."""
+    from leafclick.commands.upgrade import upgrade
+
+    upgrade(dry_run)
+
+
+@app.command()
 def simulate(
     folder: Annotated[Path, Argument(help="Where to write the files.")],
     rows: Annotated[int, Option(min=1, help="How many impressions.")] = 504_000,

@@ -10,7 +10,7 @@ from leafclick.tracking.store import open_store
 
 
 def show(port: int) -> None:
-    config.load()
+    config.load(outdated_ok=True)
     with open_store(project_root()) as store:
         pass
     if store.uri.startswith(("http://", "https://")):  # a server that has its own interface
