@@ -98,8 +98,10 @@ stages:
     params: [seed, evaluation]
     outs:
       - artifacts/predictions.parquet
+      - artifacts/periods.json
       - artifacts/records/evaluate.json
       - reports/metrics.json: {cache: false}
+      - reports/segments.csv: {cache: false}
       - reports/plots: {cache: false}
 
   package:

@@ -111,7 +111,7 @@ def test_a_rule_covers_the_rows_that_its_conditions_select(trained):
     found = {rule.rule: rule for rule in rules(model.predictor, model.featurizer, top=10**6)}
     total = model.predictor.leaf_counts[: model.predictor.forest.widths[0]].sum(axis=0)
     assert total.tolist() == [len(position), data.labels[data.split.train].sum()]
-    below = [rule for text, rule in found.items() if "[position] <= 1.5" in text]
+    below = [rule for text, rule in found.items() if "position is at most 1.5" in text]
     assert below and all(rule.support <= (position <= 1.5).mean() for rule in below)
     printed = run(folder, "leafclick", "explain", "artifacts/hybrid").stdout
     assert next(iter(found)) in printed

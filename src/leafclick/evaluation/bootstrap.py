@@ -71,8 +71,13 @@ class Bootstrap:
 
     def total(self, values: Array) -> Draws:
         """The weighted sum. Only ratios of totals have meaningful intervals."""
-        weighted = values * self.weights
-        return self._probed(self.counts @ np.bincount(self.cluster, weighted), weighted)
+        return self.totals(values, np.zeros(len(values), int))[0]
+
+    def totals(self, values: Array, group: Array) -> Array:
+        """A row of draws for each group, numbered from zero."""
+        weighted, width = values * self.weights, self.counts.shape[1]
+        sums = np.bincount(group * width + self.cluster, weighted, (group.max() + 1) * width)
+        return self._probed(sums.reshape(-1, width) @ self.counts.T, weighted, group)
 
     def ratio(self, above: Array, below: Array) -> Draws:
         with np.errstate(divide="ignore", invalid="ignore"):
@@ -99,7 +104,8 @@ class Bootstrap:
         with np.errstate(invalid="ignore", divide="ignore"):
             influence = kinds[0] * (below(others)[rank] / others.sum() - exact) / clicks.sum()
             influence += kinds[1] * (1 - below(clicks)[rank] / clicks.sum() - exact) / others.sum()
-        return self._probed(np.clip(binned - binned[0] + exact, 0, 1), influence)
+        resampled = np.clip(binned - binned[0] + exact, 0, 1)
+        return self._probed(resampled[None], influence, np.zeros(len(p), int))[0]
 
     def ranking(self, p: Array) -> dict[str, Draws]:
         """Means over the slates that have each metric. A slate weighs as its lightest row."""
@@ -140,10 +146,10 @@ class Bootstrap:
         rng = np.random.default_rng([self.seed, int(np.float32(error).view(np.uint32))])
         return as_draws(0, error * rng.standard_t(freedom, len(self.counts) - 1))
 
-    def _probed(self, resampled: Array, influence: Array) -> Draws:
+    def _probed(self, resampled: Array, influence: Array, group: Array) -> Array:
         """Append the probes, given the derivative by each row's relative weight."""
-        shifts = np.zeros(PROBES) if self.probes is None else self.probes.shifts(influence)
-        return np.r_[resampled, resampled[0] + shifts]
+        shifts = np.zeros(PROBES) if self.probes is None else self.probes.shifts(influence, group)
+        return np.hstack([resampled, resampled[:, :1] + shifts])
 
 
 def _clusters(users: Array, slate_starts: Array | None) -> tuple[str, Array]:

@@ -40,9 +40,11 @@ class DayProbes:
         self.contrasts = signs * self.leverage - ((signs * self.leverage) @ share)[:, None]
         self.users = counts[1 : 1 + NOISE_PROBES] - 1
 
-    def shifts(self, values: Array) -> Array:
-        """What each probe adds to the sum of `values`."""
-        cells = np.bincount(self.cell, values, self.shape[0] * self.shape[1]).reshape(self.shape)
-        days = self.critical * self.leverage * cells.sum(axis=0)
-        noise = (self.users @ cells * self.contrasts).sum(axis=1)
-        return NUDGE * np.r_[days, np.zeros(DAY_PROBES - len(days)), noise]
+    def shifts(self, values: Array, group: Array) -> Array:
+        """What each probe adds to each group's sum of `values`."""
+        size, groups = self.shape[0] * self.shape[1], group.max() + 1
+        cells = np.bincount(group * size + self.cell, values, groups * size)
+        cells = cells.reshape(groups, *self.shape)
+        days = self.critical * self.leverage * cells.sum(axis=1)
+        noise = (self.users @ cells * self.contrasts).sum(axis=2)
+        return NUDGE * np.hstack([days, np.zeros((groups, DAY_PROBES - self.shape[1])), noise])

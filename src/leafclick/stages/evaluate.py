@@ -1,7 +1,8 @@
-"""Every model on the test rows, with paired intervals for each difference."""
+"""Every model on the test rows, with paired intervals: overall, by segment and by day."""
 
 import logging
 from itertools import combinations
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -9,65 +10,85 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from leafclick.config import Config
-from leafclick.evaluation.bootstrap import Draws, EvaluationConfig, gain, interval
+from leafclick.evaluation.bootstrap import Bootstrap, EvaluationConfig
+from leafclick.evaluation.comparison import compare, summarize
+from leafclick.evaluation.held_out import HeldOut
 from leafclick.evaluation.reliability import reliability
+from leafclick.evaluation.segments import segment_table
 from leafclick.model.predictor import Predictor
 from leafclick.model.prepared import Prepared
 from leafclick.records import Run, write_runs
-from leafclick.schema import Array
+from leafclick.schema import Array, Frozen
 from leafclick.stages import paths
-from leafclick.storage import atomic, write_json, write_table
+from leafclick.storage import atomic, read_json, write_json, write_table
 
 log = logging.getLogger(__name__)
 
 
+class Params(Frozen, frozen=True):
+    seed: int
+    evaluation: EvaluationConfig
+    contenders: tuple[str, ...] = ()
+
+
 def main(settings: Config) -> None:
-    data = Prepared.load(paths.FEATURES)
-    bootstrap = data.bootstrap(
-        settings.section("evaluation", EvaluationConfig).resamples, settings["seed"]
-    )
-    predictions = {
+    params, data = settings.parse(Params), Prepared.load(paths.FEATURES)
+    test = HeldOut(paths.LOG, data.schema, data.split)
+    users = data.users[data.split.test]
+    bootstrap = test.bootstrap(users, data.background_ctr, params.evaluation, params.seed)
+    predictions = _predictions(params, data, test)
+    results = _results(bootstrap, predictions, test)
+    write_json(paths.METRICS, results)
+    write_json(paths.PERIODS, test.periods())
+    write_table(paths.SEGMENTS, segment_table(bootstrap, predictions, test.segments()))
+    _write_predictions(test, predictions)
+    _write_reliability(bootstrap, predictions)
+    models = results["models"]
+    write_runs(paths.RECORDS / "evaluate.json", (Run(name=n, metrics=m) for n, m in models.items()))
+    for name, metrics in models.items():
+        log.info("%-8s NE %.4f, calibration %.3f", name, metrics["ne"], metrics["calibration"])
+
+
+def _predictions(params: Params, data: Prepared, test: HeldOut) -> dict[str, Array]:
+    own = {
         name: Predictor.load(folder, data.features).probabilities(data.test_matrix)
         for name, folder in paths.PREDICTORS.items()
     }
+    own["constant"] = np.full(len(own["best"]), data.background_ctr)
+    if test.baseline is not None:
+        own["baseline"] = test.baseline
+    return own | {name: np.load(paths.CONTENDERS / f"{name}.npy") for name in params.contenders}
+
+
+def _results(bootstrap: Bootstrap, predictions: dict[str, Array], test: HeldOut) -> dict[str, Any]:
+    others = [(name, "best") for name in predictions if name not in paths.PREDICTORS]
     draws = {name: bootstrap.metrics(p) for name, p in predictions.items()}
-    models = {name: _flat(metrics) for name, metrics in draws.items()}
     results = {
-        "background_ctr": data.background_ctr,
+        "background_ctr": bootstrap.background_ctr,
         "resampled": bootstrap.unit,
-        "models": models,
-        "differences": {
-            f"{later}_vs_{earlier}": _difference(draws[later], draws[earlier])
-            for earlier, later in combinations(draws, 2)
-        },
+        "days_compared": bootstrap.days,
+        **compare(draws, [*combinations(paths.PREDICTORS, 2), *others]),
     }
     if paths.TRUTH.exists():
-        truth = pq.read_table(paths.TRUTH, columns=["p_click"])["p_click"][data.split.test]
-        results["simulated_truth"] = _flat({"ne": bootstrap.ne(truth.to_numpy())})
-    write_json(paths.METRICS, results)
-    _write_predictions(bootstrap.labels, predictions)
-    write_runs(paths.RECORDS / "evaluate.json", (Run(name=n, metrics=m) for n, m in models.items()))
-    for name, metrics in models.items():
-        log.info("%-6s NE %.4f, calibration %.3f", name, metrics["ne"], metrics["calibration"])
+        truth = pq.read_table(paths.TRUTH, columns=["p_click"])["p_click"][test.split.test]
+        results["simulated_truth"] = summarize({"ne": bootstrap.ne(truth.to_numpy())})
+    return results
 
 
-def _difference(model: dict[str, Draws], other: dict[str, Draws]) -> dict[str, float]:
-    with np.errstate(invalid="ignore"):  # a resample with no clicks has infinite calibration
-        differences = {metric: model[metric] - other[metric] for metric in model}
-    return _flat({"gain": gain(model["ne"], other["ne"]), **differences})
-
-
-def _flat(metrics: dict[str, Draws]) -> dict[str, float]:
-    return {
-        name + suffix: round(value, 12)
-        for name, draws in metrics.items()
-        for suffix, value in zip(("", "_low", "_high"), interval(draws), strict=True)
-    }
-
-
-def _write_predictions(labels: Array, predictions: dict[str, Array]) -> None:
+def _write_predictions(test: HeldOut, predictions: dict[str, Array]) -> None:
+    columns = {"label": test.labels, **predictions}
+    if test.weights is not None:
+        columns["weight"] = test.weights
+    time = read_json(paths.DATA_FINGERPRINT)["dataset"]["time"]
+    for name, values in test.keys(time and time["column"]).items():
+        columns[f"log.{name}" if name in columns else name] = values
     with atomic(paths.PREDICTIONS) as draft:
-        pq.write_table(pa.table({"label": labels, **predictions}), draft)
+        pq.write_table(pa.table(columns), draft)
+
+
+def _write_reliability(bootstrap: Bootstrap, predictions: dict[str, Array]) -> None:
+    weights = None if (bootstrap.weights == 1).all() else bootstrap.weights
     with atomic(paths.PLOTS) as folder:
         for name, p in predictions.items():
-            write_table(folder / f"reliability_{name}.csv", pd.DataFrame(reliability(labels, p)))
+            bins = reliability(bootstrap.labels, p, weights=weights)
+            write_table(folder / f"reliability_{name}.csv", pd.DataFrame(bins))
