@@ -12,12 +12,12 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from leafclick.logs.datasets.dataset import Reading
 from leafclick.logs.datasets.ingest import ingest
 from leafclick.logs.inference.propose import propose
 from leafclick.logs.io import delimited
 from leafclick.logs.io.batch import file_batches
 from leafclick.logs.io.layout import MAX_COLUMNS, MAX_LINE, fold
+from leafclick.logs.io.options import Reading
 from leafclick.schema import InputError
 
 ROWS = [

@@ -123,8 +123,8 @@ def test_days_are_local_and_duplicates_are_counted_but_kept(run):
     log, found = run("y,a,t,unused\n" + "\n".join(rows), time=clock)
     assert log[TIME][1] == datetime(2026, 3, 2, tzinfo=UTC).timestamp() * SECOND
     assert found["by_day"] == [
-        {"day": "2026-03-02", "rows": 4, "clicks": 3, "click_rate": 0.75},
-        {"day": "2026-03-03", "rows": 1, "clicks": 0, "click_rate": 0.0},
+        {"day": "2026-03-02", "rows": 4, "impressions": 4, "clicks": 3, "click_rate": 0.75},
+        {"day": "2026-03-03", "rows": 1, "impressions": 1, "clicks": 0, "click_rate": 0.0},
     ]
     counts = [found[key] for key in ("rows", "duplicates", "outside_dates", "empty_rows")]
     assert counts == [5, 1, 1, 1]

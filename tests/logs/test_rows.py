@@ -11,8 +11,9 @@ import pytest
 
 from leafclick.logs.datasets.dataset import Dataset
 from leafclick.logs.datasets.ingest import ingest
-from leafclick.logs.datasets.rows import event_batches, load_side_tables, typed_batches, typed_frame
+from leafclick.logs.datasets.rows import load_side_tables, typed_batches, typed_frame
 from leafclick.schema import LABEL, SECOND, TIME, InputError
+from leafclick.stream.files import event_batches
 
 LOG = """y,t,ad,code,bid
 1,2026-01-01 03:00:00,1,00001001,0.5

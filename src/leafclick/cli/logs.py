@@ -17,6 +17,21 @@ TimeFormat = Annotated[
 Zone = Annotated[str | None, Option(help="The time zone, such as Europe/Berlin. UTC if not given.")]
 Encoding = Annotated[str | None, Option(help="The text encoding, such as cp1252, if not UTF-8.")]
 Decimal = Annotated[str | None, Option(help="The decimal mark: a point or a comma.")]
+Lag = Annotated[str | None, Option(help="How long a label takes to be known, such as 10m.")]
+Slate = Annotated[str | None, Option(help="The column shared by rows shown together, or none.")]
+Position = Annotated[str | None, Option(help="The column with the place on the page, or none.")]
+Shown = Annotated[
+    str | None, Option(help="The column that lists a slate's items. The label lists those clicked.")
+]
+Weight = Annotated[str | None, Option(help="The column with how many rows each row stands for.")]
+Impressions = Annotated[
+    str | None, Option(help="The column that counts impressions. The label counts their clicks.")
+]
+NegativeRate = Annotated[float | None, Option(help="The share of non-clicks that the log kept.")]
+Baseline = Annotated[str | None, Option(help="The column with your current model's probabilities.")]
+Segments = Annotated[
+    list[str] | None, Option("--segment", help="A column to break results down by. Repeatable.")
+]
 
 
 @app.command()
@@ -29,15 +44,23 @@ def inspect(
     zone: Zone = None,
     encoding: Encoding = None,
     decimal: Decimal = None,
+    lag: Lag = None,
+    slate: Slate = None,
+    position: Position = None,
+    shown: Shown = None,
+    weight: Weight = None,
+    impressions: Impressions = None,
+    negative_rate: NegativeRate = None,
+    baseline: Baseline = None,
+    segments: Segments = None,
     as_json: Annotated[bool, Option("--json", help="Print JSON.")] = False,
 ) -> None:
     """Show how a click log is read: its rows, its days and each column's role."""
     from leafclick.commands.inspect import show
     from leafclick.logs.inference import inspection
-    from leafclick.logs.inference.draft import Hints
+    from leafclick.logs.inference.hints import Hints
 
-    hints = Hints(label, time, time_format, zone, encoding, decimal)
-    show(inspection.inspect(file, preset, hints), as_json)
+    show(inspection.inspect(file, preset, Hints.among(locals())), as_json)
 
 
 @app.command()

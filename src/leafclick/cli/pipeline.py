@@ -1,12 +1,13 @@
 """Commands that make and run a pipeline."""
 
+from dataclasses import asdict
 from pathlib import Path
 from typing import Annotated
 
 import typer
 from typer import Argument, Option
 
-from leafclick.cli.logs import Decimal, Encoding, Label, Preset, Time, TimeFormat, Zone
+from leafclick.cli import logs
 
 app = typer.Typer()
 
@@ -15,29 +16,30 @@ app = typer.Typer()
 def init(
     folder: Annotated[Path, Argument(help="A new folder for the project.")],
     data: Annotated[Path, Option(help="A log file, a folder of them, or a quoted glob.")],
-    preset: Preset = None,
-    label: Label = None,
-    time: Time = None,
-    time_format: TimeFormat = None,
-    zone: Zone = None,
-    encoding: Encoding = None,
-    decimal: Decimal = None,
+    preset: logs.Preset = None,
+    label: logs.Label = None,
+    time: logs.Time = None,
+    time_format: logs.TimeFormat = None,
+    zone: logs.Zone = None,
+    encoding: logs.Encoding = None,
+    decimal: logs.Decimal = None,
+    lag: logs.Lag = None,
+    slate: logs.Slate = None,
+    position: logs.Position = None,
+    shown: logs.Shown = None,
+    weight: logs.Weight = None,
+    impressions: logs.Impressions = None,
+    negative_rate: logs.NegativeRate = None,
+    baseline: logs.Baseline = None,
+    segments: logs.Segments = None,
 ) -> None:
     """Create a project in which `dvc repro` runs the whole pipeline on your log."""
     from leafclick.commands import project
+    from leafclick.logs.inference.hints import Hints
     from leafclick.logs.inference.propose import propose
 
     project.refuse_existing(folder)
-    proposal = propose(
-        data,
-        preset,
-        label,
-        time,
-        time_format=time_format,
-        zone=zone,
-        encoding=encoding,
-        decimal=decimal,
-    )
+    proposal = propose(data, preset, **asdict(Hints.among(locals())))
     project.create(folder, proposal, data, preset)
 
 

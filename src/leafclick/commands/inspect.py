@@ -26,22 +26,27 @@ def show(found: dict[str, Any], as_json: bool) -> None:
 def _facts(found: dict[str, Any]) -> dict[str, str]:
     files = f" in {found['files']} files" if found["files"] > 1 else ""
     empty = f" (and {found['empty_rows']:,} empty ones, left out)" if found["empty_rows"] else ""
+    weighted = found["impressions"] != found["rows"]
+    impressions = f", for {found['impressions']:,.0f} impressions" if weighted else ""
+    slates = {"Slates": f"{found['slates']:,}, by {found['slate']}"} if found["slate"] else {}
     return {
-        "Rows": f"{found['rows']:,}{files}{empty}",
-        "Clicks": f"{found['clicks']:,} ({found['click_rate']:.2%}), from {found['label']}",
+        "Rows": f"{found['rows']:,}{files}{empty}{impressions}",
+        **slates,
+        "Clicks": f"{found['clicks']:,.0f} ({found['click_rate']:.2%}), from {found['label']}",
         "Time": _span(found),
         "User": found["user"] or "none",
         "Item": found["item"] or "none",
         "History": ", ".join(" x ".join(entity) for entity in found["entities"]) or "none",
+        "Lag": found["lag"],
     }
 
 
 def _span(found: dict[str, Any]) -> str:
-    if (clock := found["time"]) is None:
+    if (time := found["time"]) is None:
         return "none: row order"
     first, last = found["by_day"][0]["day"], found["by_day"][-1]["day"]
     span = f"{first} to {last}, {found['days']} days" if first != last else first
-    return f"{span} ({clock['zone']}), from {clock['column']} as {clock['format']}"
+    return f"{span} ({time['zone']}), from {time['column']} as {time['format']}"
 
 
 def _columns(columns: dict[str, dict[str, Any]]) -> Table:

@@ -11,7 +11,7 @@ import tempfile
 from pathlib import Path
 
 from leafclick.logs.datasets.dataset import pipeline_folder
-from leafclick.logs.inference.draft import Proposal
+from leafclick.logs.inference.hints import Proposal
 from leafclick.logs.inference.propose import dataset_yaml
 from leafclick.schema import InputError
 from leafclick.storage import write_text

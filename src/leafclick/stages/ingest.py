@@ -6,6 +6,7 @@ from contextlib import closing
 from leafclick.config import Config
 from leafclick.logs.datasets.dataset import Dataset, log_files
 from leafclick.logs.datasets.ingest import ingest
+from leafclick.logs.datasets.shown import one_row_per_item
 from leafclick.logs.io.batch import file_batches
 from leafclick.logs.simulator import Simulation, write_log
 from leafclick.stages import paths
@@ -38,10 +39,10 @@ def _example(dataset: Dataset) -> dict[str, list[str | None]]:
     """The first raw rows, in the columns that scoring reads, as the served model's example."""
     with closing(file_batches(log_files(dataset)[0], dataset.read)) as batches:
         batch = next(batches).without_empty_rows().timed_by_path(dataset.time)
-    clock = [dataset.time.column] if dataset.time else []
-    needed = [*clock, *(side.key for side in dataset.side_tables), *dataset.features]
+    if dataset.shown:
+        batch = one_row_per_item(batch, dataset, 0, labelled=False)
     return {
         name: [None if value is None else str(value) for value in batch.raw(name)[:3].to_pylist()]
-        for name in needed
+        for name in dataset.inputs
         if batch.has(name)
     }

@@ -1,9 +1,7 @@
 """Events from files: in time order, split out of a labelled log, or joined into one."""
 
 import logging
-import tempfile
 from collections.abc import Iterable, Iterator
-from contextlib import closing
 from itertools import chain, takewhile
 from pathlib import Path
 
@@ -12,12 +10,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from leafclick.engine import connect, quoted_path
-from leafclick.logs.datasets.dataset import Clock, Reading
-from leafclick.logs.datasets.rows import event_batches, filled_rows, request_ids
 from leafclick.logs.io import values
-from leafclick.logs.io.batch import file_batches
+from leafclick.logs.io.batch import file_batches, filled_rows
 from leafclick.logs.io.layout import match
+from leafclick.logs.io.options import Reading, TimeColumn
+from leafclick.logs.io.sort import external_sort
 from leafclick.logs.io.times import microseconds_utc
 from leafclick.schema import InputError
 from leafclick.stream.joiner import Counts, Joiner, Joining
@@ -108,7 +105,7 @@ def _labelled(path: Path, label: str) -> Iterator[tuple[pa.Table, pa.Array]]:
     """A log with no `request_id` gets the row's number as one."""
     for batch in map(filled_rows, file_batches(path, Reading())):
         clicked = pc.equal(batch.read(label, values.labels), 1)
-        times = batch.read("time", microseconds_utc, Clock(column="time", format="seconds"))
+        times = batch.read("time", microseconds_utc, TimeColumn(column="time", format="seconds"))
         if batch.has("request_id"):
             ids = batch.read("request_id", request_ids)
         else:
@@ -118,21 +115,31 @@ def _labelled(path: Path, label: str) -> Iterator[tuple[pa.Table, pa.Array]]:
         yield pa.table({"request_id": ids, "time": times, **rest}), clicked
 
 
+def event_batches(path: Path) -> Iterator[pa.Table]:
+    """The impressions or clicks in a file: in its own order.
+
+    `request_id` is text, `time` is microseconds UTC, and every other column is as it was read.
+    """
+    clock = TimeColumn(column="time", format="seconds")
+    for batch in map(filled_rows, file_batches(path, Reading())):
+        read = {
+            "request_id": batch.read("request_id", request_ids),
+            "time": batch.read("time", microseconds_utc, clock),
+        }
+        table = batch.table
+        for name, column in read.items():
+            table = table.set_column(
+                batch.names.index(match(name, batch.names) or name), name, column
+            )
+        yield table
+
+
+def request_ids(raw: pa.Array) -> pa.Array:
+    ids = values.categories(raw)
+    values.refuse(ids.is_null(), "is not a request id. Every row needs one")
+    return ids
+
+
 def in_time_order(events: Iterator[pa.Table], scratch: Path | None = None) -> Iterator[pa.Table]:
     """The events sorted by time, on disk; those of equal time keep their order."""
-    if (first := next(events, None)) is None:
-        return
-    names = [f"c{at}" for at in range(first.num_columns)]
-    with tempfile.TemporaryDirectory(dir=scratch, prefix="leafclick-") as folder:
-        spool = Path(folder) / "events.parquet"
-        with pq.ParquetWriter(spool, first.rename_columns(names).schema) as writer:
-            for batch in chain([first], events):
-                writer.write_table(batch.rename_columns(names))
-        yield first.slice(0, 0)
-        with connect(spill_under=Path(folder)) as database:
-            rows = database.sql(f"""
-                FROM read_parquet({quoted_path(spool)}, hive_partitioning = false)
-                ORDER BY c{first.column_names.index("time")}, file_row_number""")
-            with closing(rows.to_arrow_reader(_BATCH)) as batches:
-                for batch in batches:
-                    yield pa.table(batch.columns, first.column_names).cast(first.schema)
+    return external_sort(events, "time", scratch=scratch)

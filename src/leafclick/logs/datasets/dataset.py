@@ -1,99 +1,27 @@
 """A dataset file: where a click log is, how to read it, and what its columns mean."""
 
-import glob
 import os
-import re
-from datetime import date
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self
-from zoneinfo import ZoneInfo
+from typing import Annotated, Any, Self
 
-import yaml
-from pydantic import AfterValidator, BeforeValidator, Field, model_validator
+from pydantic import Field, model_validator
 
-from leafclick.schema import LABEL, TIME, Duration, Frozen, InputError, Role, Schema, parse
+from leafclick.logs.io.folders import expand
+from leafclick.logs.io.options import Reading, Text, Texts, TimeColumn
+from leafclick.schema import (
+    BASELINE,
+    LABEL,
+    SLATE,
+    TIME,
+    WEIGHT,
+    Duration,
+    Frozen,
+    InputError,
+    Role,
+    Schema,
+    parse,
+)
 from leafclick.storage import project_root
-
-# Nanoseconds in each unit that a time may be counted in, from 1970 UTC.
-EPOCH_UNITS = {
-    "days": 86_400 * 10**9,
-    "seconds": 10**9,
-    "milliseconds": 10**6,
-    "microseconds": 10**3,
-    "nanoseconds": 1,
-}
-_NOT_LOGS = re.compile(r"^[._~]|^(readme|licen[cs]e)\b|\.(md|ya?ml|dvc|crc|md5|sha256)$", re.I)
-
-
-def _listed(value: object) -> object:
-    return [value] if isinstance(value, str) else value
-
-
-def _spelled(value: object) -> object:
-    if value is None or isinstance(value, bool):
-        raise ValueError('YAML gives this word a meaning of its own; quote it, like "NULL"')
-    return str(value) if isinstance(value, int | float | Path) else value
-
-
-def _check_zone(zone: str) -> str:
-    try:
-        ZoneInfo(zone)
-    except (KeyError, ValueError, OSError):
-        raise ValueError("not a time zone; write one like UTC or Europe/Berlin") from None
-    return zone
-
-
-def _check_format(format: str) -> str:
-    if format != "iso" and format not in EPOCH_UNITS and "%" not in format:
-        raise ValueError(f"write iso, {', '.join(EPOCH_UNITS)}, or a pattern like %d/%m/%Y %H:%M")
-    return format
-
-
-def _check_encoding(encoding: str) -> str:
-    try:
-        "".encode(encoding)
-    except LookupError:
-        raise ValueError("not an encoding; write one like utf-8, cp1252 or utf-16") from None
-    return encoding
-
-
-Text = Annotated[str, BeforeValidator(_spelled)]
-Texts = Annotated[tuple[Text, ...], BeforeValidator(_listed)]
-
-
-class Reading(Frozen, frozen=True):
-    """How a text file is written."""
-
-    encoding: Annotated[str, AfterValidator(_check_encoding)] = "utf-8"
-    delimiter: str | None = Field(None, min_length=1, max_length=1)  # None: as the file shows
-    decimal: Literal[".", ","] = "."
-    thousands: Literal[",", ".", " ", "'"] | None = None
-    names: Texts = ()  # the log's columns, when its files have no header
-
-    @model_validator(mode="after")
-    def _check(self) -> Self:
-        if self.thousands == self.decimal:
-            raise ValueError("thousands and decimal must be different marks")
-        return self
-
-
-class Clock(Frozen, frozen=True):
-    """When each impression was shown."""
-
-    column: Text
-    format: Annotated[str, AfterValidator(_check_format)] = "iso"
-    zone: Annotated[str, AfterValidator(_check_zone)] = "UTC"  # of days, and of bare times
-    from_path: re.Pattern[str] | None = None  # its group finds the time in a file's path
-    first_day: date | None = None
-    last_day: date | None = None
-
-    @model_validator(mode="after")
-    def _check(self) -> Self:
-        if self.from_path and self.from_path.groups != 1:
-            raise ValueError(r"from_path needs exactly one group, like day_(\d+)")
-        if self.first_day and self.last_day and self.first_day > self.last_day:
-            raise ValueError("first_day is after last_day")
-        return self
 
 
 class SideTable(Frozen, frozen=True):
@@ -116,7 +44,7 @@ class Dataset(Frozen, frozen=True):
     read: Reading = Reading()
     side_tables: tuple[SideTable, ...] = ()
     label: Text
-    time: Clock | None = None
+    time: TimeColumn | None = None
     columns: dict[Text, Role]
     missing: Texts = ()
     missing_in: dict[Text, Texts] = Field(default_factory=dict)
@@ -124,6 +52,14 @@ class Dataset(Frozen, frozen=True):
     user: Text | None = None
     item: Text | None = None
     lag: Duration = "0s"
+    slate: Text | None = None
+    position: Text | None = None
+    shown: Text | None = None
+    weight: Text | None = None
+    impressions: Text | None = None
+    negative_rate: Annotated[float, Field(gt=0, le=1)] = 1.0
+    baseline: Text | None = None
+    segments: Texts = ()
     obtain: str | None = None
     download: Download | None = None
     credit: str | None = None
@@ -134,6 +70,17 @@ class Dataset(Frozen, frozen=True):
         return {name: role for name, role in self.columns.items() if role != "ignore"}
 
     @property
+    def inputs(self) -> list[str]:
+        """The columns that scoring reads, those that side tables can supply included."""
+        keys = [side.key for side in self.side_tables]
+        names = [*(self.time.columns if self.time else ()), self.slate, *keys, *self.features]
+        return list(dict.fromkeys(filter(None, names)))
+
+    @property
+    def weighted(self) -> bool:
+        return bool(self.weight or self.impressions or self.negative_rate < 1)
+
+    @property
     def meaning(self) -> Schema:
         return Schema(
             roles=self.features,
@@ -142,7 +89,41 @@ class Dataset(Frozen, frozen=True):
             item=self.item,
             timezone=self.time.zone if self.time else None,
             lag=self.lag,
+            slate=self.slate,
+            position=self.position,
+            weighted=self.weighted,
+            baseline=self.baseline,
+            segments=self.segments,
         )
+
+    @model_validator(mode="before")
+    @classmethod
+    def _imply_roles(cls, given: Any) -> Any:
+        """The keys that name a column settle its role, whatever `columns` says."""
+        if not isinstance(given, dict) or not isinstance(given.get("columns"), dict):
+            return given
+        if given.get("shown"):
+            defaults = {"slate": "slate", "position": "position", "item": given["shown"]}
+            given = given | {key: given.get(key) or name for key, name in defaults.items()}
+        roles = {"shown": "categorical", "position": "numeric"}
+        roles |= dict.fromkeys(("weight", "impressions", "baseline"), "ignore")
+        implied = {str(given[key]): role for key, role in roles.items() if given.get(key)}
+        return given | {"columns": given["columns"] | implied}
+
+    @model_validator(mode="after")
+    def _check_named_columns(self) -> Self:
+        keys = ("label", "slate", "position", "shown", "weight", "impressions", "baseline")
+        taken = {self.time.column: "time"} if self.time else {}
+        for key in keys:
+            if (name := getattr(self, key)) in taken and (taken[name], key) != ("time", "slate"):
+                raise ValueError(f"{name!r} cannot be both {taken[name]} and {key}")
+            if name:
+                taken[name] = key
+        if self.shown and self.impressions:
+            raise ValueError("with shown, the label lists items, so impressions cannot apply")
+        if self.label in self.segments or len(set(self.segments)) < len(self.segments):
+            raise ValueError("segments: list each column once, and leave out the label")
+        return self
 
     @model_validator(mode="after")
     def _check_columns(self) -> Self:
@@ -152,9 +133,9 @@ class Dataset(Frozen, frozen=True):
             raise ValueError("columns: give at least one column a role other than ignore")
         if self.label in self.features:
             raise ValueError(f"columns: {self.label!r} is the label, so it cannot be a feature")
-        for name in {LABEL, TIME} & set(self.features):
+        for name in {LABEL, TIME, WEIGHT, SLATE, BASELINE} & set(self.features):
             raise ValueError(f"columns: the name {name!r} is reserved; rename that column")
-        for name in sorted(set(self.missing_in) - set(self.columns)):
+        for name in sorted(set(self.missing_in) - {*self.columns, self.slate, *self.segments}):
             raise ValueError(f"missing_in: {name!r} is not listed under columns")
         return self
 
@@ -185,6 +166,8 @@ def pipeline_folder() -> Path:
 
 def load_preset(name: str) -> Dataset:
     """A dataset file by its name: the project's own, or else one that ships with leafclick."""
+    import yaml
+
     folders = [root / "conf" / "datasets" for root in (pipeline_folder(), project_root())]
     paths = {path.stem: path for folder in folders for path in folder.glob("*.yaml")}
     if name not in paths:
@@ -223,28 +206,3 @@ def _find(pattern: str, dataset: Dataset) -> list[Path]:
     where = "" if path.is_absolute() else f" LEAFCLICK_DATA names the data folder, {data_folder()}."
     remedy = dataset.obtain or "Correct the path in the dataset file."
     raise InputError(f"No file matches {data_folder() / path}. {remedy.strip()}{where}")
-
-
-def expand(pattern: Path, root: Path) -> list[Path]:
-    """The files that a path, a folder or a glob stands for, with `day_2` before `day_10`."""
-    matches = [root / pattern]
-    if not matches[0].exists():
-        names = glob.glob(str(pattern), root_dir=root, recursive=True)  # noqa: PTH207
-        matches = [root / name for name in names]
-    files = {file for match in matches for file in _within(match)}
-    unpacked_too = {
-        file for file in files if file.suffix == ".gz" and file.with_suffix("") in files
-    }
-    return sorted(files - unpacked_too, key=_natural)
-
-
-def _within(path: Path) -> list[Path]:
-    if not path.is_dir():
-        return [path]
-    children = [child for child in path.iterdir() if not _NOT_LOGS.search(child.name)]
-    return [file for child in children for file in _within(child)]
-
-
-def _natural(path: Path) -> tuple[list[int | str], Path]:
-    parts = re.split(r"(\d+)", str(path))
-    return [int(part) if index % 2 else part for index, part in enumerate(parts)], path

@@ -1,7 +1,7 @@
 """A dataset's raw files as one typed Parquet log in time order."""
 
 import logging
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from itertools import chain
 from pathlib import Path
 from typing import Any
@@ -10,13 +10,14 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from duckdb import DuckDBPyConnection
 
-from leafclick.engine import connect, quoted_path
+from leafclick.engine import connect
 from leafclick.logs.datasets.dataset import Dataset
 from leafclick.logs.datasets.scan import Scan
+from leafclick.logs.datasets.slates import SlateCounts
 from leafclick.logs.datasets.summary import Sample, summarize
-from leafclick.logs.io.layout import fold
-from leafclick.logs.io.reader import batch_rows
-from leafclick.schema import LABEL, TIME
+from leafclick.logs.io.layout import batch_rows, fold
+from leafclick.logs.io.sort import sorted_file
+from leafclick.schema import SLATE, TIME
 from leafclick.storage import atomic
 
 log = logging.getLogger(__name__)
@@ -24,23 +25,16 @@ log = logging.getLogger(__name__)
 
 def ingest(dataset: Dataset, target: Path) -> dict[str, Any]:
     """Write the typed log at `target`, and return a summary of it."""
-    scan, sample, schema = Scan(dataset), Sample(), _schema(dataset)
-    with atomic(target) as draft, connect(spill_under=draft.parent) as database:
-        database.execute("CREATE TABLE fingerprints (fingerprint UBIGINT)")
-        _write(_observed(scan, sample, database), schema, draft)
-        scan.require_both_classes()
-        duplicates = _count_duplicates(database)
-        if not scan.in_order:
-            _sort_by_time(draft, schema, database)
-    return summarize(scan, sample) | {"duplicates": duplicates}
-
-
-def _schema(dataset: Dataset) -> pa.Schema:
-    features = [
-        (name, pa.string() if role == "categorical" else pa.float64())
-        for name, role in dataset.features.items()
-    ]
-    return pa.schema([(LABEL, pa.int8()), (TIME, pa.int64()), *features])
+    scan, sample, slates = Scan(dataset), Sample(), SlateCounts(dataset)
+    with atomic(target) as draft:
+        with connect(spill_under=draft.parent) as database:
+            database.execute("CREATE TABLE fingerprints (fingerprint UBIGINT)")
+            _write(_observed(scan, sample, database), draft)
+            scan.check()
+            duplicates = _count_duplicates(database)
+        if dataset.slate or not scan.in_order:
+            _sort_by_time(draft, slates if dataset.slate else None)
+    return summarize(scan, sample, slates) | {"duplicates": duplicates}
 
 
 def _observed(scan: Scan, sample: Sample, database: DuckDBPyConnection) -> Iterator[pa.Table]:
@@ -58,25 +52,21 @@ def _count_duplicates(database: DuckDBPyConnection) -> int:
     """Rows that repeat an earlier one in every column of the file, the unused ones included."""
     query = "SELECT count(*) - count(DISTINCT fingerprint) FROM fingerprints"
     [(duplicates,)] = database.sql(query).fetchall()
-    database.execute("DROP TABLE fingerprints")
     return duplicates
 
 
-def _sort_by_time(path: Path, schema: pa.Schema, database: DuckDBPyConnection) -> None:
+def _sort_by_time(path: Path, slates: SlateCounts | None) -> None:
     log.info("Sorting the rows by time")
     unsorted = path.rename(path.with_name(path.name + ".unsorted"))
-    names = ", ".join(f"c{at}" for at in range(len(schema)))
-    rows = database.sql(f"""
-        SELECT {names} FROM read_parquet({quoted_path(unsorted)}, hive_partitioning = false)
-        AS log({names}) ORDER BY c{schema.names.index(TIME)}, row_number() OVER ()""")
-    batches = rows.to_arrow_reader(batch_rows(len(schema)))
-    _write((pa.table(batch.columns, schema=schema) for batch in batches), schema, path)
+    tables = sorted_file(unsorted, pq.read_schema(unsorted), TIME, SLATE if slates else None)
+    _write(slates.observe(tables) if slates else tables, path)
 
 
-def _write(tables: Iterable[pa.Table], schema: pa.Schema, path: Path) -> None:
+def _write(tables: Iterator[pa.Table], path: Path) -> None:
     """Row groups have a fixed size, so the bytes do not depend on how the rows were batched."""
-    size = 2 * batch_rows(len(schema))
-    waiting = schema.empty_table()
+    if (waiting := next(tables, None)) is None:
+        return
+    schema, size = waiting.schema, 2 * batch_rows(waiting.num_columns)
     texts = [field.name for field in schema if field.type == pa.string()]
     with pq.ParquetWriter(path, schema, use_dictionary=texts, write_statistics=[TIME]) as writer:
         for table in chain(tables, [None]):

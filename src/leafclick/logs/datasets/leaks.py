@@ -14,11 +14,15 @@ _MIN_ROWS = 10
 _SEED = 0x1EAF  # not 0: labels simulated with the same seed would all fall in one half
 
 
-def find_leaks(features: pa.Table, clicked: Array) -> dict[str, str]:
-    """For each column that predicts the label too well to be honest, the evidence."""
+def find_leaks(features: pa.Table, clicked: Array, aggregated: bool = False) -> dict[str, str]:
+    """For each column that predicts the label too well to be honest, the evidence.
+
+    In an aggregated log, any busy category has clicks on every row, so only numbers are tested.
+    """
+    names = [field.name for field in features.schema if not aggregated or field.type != pa.string()]
     if min(clicked.sum(), (~clicked).sum()) < _MIN_ROWS:
         return {}
-    found = {name: _evidence(plain(features[name]), clicked) for name in features.column_names}
+    found = {name: _evidence(plain(features[name]), clicked) for name in names}
     return {name: evidence for name, evidence in found.items() if evidence}
 
 

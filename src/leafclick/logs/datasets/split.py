@@ -59,8 +59,13 @@ def day_starts(times: Array, timezone: str) -> Array:
     return np.delete(starts, 1) if sliver[0] else starts
 
 
-def split_by_time(times: Array, timezone: str | None, shares: SplitConfig) -> Split:
-    """Split by whole days, or by row order when the log has no clock or too few days."""
+def split_by_time(
+    times: Array, timezone: str | None, shares: SplitConfig, slate_starts: Array | None = None
+) -> Split:
+    """Split by whole days, or by row order when the log has no timestamps or too few days.
+
+    `slate_starts` holds the first row of each slate. A part then begins at one of those.
+    """
     rows = len(times)
     days = day_starts(times, timezone) if timezone else np.zeros(1)
     test_days = max(1, round(shares.test * len(days)))
@@ -71,16 +76,20 @@ def split_by_time(times: Array, timezone: str | None, shares: SplitConfig) -> Sp
         )
     test_start = rows - round(shares.test * rows)
     validation_start = test_start - round(shares.validation * rows)
+    if slate_starts is not None:
+        before = np.searchsorted(slate_starts, [validation_start, test_start], "right") - 1
+        validation_start, test_start = slate_starts[before.clip(0)]
     return Split(by="rows", validation_start=validation_start, test_start=test_start, rows=rows)
 
 
-def require_both_labels(labels: Array, split: Split) -> None:
+def require_both_labels(labels: Array, split: Split, weights: Array | None = None) -> None:
     parts = {"training": split.train, "validation": split.validation, "test": split.test}
     for name, part in parts.items():
-        rows, clicks = len(labels[part]), int(labels[part].sum())
-        if clicks in (0, rows):
+        if not (labels[part] > 0).any() or not (labels[part] < 1).any():
+            rows = len(labels[part])
+            clicks = labels[part].sum() if weights is None else labels[part] @ weights[part]
             raise NotEnoughData(
-                f"The {rows:,} {name} rows hold {clicks:,} clicks, and each part needs both "
+                f"The {rows:,} {name} rows hold {clicks:,.0f} clicks, and each part needs both "
                 "clicks and non-clicks. Use a longer log, or change split.validation and "
                 "split.test in params.yaml."
             )

@@ -1,14 +1,19 @@
 """What a scan of a log found, for the report and for the user's eyes."""
 
+from collections import deque
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
+from leafclick.logs.datasets.dataset import Dataset
 from leafclick.logs.datasets.leaks import find_leaks
-from leafclick.logs.datasets.scan import Scan
+from leafclick.logs.datasets.scan import Counts, Scan
+from leafclick.logs.datasets.slates import SlateCounts
 from leafclick.logs.io.layout import find_layout
-from leafclick.schema import LABEL, TIME
+from leafclick.logs.io.sort import external_sort
+from leafclick.schema import LABEL, SLATE, TIME
 
 _SAMPLE_CELLS = 10_000_000
 _SAMPLE_ROWS = 200_000
@@ -38,42 +43,75 @@ class Sample:
         return pa.concat_tables(self._parts)
 
 
-def summarize(scan: Scan, sample: Sample) -> dict[str, Any]:
-    days = [
-        {"day": day, **_rate(scan.day_rows[day], scan.day_clicks[day])}
-        for day in sorted(scan.day_rows)
-    ]
+def read_through(scan: Scan, tables: Iterable[pa.Table]) -> dict[str, Any]:
+    """The summary of a scan's typed rows, when no log is to be written."""
+    sample, slates = Sample(), SlateCounts(scan.dataset)
+
+    def sampled() -> Iterator[pa.Table]:
+        for table in tables:
+            sample.add(table)
+            yield table
+
+    rest = sampled()
+    if scan.dataset.slate:
+        narrow = (table.select([LABEL, TIME, SLATE]) for table in rest)
+        rest = slates.observe(external_sort(narrow, TIME, SLATE))
+    deque(rest, maxlen=0)
+    scan.check()
+    return summarize(scan, sample, slates)
+
+
+def summarize(scan: Scan, sample: Sample, slates: SlateCounts) -> dict[str, Any]:
+    days = [{"day": day, **_rate(scan.days[day])} for day in sorted(scan.days)]
     return {
-        **_rate(scan.rows, scan.clicks),
+        **_rate(scan.total),
         "by_day": days,
+        "slates": slates.slates if scan.dataset.slate else None,
         "files": len(scan.files),
         "empty_rows": scan.empty_rows,
         "outside_dates": scan.outside_dates,
         "unmatched": scan.unmatched,
         "missing": scan.missing,
-        "warnings": _thin_data(scan) + _reading_warnings(scan) + _leak_warnings(sample.table()),
+        "warnings": [
+            *_thin_data(scan),
+            *_reading_warnings(scan),
+            *slates.warnings(),
+            *_leak_warnings(sample.table(), scan.dataset),
+        ],
     }
 
 
-def _rate(rows: int, clicks: int) -> dict[str, float]:
-    return {"rows": rows, "clicks": clicks, "click_rate": clicks / rows}
+def _rate(counts: Counts) -> dict[str, float]:
+    return {
+        "rows": counts.rows,
+        "impressions": _rounded(counts.impressions),
+        "clicks": _rounded(counts.clicks),
+        "click_rate": counts.clicks / counts.impressions,
+    }
+
+
+def _rounded(count: float) -> float:
+    """A weighted count without the noise of its sum, and as an integer if it is whole."""
+    count = float(f"{count:.12g}")
+    return int(count) if count.is_integer() else count
 
 
 def _thin_data(scan: Scan) -> list[str]:
     warnings = []
-    rarer, kind = min((scan.clicks, "clicks"), (scan.rows - scan.clicks, "rows without a click"))
+    clicks, others = scan.total.clicks, scan.total.impressions - scan.total.clicks
+    rarer, kind = min((clicks, "clicks"), (others, "rows without a click"))
     if rarer < _FEW_CLICKS:
         warnings.append(
-            f"The data is thin: with {rarer:,} {kind}, expect inconclusive comparisons."
+            f"The data is thin: with {rarer:,.0f} {kind}, expect inconclusive comparisons."
         )
-    if 0 < len(scan.day_rows) < _FEW_DAYS:
-        span = "one day" if len(scan.day_rows) == 1 else f"{len(scan.day_rows)} days"
+    if 0 < len(scan.days) < _FEW_DAYS:
+        span = "one day" if len(scan.days) == 1 else f"{len(scan.days)} days"
         warnings.append(f"The data is thin: it falls within {span}, too few to compare days.")
     return warnings
 
 
 def _reading_warnings(scan: Scan) -> list[str]:
-    warnings = [
+    warnings = scan.reader.warnings() + [
         f"Most rows ({rows:,} of {scan.rows:,}) have no match in {file}. Check its key."
         for file, rows in scan.unmatched.items()
         if 2 * rows > scan.rows
@@ -94,8 +132,9 @@ def _reading_warnings(scan: Scan) -> list[str]:
     return warnings
 
 
-def _leak_warnings(sample: pa.Table) -> list[str]:
-    leaks = find_leaks(sample.drop_columns([LABEL, TIME]), sample[LABEL].to_numpy() == 1)
+def _leak_warnings(sample: pa.Table, dataset: Dataset) -> list[str]:
+    features = sample.select(list(dataset.meaning.roles))
+    leaks = find_leaks(features, sample[LABEL].to_numpy() > 0, bool(dataset.impressions))
     return [
         f"The column {name!r} may give the label away: {evidence}. Unless it is known before the "
         "impression is shown, give it the role ignore."

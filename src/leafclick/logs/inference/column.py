@@ -7,7 +7,7 @@ from functools import cached_property
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from leafclick.logs.io import values
+from leafclick.logs.io import lists, values
 from leafclick.logs.io.layout import fold
 from leafclick.schema import Array
 
@@ -34,22 +34,28 @@ class Column:
         return self.is_named(rf"(.*_)?({pattern})(_.*|\d+)?")
 
     @cached_property
-    def _tally(self) -> pa.StructArray:
+    def _value_counts(self) -> pa.StructArray:
         return self.texts.drop_null().value_counts()
 
     @property
     def distinct(self) -> pa.Array:
-        return self._tally.field("values")
+        return self._value_counts.field("values")
 
     @property
     def counts(self) -> Array:
         """How often each of `distinct` occurs."""
-        return self._tally.field("counts").to_numpy()
+        return self._value_counts.field("counts").to_numpy()
 
     @cached_property
     def stated(self) -> pa.Array:
         """The distinct values, without the usual spellings of a missing number."""
         return values.without(self.distinct, (*values.NOT_A_NUMBER, "nan", "NaN")).drop_null()
+
+    @cached_property
+    def holds_lists(self) -> bool:
+        """Whether values are in brackets, or are often short words joined by a separator."""
+        joined = r"^[^\s|,;]+([|,;][^\s|,;]+)+$|^[^|]+(\|[^|]+)+$"
+        return self.share(lists.BRACKETED) == 1 or self.share(joined) > 0.3
 
     def share(self, pattern: str) -> float:
         """The share of the distinct values that a pattern finds."""

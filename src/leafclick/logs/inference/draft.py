@@ -1,167 +1,151 @@
 """A dataset file for a log that has none, put together from the guesses."""
 
-from contextlib import closing
-from dataclasses import dataclass, field
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-import pyarrow as pa
-
-from leafclick.logs.datasets.dataset import Dataset, Reading
-from leafclick.logs.datasets.leaks import find_leaks
-from leafclick.logs.datasets.summary import Sample
-from leafclick.logs.inference.clock import guess_format, guess_time
+from leafclick.logs.datasets.dataset import Dataset
+from leafclick.logs.inference import shape, slates
 from leafclick.logs.inference.column import Column
-from leafclick.logs.inference.entities import guess_entities
-from leafclick.logs.inference.label import clicks, guess_label
-from leafclick.logs.inference.marks import guess_decimal, guess_thousands
-from leafclick.logs.inference.roles import Guess, as_typed, guess_role
-from leafclick.logs.io import values
-from leafclick.logs.io.batch import Batch, file_batches
+from leafclick.logs.inference.features import guess_features, lag_warnings
+from leafclick.logs.inference.hints import COLUMN_KEYS, Hints, Proposal
+from leafclick.logs.inference.label import guess_label
+from leafclick.logs.inference.sample import TextSample, sample_text
+from leafclick.logs.inference.separators import guess_decimal, guess_thousands
+from leafclick.logs.inference.time import guess_format, guess_time
+from leafclick.logs.io.batch import Batch
 from leafclick.logs.io.layout import Layout, find_layout, match
-from leafclick.schema import InputError, parse
+from leafclick.logs.io.options import Reading, TimeColumn
+from leafclick.schema import Array, InputError, parse
 
-ROWS_READ = 2_000_000  # shared between the files
-_AFTER_THE_CLICK = (
-    r"(is_|has_)?(conver(sion|ted)|purchased?|attribution|nonclk|no_click)(_(value|time\w*))?|"
-    r"liked|shared|is_(liked?|shared?|follow|comment|forward|hate|profile_enter)|"
-    r"(\w+_)?(dwell|play|stay|watch)(_?time)(_m?s)?|dwell(_m?s)?|click_(time\w*|pos|delay)"
-)
-
-
-@dataclass(frozen=True)
-class Hints:
-    """What the user has said about a file. None leaves the matter to a guess."""
-
-    label: str | None = None
-    time: str | None = None  # "none" takes the rows in their order
-    time_format: str | None = None
-    zone: str | None = None
-    encoding: str | None = None
-    decimal: str | None = None
-
-
-@dataclass
-class Proposal:
-    dataset: Dataset
-    warnings: list[str] = field(default_factory=list)
-    reasons: dict[str, str] = field(default_factory=dict)  # why each column has its role
+_GUESSED = {
+    "shown": "lists the items of each slate, and the label lists those clicked",
+    "impressions": "counts the impressions of each row, and the label counts its clicks",
+    "weight": "is each row's weight",
+    "slate": "marks the rows that were shown together",
+}
 
 
 def draft(path: Path, files: list[Path], hints: Hints) -> Proposal:
     source = str(path)
-    reading = parse(Reading, {"encoding": hints.encoding or "utf-8"}, "--encoding")
+    reading = parse(Reading, hints.given("encoding"), "--encoding")
     layout = find_layout(files[0], reading)
-    sample, partial = _sample(files, reading)
-    rows = Batch(sample.table(), source)
-    if len(rows) == 0:
-        raise InputError(f"{source} has no rows. Export it again.")
-    columns = {name: Column(name, rows.raw(name)) for name in rows.names if name not in partial}
+    sample = sample_text(files, reading, source)
+    names = [name for name in sample.rows.names if name not in sample.partial]
+    columns = {name: Column(name, sample.rows.raw(name)) for name in names}
     reading = _reading(list(columns.values()), layout, reading, hints, source)
-    if hints.label:
-        label = _take(columns, hints.label, rows)
-    else:
-        label = columns.pop(guess_label(list(columns.values()), reading.decimal, source).name)
-    clock = _clock(columns, hints, rows)
-    guesses = _roles(columns, label, reading, sample.rate)
-    guesses |= dict.fromkeys(partial, Guess("ignore", "is not in every file", warn=True))
-    features = _features(guesses, columns, sample.rate, source)
-    settings = {"files": [source], "read": reading, "label": label.name, "time": clock, **features}
-    reasons = {name: guess.reason for name, guess in guesses.items()}
-    return Proposal(parse(Dataset, settings, source), _warnings(guesses, layout), reasons)
-
-
-def _features(
-    guesses: dict[str, Guess], columns: dict[str, Column], sampled: float, source: str
-) -> dict[str, Any]:
-    if all(guess.role == "ignore" for guess in guesses.values()):
-        reasons = "".join(f"; {name!r}: {guess.reason}" for name, guess in guesses.items())
-        raise InputError(f"{source} has no column to learn from{reasons[:600]}. Add features.")
-    categories = [columns[name] for name, guess in guesses.items() if guess.role == "categorical"]
-    return {
-        "columns": {name: guess.role for name, guess in guesses.items()},
-        "missing_in": {name: guess.missing for name, guess in guesses.items() if guess.missing},
-        **guess_entities(categories, sampled),
+    keys = {
+        key: name and _spelled(name, sample.rows)
+        for key, name in hints.given("label", *COLUMN_KEYS).items()
     }
+    keys = _with_label(keys, columns, reading, sample.rows)
+    time = _time(_unclaimed(columns, keys), hints, sample.rows)
+    times = _head_times(sample.head, time, reading)
+    keys |= _slates(keys, _unclaimed(columns, keys | {"time": time and time.column}), sample, times)
+    settings: dict[str, Any] = {"files": [source], "read": reading, "time": time, **keys}
+    settings |= hints.given("lag", "negative_rate")
+    settings["segments"] = [_spelled(name, sample.rows) for name in hints.segments or ()]
+    proposal = guess_features(settings, columns, sample)
+    proposal.warnings += _warnings(proposal.dataset, hints, layout)
+    if hints.lag is None and times is not None:
+        proposal.warnings += lag_warnings(proposal.dataset, sample.head, times)
+    return proposal
 
 
-def _sample(files: list[Path], reading: Reading) -> tuple[Sample, list[str]]:
-    """Rows from the top of every file, as text; and the columns that only some files have."""
-    sample = Sample()
-    names: list[str] = []
-    partial: dict[str, None] = {}
-    for path in files:
-        with closing(file_batches(path, reading)) as batches:
-            for batch in batches:
-                names = names or batch.names
-                partial |= {name: None for name in names if not batch.has(name)}
-                partial |= {name: None for name in batch.names if not match(name, names)}
-                filled = batch.without_empty_rows()
-                sample.add(pa.table({name: _texts(filled, name) for name in names}))
-                if batch.start + len(batch) >= ROWS_READ / len(files):
-                    break
-    return sample, list(partial)
+def _spelled(name: str, rows: Batch) -> str:
+    """The file's own spelling of a column that the user named."""
+    rows.raw(name)
+    return match(name, rows.names) or name
 
 
-def _texts(batch: Batch, name: str) -> pa.Array:
-    try:
-        return values.without(batch.read(name, values.text), [""])
-    except InputError:
-        return pa.nulls(len(batch), pa.string())
+def _unclaimed(columns: dict[str, Column], keys: dict[str, Any]) -> list[Column]:
+    return [column for name, column in columns.items() if name not in keys.values()]
 
 
 def _reading(
     columns: list[Column], layout: Layout, reading: Reading, hints: Hints, source: str
 ) -> Reading:
-    settings: dict[str, Any] = {"encoding": reading.encoding, "decimal": hints.decimal or "."}
+    settings: dict[str, Any] = reading.model_dump() | hints.given("decimal")
     parse(Reading, settings, "--decimal")
     if layout.format == "csv":
         settings["decimal"] = hints.decimal or guess_decimal(columns, layout.delimiter, source)
         settings["thousands"] = guess_thousands(columns, settings["decimal"])
         settings["names"] = () if layout.has_header else layout.names
+    for column in columns:
+        if column.name == hints.shown and not column.holds_lists and column.share(r"\S \S") > 0.5:
+            settings["list_separators"] = reading.list_separators + " "
     return Reading(**settings)
 
 
-def _take(columns: dict[str, Column], name: str, rows: Batch) -> Column:
-    """Remove and return the column that the user named."""
-    texts = rows.raw(name)
-    name = match(name, rows.names) or name
-    return columns.pop(name, Column(name, texts))
+def _with_label(
+    keys: dict[str, Any], columns: dict[str, Column], reading: Reading, rows: Batch
+) -> dict[str, Any]:
+    """The keys, with the label and with whatever says how many impressions a row stands for."""
+    if keys.get("shown", not keys.get("impressions")):
+        keys = keys | shape.guess_lists(
+            columns, keys.get("shown"), keys.get("label"), reading, rows.source
+        )
+    if not keys.get("label"):
+        keys = keys | {
+            "label": guess_label(_unclaimed(columns, keys), reading.decimal, rows.source).name
+        }
+    label, rest = Column(keys["label"], rows.raw(keys["label"])), _unclaimed(columns, keys)
+    if "impressions" not in keys and not keys.get("shown"):
+        keys = keys | {"impressions": shape.guess_impressions(rest, label, reading, rows.source)}
+    return keys if "weight" in keys else keys | {"weight": shape.guess_weight(rest, label, reading)}
 
 
-def _clock(columns: dict[str, Column], hints: Hints, rows: Batch) -> dict[str, str] | None:
+def _time(columns: list[Column], hints: Hints, rows: Batch) -> TimeColumn | None:
     if hints.time == "none":
         return None
-    name = hints.time
-    if name is None:
-        found = guess_time(list(columns.values()), rows.source)
-        if found is None and hints.time_format:
-            raise InputError(f"{rows.source}: name the column for --time-format, with --time.")
-        if found is None:
-            return None
-        name = found.name
-    column = _take(columns, name, rows)
-    format = hints.time_format or guess_format(column, rows.source)
-    return {"column": column.name, "format": format, "zone": hints.zone or "UTC"}
+    if hints.time:
+        column = Column(_spelled(hints.time, rows), rows.raw(hints.time))
+    elif found := guess_time(columns, rows.source):
+        column = found
+    elif hints.time_format:
+        raise InputError(f"{rows.source}: name the column for --time-format, with --time.")
+    else:
+        return None
+    settings = {
+        "column": column.name,
+        "format": hints.time_format or guess_format(column, rows.source),
+    }
+    return parse(TimeColumn, settings | hints.given("zone"), rows.source, "time")
 
 
-def _roles(
-    columns: dict[str, Column], label: Column, reading: Reading, sampled: float
-) -> dict[str, Guess]:
-    guesses = {name: guess_role(column, reading, sampled) for name, column in columns.items()}
-    typed = pa.table({name: as_typed(columns[name], guesses[name], reading) for name in columns})
-    named = [name for name, column in columns.items() if column.is_named(_AFTER_THE_CLICK)]
-    leaks = dict.fromkeys(named, "its name says that it follows the impression")
-    leaks |= find_leaks(typed, clicks(label.texts, reading.decimal))
-    for name, evidence in leaks.items():
-        reason = f"may give the label away, so it is ignored: {evidence}"
-        guesses[name] = Guess("ignore", reason, guesses[name].missing, warn=True)
-    return guesses
+def _head_times(head: Batch, time: TimeColumn | None, reading: Reading) -> Array | None:
+    with suppress(InputError):  # reading the log reports it, with the right row
+        return head.times(time, reading).to_numpy() if time else None
+    return None
 
 
-def _warnings(guesses: dict[str, Guess], layout: Layout) -> list[str]:
+def _slates(
+    keys: dict[str, Any], columns: list[Column], sample: TextSample, times: Array | None
+) -> dict[str, str | None]:
+    found: dict[str, str | None] = {}
+    if keys.get("shown"):
+        # The slates and positions are made, and must not take the names of other columns.
+        found = {
+            key: f"list_{key}" if sample.rows.has(key) else key for key in ("slate", "position")
+        }
+        found["slate"] = slates.guess_page_view_id(columns) or found["slate"]
+    else:
+        if "slate" not in keys and not keys.get("impressions"):
+            head = [Column(column.name, sample.head.raw(column.name)) for column in columns]
+            found["slate"] = slates.guess_slate(head, times)
+        found["position"] = slates.guess_position(
+            columns, bool(keys.get("slate") or found.get("slate"))
+        )
+    return {key: name for key, name in found.items() if key not in keys}
+
+
+def _warnings(dataset: Dataset, hints: Hints, layout: Layout) -> list[str]:
     warnings = [
-        f"The column {name!r} {guess.reason}." for name, guess in guesses.items() if guess.warn
+        f"It looks as if {name!r} {meaning}. If not, pass --{key} none."
+        for key, meaning in _GUESSED.items()
+        if (name := getattr(dataset, key))
+        and not getattr(hints, key)
+        and not (key == "slate" and dataset.shown)
     ]
     if not layout.has_header:
         warnings.append("The first line looks like data, so the columns are named by their place.")

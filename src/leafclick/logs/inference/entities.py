@@ -9,23 +9,32 @@ from leafclick.logs.inference.column import Column
 
 _USER = ["user|uid|visitor|cookie|member|viewer", "customer|device|client"]
 _ITEM = ["ad|item|creative|video|product|article|banner|offer", "ad_?group|campaign"]
+_SESSION = ["session|visit"]
+_CATEGORY = r"cat|cate|category|topic|section|genre|tag|brand"
 _MAX_SINGLES, _MAX_PAIRS = 4, 3
 _MIN_VALUES = 8  # the model learns the rate of fewer values without a history
 _MIN_USERS = 200  # intervals resample users, so a wrong guess with few values would blur them
 
 
-def guess_entities(categories: list[Column], sampled: float) -> dict[str, Any]:
+def guess_entities(categories: list[Column], sampled: float, shown: str | None) -> dict[str, Any]:
     """The `user`, `item` and `entities` of a dataset file."""
     by_size = sorted(categories, key=lambda column: -len(column.distinct))
     recurring = [column for column in by_size if _recurs([column], sampled)]
     ids = [column for column in recurring if len(column.distinct) >= _MIN_VALUES]
     people = [column for column in recurring if column.counts.max() < 0.5 * column.counts.sum()]
     user, item = _named(people, _USER), _named(recurring, _ITEM)
+    item = next((column for column in categories if column.name == shown), item)
     user = user or next((c for c in ids if c is not item and _could_be_users(c)), None)
     item = item or next((column for column in ids if column is not user), None)
     ranked = {column.name: column for column in (user, item, *ids) if column}
     singles = list(ranked.values())[:_MAX_SINGLES]
-    pairs = [list(pair) for pair in combinations(singles, 2) if _is_new_pair(pair, sampled)]
+    useful = [(user, item), (_named(ids, _SESSION), item), (user, _category(item, recurring))]
+    candidates = {
+        frozenset((a.name, b.name)): (a, b)
+        for a, b in [*useful, *combinations(singles, 2)]
+        if a and b and a is not b
+    }
+    pairs = [list(pair) for pair in candidates.values() if _is_new_pair(pair, sampled)]
     groups = [[column] for column in singles] + pairs[:_MAX_PAIRS]
     return {
         "user": user and user.name,
@@ -37,6 +46,20 @@ def guess_entities(categories: list[Column], sampled: float) -> dict[str, Any]:
 def _named(columns: list[Column], patterns: list[str]) -> Column | None:
     named = (c for p in patterns for c in columns if c.is_named(rf"({p})(_?(id|key|hash))?"))
     return next((column for column in named if len(column.distinct) >= _MIN_VALUES), None)
+
+
+def _category(item: Column | None, columns: list[Column]) -> Column | None:
+    """A coarser column that the item settles. One named like a category comes first."""
+    if item is None:
+        return None
+    items = len(item.distinct)
+    settled = [
+        column
+        for column in columns
+        if 2 < len(column.distinct) <= items / 2
+        and _combinations([item, column]) <= 1.05 * items + 1
+    ]
+    return max(settled, key=lambda column: column.mentions(_CATEGORY), default=None)
 
 
 def _could_be_users(column: Column) -> bool:

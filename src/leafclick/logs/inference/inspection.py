@@ -1,5 +1,6 @@
 """A whole log read as proposed, with exact counts for each column."""
 
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -9,35 +10,54 @@ from duckdb import DuckDBPyConnection
 from leafclick.engine import connect
 from leafclick.logs.datasets.dataset import Dataset
 from leafclick.logs.datasets.scan import Scan
-from leafclick.logs.datasets.summary import Sample, summarize
-from leafclick.logs.inference.draft import Hints
+from leafclick.logs.datasets.summary import read_through
+from leafclick.logs.inference.hints import Hints
 from leafclick.logs.inference.propose import untried
 from leafclick.logs.io import values
 from leafclick.logs.io.batch import Batch
 from leafclick.logs.io.layout import match
 from leafclick.schema import LABEL, TIME
 
+_COUNTS = ("rows", "impressions", "clicks", "click_rate", "slates", "files", "empty_rows")
+_KEYS = {
+    "label",
+    "time",
+    "entities",
+    "user",
+    "item",
+    "lag",
+    "slate",
+    "position",
+    "baseline",
+    "segments",
+}
+_SHAPE = {"shown", "impressions", "weight", "negative_rate"}
+
 
 def inspect(path: Path, preset: str | None, hints: Hints) -> dict[str, Any]:
     proposal = untried(path, preset, hints)
     dataset = proposal.dataset
-    scan, sample = Scan(dataset), Sample()
+    scan = Scan(dataset)
     with connect() as database:
-        census = _Census(database)
-        for raw, table in scan:
-            sample.add(table)
-            census.add(_every_column(Batch(raw, ""), table, dataset))
-        counts = census.counts()
-    scan.require_both_classes()
-    summary = summarize(scan, sample)
+        counter = _ValueCounter(database)
+
+        def counted() -> Iterator[pa.Table]:
+            for raw, table in scan:
+                counter.add(_every_column(Batch(raw, ""), table, dataset))
+                yield table
+
+        summary = read_through(scan, counted())
+        counts = counter.counts()
     roles = {**dataset.columns, dataset.label: "label"}
     if dataset.time:
         roles.setdefault(dataset.time.column, "time")
     return {
-        **{key: summary[key] for key in ("rows", "clicks", "click_rate", "files", "empty_rows")},
+        **{key: summary[key] for key in _COUNTS},
         "days": len(summary["by_day"]),
         "by_day": summary["by_day"],
-        **dataset.model_dump(mode="json", include={"label", "time", "entities", "user", "item"}),
+        **dataset.model_dump(mode="json", include=_KEYS),
+        # `impressions` is their number, so the columns that set the shape have a key of their own.
+        "shape": dataset.model_dump(mode="json", include=_SHAPE),
         "columns": {
             name: {"role": roles.get(name, "ignore"), **count, "reason": proposal.reasons.get(name)}
             for name, count in counts.items()
@@ -57,7 +77,7 @@ def _every_column(raw: Batch, table: pa.Table, dataset: Dataset) -> dict[str, pa
     return columns | {name: values.plain(column) for name, column in used.items()}
 
 
-class _Census:
+class _ValueCounter:
     """Distinct and missing values by column. Distinct values spill to disk as 64-bit hashes."""
 
     def __init__(self, database: DuckDBPyConnection) -> None:

@@ -4,10 +4,11 @@ import glob
 from pathlib import Path
 from typing import Any
 
-from leafclick.logs.datasets.dataset import Dataset, expand, load_preset, log_files
+from leafclick.logs.datasets.dataset import Dataset, load_preset, log_files
 from leafclick.logs.datasets.rows import load_side_tables
-from leafclick.logs.inference.draft import Hints, Proposal
+from leafclick.logs.inference.hints import COLUMN_KEYS, Hints, Proposal
 from leafclick.logs.io.batch import file_batches
+from leafclick.logs.io.folders import expand
 from leafclick.schema import parse
 
 
@@ -41,11 +42,12 @@ def _beside(folder: Path, name: str) -> str | None:
 
 
 def _overrides(preset: Dataset, hints: Hints) -> dict[str, Any]:
-    read = preset.read.model_dump() | _given(encoding=hints.encoding, decimal=hints.decimal)
+    read = preset.read.model_dump() | hints.given("encoding", "decimal")
     clock = preset.time.model_dump() if preset.time else {}
     clock |= _given(column=hints.time, format=hints.time_format, zone=hints.zone)
     time = clock if "column" in clock and hints.time != "none" else None
-    return {"read": read, "label": hints.label or preset.label, "time": time}
+    keys = hints.given("label", "lag", "negative_rate", "segments", *COLUMN_KEYS)
+    return {"read": read, "time": time, **keys}
 
 
 def _given(**settings: str | None) -> dict[str, str]:

@@ -1,22 +1,32 @@
 """From a user's file to a dataset file that reads it."""
 
 import sys
+from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
+import pyarrow as pa
 import yaml
 
-from leafclick.logs.datasets.dataset import Dataset, expand
+from leafclick.logs.datasets.dataset import Dataset
 from leafclick.logs.datasets.scan import Scan
-from leafclick.logs.datasets.summary import Sample, summarize
-from leafclick.logs.inference.draft import ROWS_READ, Hints, Proposal, draft
+from leafclick.logs.datasets.summary import read_through
+from leafclick.logs.inference.draft import draft
+from leafclick.logs.inference.hints import Hints, Proposal
 from leafclick.logs.inference.preset import from_preset
-from leafclick.schema import InputError
+from leafclick.logs.inference.sample import ROWS_READ
+from leafclick.logs.io.folders import find_files
 
 _COMMENTS = {
     "files": "Paths, folders or globs.",
     "read": "How the text is written.",
     "side_tables": "Files with one row per key, joined to the log.",
-    "label": "1 for a click.",
+    "label": "1 for a click; with impressions, a count of clicks; with shown, the items clicked.",
+    "shown": "The list of the items in a slate. Each item becomes a row.",
+    "impressions": "How many impressions a row counts.",
+    "weight": "How many rows each row stands for.",
+    "negative_rate": "The share of non-clicks that the log kept.",
     "time": "The zone sets where days begin, and is the zone of times that name none.\n"
     "first_day and last_day, like 2026-01-31, keep a range of days. null means row order.",
     "columns": "categorical, numeric, count (a number with a long tail) or ignore.\n"
@@ -27,8 +37,13 @@ _COMMENTS = {
     "user": "Who saw the impression. Intervals resample users.",
     "item": "What was shown.",
     "lag": "How long after an impression its label is known, like 10m.",
+    "slate": "The column shared by rows that were shown together.",
+    "position": "The place on the page. Rows to score may leave it out.",
+    "baseline": "The probabilities of the model to compare with. Never a feature.",
+    "segments": "Columns to break the results down by.",
     "credit": "Where the data comes from.",
 }
+_ONLY_IF_SET = ("side_tables", "shown", "impressions", "weight", "negative_rate", "credit")
 
 
 def propose(
@@ -36,29 +51,30 @@ def propose(
     preset: str | None = None,
     label: str | None = None,
     time: str | None = None,
-    *,
-    time_format: str | None = None,
-    zone: str | None = None,
-    encoding: str | None = None,
-    decimal: str | None = None,
+    **hints: Any,
 ) -> Proposal:
     """Propose a dataset for a file, a folder or a glob, and try it on the first rows."""
-    proposal = untried(path, preset, Hints(label, time, time_format, zone, encoding, decimal))
-    scan, sample = Scan(proposal.dataset), Sample()
-    for _, table in scan:
-        sample.add(table)
-        if scan.rows >= ROWS_READ:
-            return proposal
-    scan.require_both_classes()
-    proposal.warnings += summarize(scan, sample)["warnings"]
+    proposal = untried(path, preset, Hints(label, time, **hints))
+    scan = Scan(proposal.dataset)
+
+    def first_rows() -> Iterator[pa.Table]:
+        for _, table in scan:
+            yield table
+            if scan.rows >= ROWS_READ:
+                raise _LongLog
+
+    with suppress(_LongLog):
+        proposal.warnings += read_through(scan, first_rows())["warnings"]
     return proposal
+
+
+class _LongLog(Exception):
+    """The first rows can be read. The pipeline will check and summarize the rest."""
 
 
 def untried(path: Path, preset: str | None, hints: Hints) -> Proposal:
     path = path.expanduser().resolve()
-    files = expand(path, path)
-    if not files:
-        raise InputError(f"No file matches {path}. Check the path.")
+    files = find_files(path)
     proposal = from_preset(path, preset, hints) if preset else draft(path, files, hints)
     if proposal.dataset.time is None:
         proposal.warnings.append("There is no time column, so the rows are taken in file order.")
@@ -83,7 +99,8 @@ def _settings(dataset: Dataset) -> dict:
     settings["entities"] = [
         names[0] if len(names) == 1 else names for names in settings["entities"]
     ]
-    return {key: v for key, v in settings.items() if v or key not in ("side_tables", "credit")}
+    settings["negative_rate"] = dataset.negative_rate if dataset.negative_rate < 1 else None
+    return {key: v for key, v in settings.items() if v or key not in _ONLY_IF_SET}
 
 
 def _entry(key: str, value: object, reasons: dict[str, str]) -> list[str]:
@@ -111,4 +128,6 @@ def _flow(value: object) -> str:
         return "[" + ", ".join(map(_flow, value)) + "]"
     if value is None:
         return "null"
+    if isinstance(value, int | float):
+        return str(value)
     return yaml.safe_dump(value, default_style='"', allow_unicode=True, width=sys.maxsize).strip()

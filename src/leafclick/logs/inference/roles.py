@@ -6,11 +6,11 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from leafclick.logs.datasets.dataset import Reading
-from leafclick.logs.inference.clock import time_formats
 from leafclick.logs.inference.column import Column
-from leafclick.logs.io import values
+from leafclick.logs.inference.time import time_formats
+from leafclick.logs.io import lists, values
 from leafclick.logs.io.batch import shown
+from leafclick.logs.io.options import Reading
 from leafclick.schema import Array, Role
 
 _ID = r"id|uid|uuid|guid|key|code|hash|(user|item|ad|site|app|device|request|session|row)id"
@@ -39,6 +39,8 @@ def guess_role(column: Column, reading: Reading, sampled: float) -> Guess:
         return Guess("ignore", "no plain values")
     if len(column.distinct) == 1 and column.texts.null_count == 0:
         return Guess("ignore", "constant")
+    if column.share(lists.BRACKETED) == 1:
+        return Guess("ignore", "lists")
     if time_formats(column):
         return Guess("ignore", "another time")
     if column.share(r"^\d\d?:\d\d(:\d\d)?( ?[AP]M)?$") == 1 and len(column.stated) > 24:

@@ -1,5 +1,6 @@
 """Raw rows that know where they came from, so that a fault can be named exactly."""
 
+import logging
 from collections.abc import Callable, Generator
 from dataclasses import dataclass, replace
 from difflib import get_close_matches
@@ -10,11 +11,14 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from leafclick.logs.datasets.dataset import Clock, Reading
 from leafclick.logs.io import values
 from leafclick.logs.io.layout import find_layout, match
+from leafclick.logs.io.options import Reading, TimeColumn
 from leafclick.logs.io.reader import empty_rows, read_batches
+from leafclick.logs.io.times import microseconds_utc
 from leafclick.schema import InputError
+
+log = logging.getLogger(__name__)
 
 
 @dataclass
@@ -22,7 +26,7 @@ class Batch:
     table: pa.Table
     source: str
     start: int = 0  # rows of the source before this batch
-    kept: pa.Array | None = None  # where each row stood, if empty rows were taken out
+    kept: pa.Array | None = None  # where each row stood, if rows were taken out or repeated
     empty: int = 0
     is_json: bool = False
 
@@ -57,6 +61,10 @@ class Batch:
                 f"{self.place(bad.index)}, column {name!r}: {shown(value)} {bad.fault}."
             ) from None
 
+    def times(self, time: TimeColumn, reading: Reading) -> pa.Array:
+        """Each row's time, in microseconds since 1970 UTC."""
+        return self.timed_by_path(time).read(time.column, microseconds_utc, time, reading.decimal)
+
     def place(self, index: int) -> str:
         row = index if self.kept is None else self.kept[index].as_py()
         return f"{self.source}, row {self.start + row + 1}"
@@ -66,9 +74,20 @@ class Batch:
         if empty is None:
             return self
         kept = pc.indices_nonzero(pc.invert(values.plain(empty)))
-        return replace(self, table=self.table.take(kept), kept=kept, empty=len(self) - len(kept))
+        return replace(self.take(kept), empty=len(self) - len(kept))
 
-    def timed_by_path(self, clock: Clock | None) -> "Batch":
+    def take(self, rows: pa.Array) -> "Batch":
+        kept = rows if self.kept is None else self.kept.take(rows)
+        return replace(self, table=self.table.take(rows), kept=kept)
+
+    def with_columns(self, columns: dict[str, pa.Array]) -> "Batch":
+        """These rows, with columns added or replaced."""
+        named = {match(name, self.names) or name: column for name, column in columns.items()}
+        return replace(
+            self, table=pa.table(dict(zip(self.names, self.table.columns, strict=True)) | named)
+        )
+
+    def timed_by_path(self, clock: TimeColumn | None) -> "Batch":
         """Add the time column from the file's path, where the dataset says it is there."""
         if clock is None or clock.from_path is None or self.has(clock.column):
             return self
@@ -78,8 +97,7 @@ class Batch:
                 f"{self.source} has no column {clock.column!r}, and its path does not match "
                 f"{clock.from_path.pattern}. Rename the file, or add the column."
             )
-        table = self.table.append_column(clock.column, pa.repeat(found[-1], len(self)))
-        return replace(self, table=table)
+        return self.with_columns({clock.column: pa.repeat(found[-1], len(self))})
 
 
 def file_batches(path: Path, reading: Reading, optional: str | None = None) -> Generator[Batch]:
@@ -88,6 +106,14 @@ def file_batches(path: Path, reading: Reading, optional: str | None = None) -> G
     for table in read_batches(path, layout, reading.encoding):
         yield Batch(table, str(path), start, is_json=layout.format == "jsonl")
         start += table.num_rows
+
+
+def filled_rows(batch: Batch) -> Batch:
+    """The batch without its empty rows, which a warning counts."""
+    batch = batch.without_empty_rows()
+    if batch.empty:
+        log.warning("%s: skipped %d rows in which every cell is empty", batch.source, batch.empty)
+    return batch
 
 
 def shown(value: object) -> str:

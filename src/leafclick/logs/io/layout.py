@@ -15,7 +15,9 @@ from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal, TextIO
 
-from leafclick.logs.datasets.dataset import Reading
+import pyarrow as pa
+
+from leafclick.logs.io.options import Reading
 from leafclick.schema import InputError
 
 if TYPE_CHECKING:
@@ -23,6 +25,7 @@ if TYPE_CHECKING:
 
 MAX_COLUMNS = 2_000
 MAX_LINE = 4_000_000
+_BATCH_CELLS = 2_000_000
 _HEAD_LINES = 100
 _DELIMITERS = ",\t;|"
 _NUMBER = re.compile(r"-?\d+([.,]\d+)?")
@@ -36,6 +39,18 @@ class Layout:
     titles: tuple[str, ...] = ()  # the lines of text above the header
     skip: int = 0  # the rows before the first row of data
     has_header: bool = True
+
+
+def batch_rows(columns: int) -> int:
+    return min(1 << 16, _BATCH_CELLS // max(columns, 1))
+
+
+def named(batches: Iterator[pa.RecordBatch], schema: pa.Schema, names: list) -> Iterator[pa.Table]:
+    batch = None
+    for batch in batches:
+        yield pa.Table.from_arrays(batch.columns, names)
+    if batch is None:
+        yield schema.empty_table().rename_columns(names)
 
 
 def is_gzip(path: Path) -> bool:

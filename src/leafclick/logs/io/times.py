@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from leafclick.logs.datasets.dataset import EPOCH_UNITS, Clock
+from leafclick.logs.io.options import EPOCH_UNITS, TimeColumn
 from leafclick.logs.io.values import NO_TEXT, categories, convert, is_number, refuse, text, without
 from leafclick.schema import InputError
 
@@ -20,10 +20,10 @@ _LATEST = 9.2e18  # nanoseconds that fit 64 bits: the year 2261
 _EARLIEST_BARE = 1e8  # with no unit stated, a smaller number could be a date such as 20260131
 
 
-def microseconds_utc(values: pa.Array, clock: Clock, decimal: str = ".") -> pa.Array:
+def microseconds_utc(values: pa.Array, clock: TimeColumn, decimal: str = ".") -> pa.Array:
     """Read times in the clock's format. Datetimes and ISO 8601 are understood under any format.
 
-    >>> clock = Clock(column="t", format="seconds")
+    >>> clock = TimeColumn(column="t", format="seconds")
     >>> microseconds_utc(pa.array(["1.5", "1970-01-01T01:00:02+01:00"]), clock).to_pylist()
     [1500000, 2000000]
     """
@@ -61,7 +61,7 @@ def _from_numbers(values: pa.Array, format: str) -> pa.Array:
     return pa.array(np.rint(np.nan_to_num(counts) * (unit / 1000)).astype(np.int64), mask=~known)
 
 
-def _from_text(texts: pa.Array, clock: Clock, decimal: str) -> pa.Array:
+def _from_text(texts: pa.Array, clock: TimeColumn, decimal: str) -> pa.Array:
     if decimal == ",":
         texts = pc.replace_substring(texts, ",", ".")
     if counts := _as_numbers(texts):
@@ -92,7 +92,7 @@ def from_pattern(texts: pa.Array, pattern: str, zone: str) -> pa.Array:
     return _from_datetimes(pa.array(parsed), zone).take(distinct.indices)
 
 
-def _fill(found: pa.Array, texts: pa.Array, clock: Clock) -> pa.Array:
+def _fill(found: pa.Array, texts: pa.Array, clock: TimeColumn) -> pa.Array:
     """Read as ISO 8601 the texts that have no time yet."""
     if found.null_count == texts.null_count:
         return found

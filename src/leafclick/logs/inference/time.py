@@ -6,9 +6,9 @@ from datetime import datetime
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from leafclick.logs.datasets.dataset import EPOCH_UNITS
 from leafclick.logs.inference.column import Column
 from leafclick.logs.io.batch import shown
+from leafclick.logs.io.options import EPOCH_UNITS
 from leafclick.logs.io.times import from_pattern
 from leafclick.schema import InputError
 

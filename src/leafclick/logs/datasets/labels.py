@@ -1,0 +1,137 @@
+"""Raw rows as labelled ones: their labels, weights and slates beside their features."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from leafclick.logs.datasets.columns import read_numbers, typed
+from leafclick.logs.datasets.dataset import Dataset
+from leafclick.logs.datasets.shown import is_listed, one_row_per_item
+from leafclick.logs.datasets.slates import slate_ids
+from leafclick.logs.io import values
+from leafclick.logs.io.batch import Batch
+from leafclick.schema import BASELINE, LABEL, SECOND, SLATE, TIME, WEIGHT, Array, InputError
+
+_MOST_OVERCLICKED = 0.01  # of the rows
+
+
+class LabelledReader:
+    """Types the batches of one log, in order. Call `check` after the last.
+
+    Only rows for `training` need their position, baseline and segments.
+    """
+
+    def __init__(self, dataset: Dataset, side_tables: Sequence[pa.Table], training: bool) -> None:
+        unused = {} if training else {"baseline": None, "segments": ()}
+        self._dataset = dataset.model_copy(update=unused)
+        self._side_tables, self._training = side_tables, training
+        self._listed = training and dataset.shown is not None
+        self._read = self._kept = self._unseen = self._overclicked = 0
+        self._first_overclicked = ""
+        self._first_negative: dict[int, str] = {}
+
+    def read(self, batch: Batch) -> tuple[Batch, pa.Table, dict[str, pa.Array]]:
+        """The raw rows that hold impressions, their typed form, and what `typed` left unmatched."""
+        dataset = self._dataset
+        self._read += len(batch)
+        batch = self._flat(batch)
+        if self._training and dataset.position:
+            batch.raw(dataset.position)
+        if dataset.weighted:
+            batch, columns = self._weighted(batch)
+        else:
+            columns = {LABEL: self._labels(batch)}
+        numbers = self._kept + np.arange(len(batch))
+        self._kept += len(batch)
+        if dataset.slate:
+            columns[SLATE] = slate_ids(batch, dataset, numbers)
+        if dataset.baseline:
+            columns[BASELINE] = self._baseline(batch, dataset.baseline)
+        features, unmatched = typed(batch, dataset, self._side_tables, dataset.segments)
+        table = pa.table({LABEL: columns[LABEL], TIME: numbers * SECOND} | columns | features)
+        return batch, table, unmatched
+
+    def _flat(self, batch: Batch) -> Batch:
+        self._listed = self._listed or is_listed(batch, self._dataset)
+        if not self._listed:
+            return batch
+        flat = one_row_per_item(batch, self._dataset, self._kept, labelled=True)
+        self._unseen += len(batch) - pc.count_distinct(flat.kept).as_py()
+        return flat
+
+    def _labels(self, batch: Batch) -> pa.Array:
+        written = batch.read(self._dataset.label, values.labels, self._dataset.read.decimal)
+        for negative in {0, -1} - set(self._first_negative):
+            if (index := pc.index(written, negative).as_py()) >= 0:
+                self._first_negative[negative] = batch.place(index)
+        if len(self._first_negative) == 2:
+            raise InputError(
+                f"The label {self._dataset.label!r} is -1 in {self._first_negative[-1]} and 0 in "
+                f"{self._first_negative[0]}. Use one of them for 'no click', on every row."
+            )
+        return pc.equal(written, 1).cast(pa.int8())
+
+    def _weighted(self, batch: Batch) -> tuple[Batch, dict[str, pa.Array]]:
+        dataset = self._dataset
+        if dataset.impressions:
+            clicks, impressions = self._counts(batch, dataset.impressions)
+        else:
+            clicks, impressions = self._labels(batch).to_numpy(), np.ones(len(batch))
+        overclicked = clicks > impressions
+        if overclicked.any() and not self._overclicked:
+            self._first_overclicked = batch.place(int(overclicked.argmax()))
+        # The non-clicks that sampling removed are put back.
+        impressions = clicks + (impressions - clicks) / dataset.negative_rate
+        weights = impressions
+        if dataset.weight:
+            given = self._numbers(batch, dataset.weight)
+            _require(batch, dataset.weight, given >= 0, "a weight. Use a number of 0 or more")
+            weights = impressions * given
+        kept = np.flatnonzero(~overclicked & (weights > 0))
+        self._overclicked += int(overclicked.sum())
+        self._unseen += len(batch) - len(kept) - int(overclicked.sum())
+        labels = clicks[kept] / impressions[kept] if dataset.impressions else clicks[kept]
+        batch = batch if len(kept) == len(batch) else batch.take(pa.array(kept))
+        return batch, {LABEL: pa.array(labels), WEIGHT: pa.array(weights[kept])}
+
+    def _counts(self, batch: Batch, name: str) -> tuple[Array, Array]:
+        """Clicks and impressions. A report may leave both empty where nothing was shown."""
+        label = self._dataset.label
+        clicks, impressions = self._numbers(batch, label), self._numbers(batch, name)
+        nothing = (np.nan_to_num(clicks) == 0) & (np.nan_to_num(impressions) == 0)
+        clicks, impressions = np.where(nothing, 0, clicks), np.where(nothing, 0, impressions)
+        _require(batch, name, impressions >= 0, "a count of impressions. Use a number of 0 or more")
+        whole = (clicks >= 0) & (clicks == np.floor(clicks))
+        _require(batch, label, whole, "a count of clicks. Use a whole number of 0 or more")
+        return clicks, impressions
+
+    def _baseline(self, batch: Batch, name: str) -> pa.Array:
+        p = self._numbers(batch, name)
+        _require(batch, name, (p >= 0) & (p <= 1), "a probability. Use a number from 0 to 1")
+        return pa.array(p)
+
+    def _numbers(self, batch: Batch, name: str) -> Array:
+        return read_numbers(batch, name, self._dataset).to_numpy(zero_copy_only=False)
+
+    def check(self) -> None:
+        if self._overclicked > _MOST_OVERCLICKED * self._read:
+            raise InputError(
+                f"{self._overclicked:,} of {self._read:,} rows have more clicks than impressions, "
+                f"first {self._first_overclicked}. Check that {self._dataset.label!r} counts "
+                f"clicks and {self._dataset.impressions!r} counts impressions."
+            )
+
+    def warnings(self) -> list[str]:
+        overclicked = f"more clicks than impressions (first: {self._first_overclicked})"
+        left_out = {"no impressions": self._unseen, overclicked: self._overclicked}
+        return [
+            f"Left out {rows:,} {'row' if rows == 1 else 'rows'} with {fault}."
+            for fault, rows in left_out.items()
+            if rows
+        ]
+
+
+def _require(batch: Batch, name: str, valid: Array, what: str) -> None:
+    batch.read(name, lambda _: values.refuse(pa.array(~valid), f"is not {what} on every row"))

@@ -1,0 +1,71 @@
+"""Rows that list the items of a page view, as one row for each item."""
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from leafclick.logs.datasets.dataset import Dataset
+from leafclick.logs.datasets.slates import slate_ids
+from leafclick.logs.io import lists, values
+from leafclick.logs.io.batch import Batch, shown
+from leafclick.schema import Array, InputError
+
+
+def is_listed(batch: Batch, dataset: Dataset) -> bool:
+    """Whether rows have the list form. The flat form has one item on each row."""
+    if dataset.shown is None:
+        return False
+    cells = batch.raw(dataset.shown)
+    if pa.types.is_nested(cells.type):
+        return True
+    pattern = f"{lists.BRACKETED}|{lists.separator_pattern(dataset.read.list_separators)}"
+    return pc.match_substring_regex(batch.read(dataset.shown, values.text), pattern).true_count > 0
+
+
+def one_row_per_item(batch: Batch, dataset: Dataset, before: int, labelled: bool) -> Batch:
+    """The flat form of a batch that follows `before` rows of that form.
+
+    Another column of lists holds one value for each item. Any other value is repeated.
+    """
+    assert dataset.shown and dataset.slate and dataset.position
+    items, rows = batch.read(dataset.shown, lists.categories, dataset.read.list_separators)
+    sizes = np.bincount(rows, minlength=len(batch))
+    starts = np.cumsum(sizes) - sizes
+    columns = {
+        dataset.shown: items,
+        dataset.slate: slate_ids(batch, dataset, before + starts, required=False).take(rows),
+        dataset.position: pa.array(np.arange(len(rows)) - starts[rows] + 1),
+    }
+    others = [*dataset.features, *([dataset.baseline, *dataset.segments] if labelled else [])]
+    for name in others:
+        if (
+            name
+            and name != dataset.shown
+            and batch.has(name)
+            and batch.read(name, lists.holds_lists)
+        ):
+            columns[name] = batch.read(name, lists.aligned, sizes, dataset.read.list_separators)
+    if labelled:
+        columns[dataset.label] = _clicked(batch, dataset, items, rows)
+    # Lists that are of no use would be copied once for each item.
+    unused = [name for name in batch.names if lists.is_list(batch.raw(name))]
+    narrow = batch.with_columns(dict.fromkeys([*unused, *columns], pa.nulls(len(batch))))
+    return narrow.take(pa.array(rows)).with_columns(columns)
+
+
+def _clicked(batch: Batch, dataset: Dataset, items: pa.Array, rows: Array) -> pa.Array:
+    """1 for each item that its row lists as clicked; for its first place, if it is shown twice."""
+    clicks, click_rows = batch.read(dataset.label, lists.categories, dataset.read.list_separators)
+    clicks, click_rows = clicks.drop_null(), click_rows[clicks.is_valid().to_numpy(False)]
+    codes = pa.concat_arrays([items, clicks]).dictionary_encode(null_encoding="encode")
+    keys = np.r_[rows, click_rows] * len(codes.dictionary) + codes.indices.to_numpy()
+    places = pc.index_in(keys[len(items) :], pa.array(keys[: len(items)]))
+    if places.null_count:
+        at = pc.index(places.is_null(), True).as_py()
+        raise InputError(
+            f"{batch.place(click_rows[at])}, column {dataset.label!r}: {shown(clicks[at].as_py())} "
+            f"was clicked but is not in {dataset.shown!r}. The label must list shown items."
+        )
+    labels = np.zeros(len(items), np.int8)
+    labels[places.to_numpy()] = 1
+    return pa.array(labels)

@@ -1,0 +1,169 @@
+"""The roles and entities of a log whose label, time and shape are settled."""
+
+from contextlib import suppress
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from leafclick.logs.datasets.dataset import Dataset
+from leafclick.logs.datasets.leaks import find_leaks
+from leafclick.logs.inference import shape
+from leafclick.logs.inference.column import Column
+from leafclick.logs.inference.entities import guess_entities
+from leafclick.logs.inference.hints import Proposal
+from leafclick.logs.inference.label import clicks
+from leafclick.logs.inference.roles import Guess, as_typed, guess_role
+from leafclick.logs.inference.sample import TextSample
+from leafclick.logs.io import lists, values
+from leafclick.logs.io.batch import Batch
+from leafclick.logs.io.options import Reading
+from leafclick.schema import SECOND, Array, InputError, parse
+
+_AFTER_THE_CLICK = (
+    r"(is_|has_)?(conver(sions?|ted)|purchased?|attribution|nonclk|no_click)(_(value|time\w*))?|"
+    r"liked|shared|is_(liked?|shared?|follow|comment|forward|hate|profile_enter)|"
+    r"(\w+_)?(dwell|play|stay|watch)(_?time)(_m?s)?|dwell(_m?s)?|click_(time\w*|pos|delay)"
+)
+_OUTCOME_IN_A_REPORT = r"(avg_|total_)?(ctr|click_rate|cost|spend|spent|cpc|cpm|cpa|revenue|roas)"
+_DECLARED = {
+    "shown": Guess("categorical", "the items shown"),
+    "position": Guess("numeric", "the position"),
+    "slate": Guess("ignore", "the slate"),
+    "weight": Guess("ignore", "the weight"),
+    "impressions": Guess("ignore", "the count of impressions"),
+    "baseline": Guess("ignore", "the baseline"),
+}
+_MOST_ITEMS = 400_000
+_SOON = 60 * SECOND
+
+
+def guess_features(
+    settings: dict[str, Any], columns: dict[str, Column], sample: TextSample
+) -> Proposal:
+    """Complete the settings of a dataset file with `columns`, `missing_in` and the entities."""
+    time, reading, source = settings["time"], settings["read"], sample.rows.source
+    declared = {settings[key]: guess for key, guess in _DECLARED.items() if settings.get(key)}
+    used = [settings["label"], *(time.columns if time else ())]
+    columns = {name: column for name, column in columns.items() if name not in used}
+    guesses = {
+        name: declared.get(name) or _role(column, settings, sample.rate)
+        for name, column in columns.items()
+    }
+    clicked, rate = _clicked(sample.rows.raw(settings["label"]), settings), sample.rate
+    if settings.get("shown"):
+        columns, per_item, clicked, share = _per_item(columns, sample.rows, settings)
+        rate *= share
+        guesses |= {n: guess_role(columns[n], reading, rate) for n in per_item if n not in declared}
+    free = {name: guess for name, guess in guesses.items() if name not in declared}
+    guesses |= _leaks(free, columns, clicked, reading, bool(settings.get("impressions")))
+    guesses |= {
+        name: declared.get(name) or Guess("ignore", "is not in every file", warn=True)
+        for name in sample.partial
+        if name not in used
+    }
+    if all(guess.role == "ignore" for guess in guesses.values()):
+        reasons = "".join(f"; {name!r}: {guess.reason}" for name, guess in guesses.items())
+        raise InputError(f"{source} has no column to learn from{reasons[:600]}. Add features.")
+    categories = [columns[name] for name, guess in guesses.items() if guess.role == "categorical"]
+    settings = settings | guess_entities(categories, rate, settings.get("shown"))
+    settings["columns"] = {name: guess.role for name, guess in guesses.items()}
+    settings["missing_in"] = {
+        name: guess.missing for name, guess in guesses.items() if guess.missing
+    }
+    return Proposal(
+        parse(Dataset, settings, source),
+        [f"The column {name!r} {guess.reason}." for name, guess in guesses.items() if guess.warn],
+        {name: guess.reason for name, guess in guesses.items()},
+    )
+
+
+def _role(column: Column, settings: dict[str, Any], sampled: float) -> Guess:
+    guess = guess_role(column, settings["read"], sampled)
+    if (
+        settings.get("weight")
+        or settings.get("impressions")
+        or column.share(r"^\d+([.,]\d+)?$") < 1
+    ):
+        return guess
+    if column.is_named(shape.IMPRESSIONS) and guess.role != "ignore" and len(column.stated) > 2:
+        reason = (
+            "looks like a count of impressions, so it is ignored. If the label counts the clicks "
+            "among them, pass it as --impressions; if it is true of each of them, as --weight"
+        )
+        return Guess("ignore", reason, warn=True)
+    if column.is_named("weight") and guess.role != "ignore":
+        reason = (
+            "is taken as a feature. If it says how many rows each stands for, pass it as --weight"
+        )
+        return guess._replace(reason=reason, warn=True)
+    return guess
+
+
+def _clicked(label: pa.Array, settings: dict[str, Any]) -> Array:
+    reading = settings["read"]
+    if settings.get("impressions"):
+        with suppress(values.BadValue):
+            counts = values.numbers(label, (), reading.decimal, reading.thousands)
+            return counts.fill_null(0).to_numpy() > 0
+    return clicks(label, reading.decimal)
+
+
+def _per_item(
+    columns: dict[str, Column], rows: Batch, settings: dict[str, Any]
+) -> tuple[dict[str, Column], list[str], Array, float]:
+    """For a log of lists: the columns of its flat form, those that differ by item, its labels,
+    and the share of the sample that these are from."""
+    separators = settings["read"].list_separators
+    sizes = lists.lengths(rows.read(settings["shown"], lists.as_lists, separators))
+    count = int(np.searchsorted(np.cumsum(sizes), _MOST_ITEMS, "right"))
+    items, parents = lists.categories(rows.raw(settings["shown"])[:count], separators)
+    flat, per_item = {}, []
+    for name, column in columns.items():
+        texts = column.texts[:count]
+        flat[name] = Column(name, texts.take(parents))
+        with suppress(values.BadValue):
+            if name == settings["shown"] or lists.holds_lists(texts):
+                flat[name] = Column(name, lists.aligned(texts, sizes[:count], separators))
+                per_item.append(name)
+    chosen, chosen_rows = lists.categories(rows.raw(settings["label"])[:count], separators)
+    pairs = set(zip(chosen_rows.tolist(), chosen.to_pylist(), strict=True))
+    clicked = [pair in pairs for pair in zip(parents.tolist(), items.to_pylist(), strict=True)]
+    return flat, per_item, np.array(clicked, bool), count / len(rows)
+
+
+def _leaks(
+    guesses: dict[str, Guess],
+    columns: dict[str, Column],
+    clicked: Array,
+    reading: Reading,
+    aggregated: bool,
+) -> dict[str, Guess]:
+    typed = pa.table({name: as_typed(columns[name], guesses[name], reading) for name in guesses})
+    pattern = f"{_AFTER_THE_CLICK}|{_OUTCOME_IN_A_REPORT}" if aggregated else _AFTER_THE_CLICK
+    named = [name for name in guesses if columns[name].is_named(pattern)]
+    leaks = dict.fromkeys(named, "its name says that it follows the impression")
+    leaks |= find_leaks(typed, clicked, aggregated)
+    reason = "may give the label away, so it is ignored: "
+    return {
+        name: Guess("ignore", reason + evidence, guesses[name].missing, warn=True)
+        for name, evidence in leaks.items()
+    }
+
+
+def lag_warnings(dataset: Dataset, head: Batch, times: Array) -> list[str]:
+    """With no lag, a user's click counts towards their next impression, however soon that is."""
+    if dataset.user is None:
+        return []
+    users = head.raw(dataset.user).dictionary_encode().indices.fill_null(-1).to_numpy()
+    order = np.lexsort([times, users])
+    gaps = np.diff(times[order])[(np.diff(users[order]) == 0) & (users[order][1:] >= 0)]
+    moments = np.count_nonzero(gaps) + len(np.unique(users))
+    share = np.count_nonzero((gaps > 0) & (gaps <= _SOON)) / moments
+    if share < 0.1:
+        return []
+    return [
+        f"A lag of 0s is likely to flatter the results: {share:.0%} of impressions come within a "
+        "minute of the same user's last, whose click a live system may not know yet. Pass --lag "
+        "with the time that a label takes to arrive, such as 10m."
+    ]

@@ -1,0 +1,77 @@
+"""Rows in memory as a batch: a pandas frame, a list of dicts or an Arrow table."""
+
+from collections.abc import Collection, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, TypeAlias
+
+import numpy as np
+import pyarrow as pa
+
+from leafclick.logs.io.batch import Batch
+from leafclick.logs.io.layout import check_names, match
+from leafclick.schema import InputError
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+Frame: TypeAlias = "pd.DataFrame | pa.Table | Sequence[Mapping[str, Any]]"
+_SOURCE = "The frame"
+_LISTS = (list, tuple, np.ndarray)
+
+
+def frame_batch(rows: Frame, wanted: Collection[str], lists: bool = False) -> Batch:
+    """The rows, with only the `wanted` columns converted. With `lists`, cells may be lists."""
+    if isinstance(rows, pa.Table | pa.RecordBatch):
+        check_names(_SOURCE, rows.column_names)
+        return Batch(pa.table(rows), _SOURCE)
+    if hasattr(rows, "iloc") and hasattr(rows, "columns"):
+        keys = list(rows.columns)
+    elif isinstance(rows, list | tuple) and all(isinstance(row, Mapping) for row in rows):
+        keys = (
+            list({key: None for row in rows for key in row})
+            if rows
+            else list(dict.fromkeys(wanted))
+        )
+    else:
+        raise InputError(
+            f"Pass the rows as a DataFrame, a list of dicts or an Arrow table, "
+            f"not as {type(rows).__name__}."
+        )
+    names = check_names(_SOURCE, [str(key) for key in keys])
+    used = {match(name, names) for name in wanted}
+    columns = {
+        name: _column(rows, key, lists) if name in used else pa.nulls(len(rows))
+        for name, key in zip(names, keys, strict=True)
+    }
+    return Batch(pa.table(columns), _SOURCE)
+
+
+def _column(rows: Any, key: object, lists: bool) -> pa.Array:
+    if isinstance(rows, list | tuple):
+        return _from_objects([row.get(key) for row in rows], lists)
+    column = rows[key]
+    if column.dtype == object:
+        return _from_objects(column.tolist(), lists)
+    return pa.array(column, from_pandas=True)
+
+
+def _from_objects(objects: list[Any], lists: bool) -> pa.Array:
+    """Python objects go through text, unless all are numbers: Arrow refuses a mixture of types."""
+    objects = [None if _is_missing(value) else value for value in objects]
+    kinds = set(map(type, objects)) - {type(None)}
+    if kinds in ({float}, {float, int}):
+        return pa.array([None if value is None else float(value) for value in objects])
+    if lists and any(issubclass(kind, _LISTS) for kind in kinds):
+        cells = [[] if v is None else v if isinstance(v, _LISTS) else [v] for v in objects]
+        offsets = pa.array(np.cumsum([0, *map(len, cells)]), pa.int32())
+        items = _from_objects([item for cell in cells for item in cell], lists=False)
+        return pa.ListArray.from_arrays(offsets, items, mask=pa.array([v is None for v in objects]))
+    texts = [v if v is None or isinstance(v, bytes) else str(v) for v in objects]
+    return pa.array(texts, pa.string())
+
+
+def _is_missing(value: object) -> bool:
+    """None, and whatever is not equal to itself: NaN, NaT and pandas' NA."""
+    if isinstance(value, (str, *_LISTS)):
+        return False
+    equal = value == value
+    return value is None or not (equal is True or equal is np.True_)
