@@ -5,10 +5,14 @@ rows as Parquet, and get the same number of threads. DuckDB is not asked to keep
 """
 
 import argparse
+import logging
 import multiprocessing
+import os
 import shutil
+import socket
 import tempfile
 from collections.abc import Callable
+from contextlib import nullcontext
 from functools import partial
 from multiprocessing.pool import Pool
 from pathlib import Path
@@ -21,6 +25,7 @@ import pyarrow as pa
 from benchmarks.timing import ROUNDS, peak_bytes, seconds
 from leafclick import compute
 from leafclick.model.saved import Model
+from leafclick.records import Run
 from leafclick.stream import files
 from leafclick.stream.example import example, write_events
 from leafclick.stream.joiner import Joining
@@ -30,6 +35,7 @@ from leafclick.stream.live.server import local_server
 from leafclick.stream.live.shard import run_shard
 from leafclick.stream.live.training import Job, run_trainer
 from leafclick.stream.trainer import Learning
+from leafclick.tracking.live import live_run
 
 Line = tuple[str, str, str, str, str]
 HEADER = ("Measurement", "leafclick", "Against", "Ratio", "Target")
@@ -119,17 +125,20 @@ def join_live(address: str, name: str) -> None:
     run_shard(Broker(address, name), 0, 1, JOINING, "1m")
 
 
-def time_live(address: str, model: Model, events: tuple[Path, Path], other: Pool) -> list[float]:
-    """Events a second: read alone, joined, trained on, and joined and trained on side by side."""
-    sources: dict[str, Source] = {
+def sources_of(events: tuple[Path, Path]) -> dict[str, Source]:
+    return {
         "impressions": partial(files.read_impressions, events[0]),
         "clicks": partial(files.read_clicks, events[1]),
     }
+
+
+def time_live(address: str, model: Model, events: tuple[Path, Path], other: Pool) -> list[float]:
+    """Events a second: read alone, joined, trained on, and joined and trained on in parallel."""
     job = Job(model, Learning(), events[0].with_name("models"), 60, lambda rows, metrics: None)
     apart, together = Broker(address, "apart"), Broker(address, "together")
     apart.client.flushdb()
     for broker in (apart, together):
-        count = sum(replay(broker, sources, "benchmark", shards=1).values())
+        count = sum(replay(broker, sources_of(events), "benchmark", shards=1).values())
 
     def whole_loop() -> None:
         joining = other.apply_async(join_live, (address, together.name))
@@ -164,6 +173,47 @@ def compare_live(folder: Path, rows: int) -> list[Line]:
     ]
 
 
+def time_training(broker: Broker, model: Model, folder: Path, mlflow: str) -> float:
+    """The trainer's seconds, committing and reporting as often as it will. MLflow is "unused",
+    "refusing" connections, or "hanging" on them."""
+    broker.client.delete(broker.key("state", "trainer"))
+    broker.client.copy(broker.key("kept"), broker.key("joined", 0), replace=True)
+    unused = nullcontext(lambda rows, metrics: None)
+    with socket.socket() as port:
+        port.bind(("127.0.0.1", 0))
+        if mlflow == "hanging":
+            port.listen()
+        os.environ["MLFLOW_TRACKING_URI"] = f"http://127.0.0.1:{port.getsockname()[1]}"
+        with unused if mlflow == "unused" else live_run(folder, Run(name="benchmark")) as report:
+            job = Job(model, Learning(), folder / "models", 0, report)
+            taken = seconds(partial(run_trainer, broker, job))
+            port.close()  # ends the request that hangs
+    return taken
+
+
+def compare_outage(folder: Path, rows: int) -> list[Line]:
+    """The trainer while MLflow is down, against one that tracks nothing."""
+    logging.getLogger("leafclick.tracking").setLevel(logging.ERROR)
+    model, days = example(training_days=4, days=8, rows=2 * rows)
+    events, states = write_events(pd.concat(days), folder), ("unused", "refusing", "hanging")
+    with local_server() as address:
+        count = replay(broker := Broker(address), sources_of(events), "benchmark", 1)["impressions"]
+        join_live(address, broker.name)
+        broker.client.copy(broker.key("joined", 0), broker.key("kept"))
+        timed = partial(time_training, broker, model, folder)
+        times = [list(map(timed, states)) for _ in range(1 + 3 * ROUNDS)][1:]
+    return [
+        (
+            f"The trainer on {count:,} simulated rows, MLflow {states[k]}",
+            f"{count / median(taken[k] for taken in times):,.0f} rows/s",
+            f"no tracking: {count / median(taken[0] for taken in times):,.0f} rows/s",
+            f"{median(taken[0] / taken[k] for taken in times):.2f}",
+            "at least 0.9",
+        )
+        for k in (1, 2)
+    ]
+
+
 def show(line: Line) -> None:
     print("| " + " | ".join(line) + " |", flush=True)
 
@@ -180,7 +230,7 @@ def main(rows: int = ROWS) -> None:
         if shutil.which("redis-server") is None:
             print("\nThe live rates are not measured: redis-server is not on PATH.")
             return
-        for line in compare_live(folder, rows // 2):
+        for line in compare_live(folder, rows // 2) + compare_outage(folder, rows // 2):
             show(line)
 
 

@@ -1,4 +1,8 @@
+import itertools
 import json
+import logging
+import re
+import socket
 import zlib
 from concurrent.futures import Future
 from threading import Thread
@@ -7,13 +11,17 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 redis = pytest.importorskip("redis", reason="the extra leafclick[stream] is not installed")
 
 from leafclick.commands.stream import replay  # noqa: E402
 from leafclick.schema import InputError  # noqa: E402
 from leafclick.stream.joiner import Joining  # noqa: E402
-from leafclick.stream.live.broker import Broker, Checkpoint  # noqa: E402
+from leafclick.stream.live import messages  # noqa: E402
+from leafclick.stream.live.broker import Broker, StateLost  # noqa: E402
+from leafclick.stream.live.checkpoint import Checkpoint  # noqa: E402
 from leafclick.stream.live.joined import JoinedRows  # noqa: E402
 from leafclick.stream.live.shard import run_shard  # noqa: E402
 
@@ -82,10 +90,10 @@ def test_a_commit_with_no_reply_is_neither_lost_nor_repeated(
 ):
     commit, calls = Checkpoint.commit, []
 
-    def unreliable(self, *arguments):
+    def unreliable(self, *arguments, **options):
         calls.append(self)
         if landed or len(calls) != 2:
-            commit(self, *arguments)
+            commit(self, *arguments, **options)
         if len(calls) == 2:
             raise redis.ConnectionError("the reply was lost")
 
@@ -157,6 +165,7 @@ def test_malformed_messages_go_to_the_dead_letters_with_a_reason(broker):
         "not UTF-8": {"request_id": "r4", "time": START, "ad": b"\xff"},
         "label is not allowed": {"request_id": "r4", "time": START, "label": 1},
         "another of the 2 shards": {"request_id": "r1", "time": START},
+        "or 131,072 bytes": {"request_id": "r4", "time": START, "ad": "x" * 131_072},
         "more than 1m behind": {"request_id": "r10", "time": START - 3600},
     }
     for message in [*good, *bad.values(), {"end": 1}]:
@@ -167,7 +176,7 @@ def test_malformed_messages_go_to_the_dead_letters_with_a_reason(broker):
     for (reason, message), letter in zip(bad.items(), letters, strict=True):
         assert reason in letter[1].decode()
         assert [name.decode() for name in letter[4::2]] == list(message)
-    assert JoinedRows(broker, patience=0).read().drop_columns("time").to_pydict() == {
+    assert JoinedRows(broker, patience=0).read().drop_columns(["time", "@message"]).to_pydict() == {
         "request_id": ["r4", "r5", "r6", "r7"],
         "label": [0, 0, 0, 0],
         "page": ["time", None, None, None],
@@ -208,3 +217,146 @@ def test_a_password_never_reaches_an_error(server, address):
     with pytest.raises(InputError, match=r"refused the login|not valid") as error:
         run_shard(Broker(address.format(f"127.0.0.1:{server.port}")), 0, 1, JOINING, "1m")
     assert "hunter2" not in str(error.value)
+
+
+def used_memory(broker):
+    return broker.client.info("memory")["used_memory"]
+
+
+def test_a_full_server_is_drained_by_a_joiner_that_starts_on_it(broker, truth):
+    produce(broker, truth)
+    broker.client.config_set("maxmemory", used_memory(broker) // 2)
+    with pytest.raises(redis.exceptions.OutOfMemoryError):
+        broker.client.set("anything", 1)
+    run_shard(broker, 0, 1, JOINING, "1m")
+    assert_joined_once(read_all(broker), truth)
+    (reader := JoinedRows(broker)).read()
+    reader.read()
+    reader.trim(reader.positions)
+    assert published(broker) == 3  # of three entries and the end
+
+
+def test_a_replay_waits_for_room_on_a_full_server(broker, truth, tmp_path, wait_until):
+    truth.drop(columns="delay").to_parquet(log := tmp_path / "log.parquet")
+    broker.client.config_set("maxmemory", 1)
+    writing = in_background(replay, log, None, "label", 1, None, broker)
+    wait_until(lambda: "errorstat_OOM" in broker.client.info("errorstats"))
+    assert not broker.client.exists("leafclick:impressions:0")
+    broker.client.config_set("maxmemory", 0)
+    writing.result(60)
+    assert broker.client.xlen("leafclick:impressions:0") == len(truth) + 1
+
+
+def test_a_server_that_would_evict_events_is_refused_at_the_start_and_later(broker):
+    broker.client.config_set("maxmemory", "1gb", "maxmemory-policy", "volatile-lru")
+    checkpoint = Checkpoint(broker, "trainer")
+    broker.client.config_set("maxmemory-policy", "allkeys-lru")
+    for work in (lambda: checkpoint.commit(b""), lambda: run_shard(broker, 0, 1, JOINING, "1m")):
+        with pytest.raises(InputError, match=r"allkeys-lru.*noeviction"):
+            work()
+
+
+@pytest.mark.parametrize("fault", ["replica", "stale replica", "no replicas"])
+def test_a_joiner_outlasts_a_failover(broker, truth, wait_until, caplog, fault):
+    caplog.set_level(logging.INFO, "leafclick")
+    produce(broker, truth := truth[:3000], end=False)
+    shard = in_background(run_shard, broker, 0, 1, JOINING, "1m")
+    wait_until(lambda: published(broker))
+    with socket.create_server(("127.0.0.1", 0)) as primary:
+        with broker.client.pipeline() as pipe:
+            for kind in ("impressions", "clicks"):
+                pipe.xadd(f"leafclick:{kind}:0", {"end": 1})
+            if fault == "no replicas":
+                pipe.config_set("min-replicas-to-write", 1)
+            else:
+                pipe.config_set("replica-serve-stale-data", "no" if "stale" in fault else "yes")
+                pipe.replicaof(*primary.getsockname())
+            pipe.execute()
+        wait_until(lambda: "retrying in 0.2 s" in caplog.text or shard.done())
+        broker.client.replicaof("NO", "ONE")
+    broker.client.config_set("min-replicas-to-write", 0)
+    shard.result(60)
+    assert_joined_once(read_all(broker), truth)
+
+
+def test_no_commit_lands_on_a_server_that_may_have_forgotten_the_one_before(server, broker):
+    checkpoint = Checkpoint(broker, "joiner", 0)
+    checkpoint.commit(b"first")
+    broker.client.config_set("appendonly", "no")
+    checkpoint.commit(b"second")
+    server.kill()
+    server.start()
+    with pytest.raises(StateLost, match="restarted"):
+        checkpoint.commit(b"third")
+    assert Checkpoint(broker, "joiner", 0).saved == b"first"
+
+
+@pytest.mark.parametrize("setting", ["proto-max-bulk-len", "client-query-buffer-limit"])
+def test_a_state_over_the_size_limit_is_refused_and_not_retried(broker, setting):
+    def commit():
+        Checkpoint(broker, "trainer").commit(bytes(3 << 20))
+
+    broker.client.config_set(setting, "2mb")
+    error = in_background(broker.retrying, commit).exception(20)
+    assert (
+        isinstance(error, InputError) and "3,145,728 bytes" in str(error) and setting in str(error)
+    )
+    broker.client.config_set(setting, "4mb")
+    commit()
+
+
+@pytest.mark.parametrize("key", ["leafclick:joined:0", "leafclick:dead"])
+def test_a_commit_in_which_one_command_fails_changes_nothing(broker, truth, key):
+    broker.client.xadd("leafclick:impressions:0", {"time": START})
+    produce(broker, truth := truth[:2000])
+    broker.client.set(key, "another program's value")
+    with pytest.raises(InputError, match=f"WRONGTYPE.*{key}"):
+        run_shard(broker, 0, 1, JOINING, "1m")
+    broker.client.delete(key)
+    run_shard(broker, 0, 1, JOINING, "1m")
+    assert broker.client.xlen("leafclick:dead") == 1
+    assert_joined_once(read_all(broker), truth)
+
+
+def test_a_message_with_too_many_fields_is_a_dead_letter(broker):
+    wide = {"request_id": "a", "time": START} | {f"f{k}": "" for k in range(9_000)}
+    for kind, message in [
+        ("impressions", wide),
+        ("impressions", {"end": 1}),
+        ("clicks", {"end": 1}),
+    ]:
+        broker.client.xadd(f"leafclick:{kind}:0", message)
+    assert run_shard(broker, 0, 1, JOINING, "1m")[1] == 1
+    assert b"over 2,002 fields" in broker.read("leafclick:dead", "-", 1)[0][1][1]
+
+
+TIMES = st.from_regex(r"-?[0-9]{0,13}(\.[0-9]{0,9})?[e\n ]?", fullmatch=True)
+WORDS = st.binary(max_size=4) | st.text(max_size=4).map(str.encode) | TIMES.map(str.encode)
+NAMES = st.sampled_from([b"request_id", b"time", b"label", b"end", b"fields", b"@message"])
+FIELDS = st.lists(st.tuples(NAMES | WORDS, NAMES | WORDS), min_size=1, max_size=3)
+EVENT = st.builds(lambda id, time: [(b"request_id", id), (b"time", time.encode())], WORDS, TIMES)
+
+
+def read_by_hand(pairs):
+    """The event in a message, by the manual's rules, or None."""
+    try:
+        fields = {name.decode(): value.decode() for name, value in pairs}
+    except UnicodeDecodeError:
+        return None
+    timed = re.fullmatch(r"-?[0-9]{1,11}(\.[0-9]+)?", fields.get("time", ""))
+    if timed and fields.get("request_id") and "label" not in fields:
+        return fields | {"time": round(float(fields["time"]) * 10**6)}
+    return None
+
+
+@settings(max_examples=80)
+@given(st.lists(FIELDS | EVENT | st.builds(list.__add__, EVENT, FIELDS), max_size=6))
+def test_any_message_is_an_event_or_a_dead_letter(batch):
+    batch = list(itertools.takewhile(lambda pairs: pairs != [(b"end", b"1")], batch))
+    parsed = messages.parse([[b"1-1", [*itertools.chain(*pairs)]] for pairs in batch], 0, 1)
+    expected = [event for event in map(read_by_hand, batch) if event]
+    assert len(parsed.rejects) == len(batch) - len(expected)
+    rows = messages.spread(parsed.events, lambda _: True).to_pylist()
+    for row, event in zip(rows, expected, strict=True):
+        event.pop("@message", None)
+        assert {k: v for k, v in row.items() if v is not None and k != "@message"} == event

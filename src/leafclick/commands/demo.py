@@ -15,7 +15,8 @@ from leafclick.commands.project import refuse_existing
 from leafclick.model.saved import save_model
 from leafclick.schema import InputError
 from leafclick.stream.example import example, write_events
-from leafclick.stream.live.broker import POLL, Broker, Checkpoint
+from leafclick.stream.live.broker import POLL, Broker
+from leafclick.stream.live.checkpoint import Checkpoint
 from leafclick.stream.live.server import local_server
 
 log = logging.getLogger(__name__)

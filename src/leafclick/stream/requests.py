@@ -83,6 +83,8 @@ def _keyed(events: pa.Table) -> tuple[Array, Array]:
 
 @numba.njit(cache=True, nogil=True)
 def _hash(text: Array, bounds: Array) -> Array:
+    """Not `features.keys`: checkpoints hold these hashes without their ids, as saved models hold
+    those, so neither can change without forgetting clicks or categories."""
     keys = np.empty(len(bounds) - 1, np.uint64)
     for row in range(len(keys)):
         key = np.uint64(0xCBF29CE484222325)

@@ -3,7 +3,7 @@
 import json
 import logging
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import asdict
 from typing import NamedTuple
 
@@ -57,7 +57,7 @@ class _Cursor:
             self._load(f"({self.position.entry}")
 
     def _load(self, start: str) -> None:
-        found = self.broker.patiently(lambda: self.broker.read(self.stream, start, 1))
+        found = self.broker.retrying(lambda: self.broker.read(self.stream, start, 1))
         for entry, (_, header, _, rows) in found:
             about = json.loads(header)
             check_version(about["version"], VERSION, f"The stream {self.stream}")
@@ -117,9 +117,9 @@ class JoinedRows:
     def finished(self) -> bool:
         return all(cursor.ended for cursor in self._cursors)
 
-    def read(self) -> pa.Table:
-        """The next rows, or none after a short wait: `request_id`, `time`, `label`, and a text
-        column for each field that any of these impressions has."""
+    def read(self, wanted: Callable[[str], bool] = lambda _: True) -> pa.Table:
+        """The next rows, or none after a short wait: `request_id`, `time`, `label`, the original
+        message, and a text column for each `wanted` field that any of these impressions has."""
         for cursor in self._cursors:
             cursor.refill()
         ready = [cursor for cursor in self._cursors if len(cursor.rows)]
@@ -127,7 +127,7 @@ class JoinedRows:
             time.sleep(0 if self.finished else POLL)
             return _NO_ROWS
         until = min(cursor.rows["time"][-1].as_py() for cursor in ready)
-        rows = messages.spread(pa.concat_tables(cursor.take(until) for cursor in ready))
+        rows = messages.spread(pa.concat_tables(cursor.take(until) for cursor in ready), wanted)
         return rows.sort_by("time") if len(ready) > 1 else rows
 
     def trim(self, positions: Sequence[Sequence]) -> None:
@@ -136,21 +136,21 @@ class JoinedRows:
             ("XTRIM", cursor.stream, "MINID", entry)
             for cursor, (entry, _) in zip(self._cursors, positions, strict=True)
         ]
-        self._broker.patiently(lambda: self._broker.send(commands))
+        self._broker.retrying(lambda: self._broker.send(commands))
 
     def dead_letters(self, rows: pa.Table, reason: str) -> list[Command]:
         """The commands that set rows aside, for `Checkpoint.commit` or `Broker.send`."""
         source = self._broker.key("joined")
         return [
             messages.dead_letter(self._broker, source, reason, message)
-            for message in messages.compose(rows)
+            for message in rows[messages.ORIGINAL].to_pylist()
         ]
 
 
 def _await_shards(broker: Broker) -> int:
-    if (shards := broker.patiently(broker.shards)) is None:
+    if (shards := broker.retrying(broker.shards)) is None:
         log.info("Waiting for a joiner of the loop %r at %s.", broker.name, broker.where)
     while shards is None:
         time.sleep(POLL)
-        shards = broker.patiently(broker.shards)
+        shards = broker.retrying(broker.shards)
     return shards

@@ -5,19 +5,23 @@ The joiner reads two fields of a message and carries the rest along unopened, in
 """
 
 import zlib
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from leafclick.logs.io.layout import MAX_COLUMNS
 from leafclick.schema import SECOND, Array, InputError
 from leafclick.stream.live.broker import Broker, Command, Entry
 
 Message = Sequence[bytes | str]  # name, value, name, value, ...
 
 END = [b"end", b"1"]
+ORIGINAL = "@message"  # the column in which `spread` keeps the whole message
+MAX_FIELDS = MAX_COLUMNS + 2  # a log's columns, an id and a time
+MAX_BYTES = 128 * 1024  # of names and values; a batch of these fits Arrow's 32-bit offsets
 _SECONDS = r"^-?\d{1,11}(\.\d+)?$"  # twelve digits or more would be milliseconds
 
 
@@ -45,9 +49,13 @@ def parse(entries: list[Entry], shard: int, shards: int) -> Parsed:
     messages = [fields for _, fields in entries]
     if ended := END in messages:
         messages = messages[: messages.index(END)]
-    fields, garbled = _as_text(messages)
+    raw = pa.array(messages, pa.list_(pa.large_binary()))
+    if (oversized := _oversized(raw)).any():
+        raw = _emptied(raw, oversized)
+    fields, garbled = _as_text(raw, messages)
     ids, seconds = _field(fields, "request_id").fill_null(""), _field(fields, "time")
     faults = {
+        f"the message has over {MAX_FIELDS:,} fields or {MAX_BYTES:,} bytes": oversized,
         "the message is not UTF-8 text": garbled,
         "request_id is missing or empty": pc.equal(ids, ""),
         "time is missing": seconds.is_null(),
@@ -66,15 +74,24 @@ def parse(entries: list[Entry], shard: int, shards: int) -> Parsed:
     return Parsed(events.set_column(1, "time", pa.array(times)), [*rejects], ended)
 
 
-def _as_text(messages: list[list[bytes]]) -> tuple[pa.ListArray, Array]:
+def _oversized(raw: pa.ListArray) -> Array:
+    bounds = raw.offsets.to_numpy()
+    ends = np.r_[0, pc.binary_length(raw.values).to_numpy().cumsum()]
+    return (np.diff(bounds) > 2 * MAX_FIELDS) | (np.diff(ends[bounds]) > MAX_BYTES)
+
+
+def _emptied(raw: pa.ListArray, rows: Array) -> pa.ListArray:
+    return pc.if_else(rows, pa.scalar([], raw.type), raw)
+
+
+def _as_text(raw: pa.ListArray, messages: list[list[bytes]]) -> tuple[pa.ListArray, Array]:
     """The messages as lists of text, and which of them are not text and so left empty."""
-    fields, text = pa.array(messages, pa.list_(pa.binary())), pa.list_(pa.string())
+    text = pa.list_(pa.string())
     try:
-        return fields.cast(text), np.zeros(len(messages), bool)
+        return raw.cast(text), np.zeros(len(messages), bool)
     except pa.ArrowInvalid:
-        garbled = [not _is_text(message) for message in messages]
-        kept = [[] if bad else message for bad, message in zip(garbled, messages, strict=True)]
-        return pa.array(kept, text), np.array(garbled)
+        garbled = np.array([not _is_text(message) for message in messages])
+        return _emptied(raw, garbled).cast(text), garbled
 
 
 def _is_text(message: list[bytes]) -> bool:
@@ -100,16 +117,16 @@ def _scatter(words: pa.Array, places: Array, rows: Array, length: int) -> pa.Arr
     return words.take(pa.array(chosen, mask=chosen < 0))
 
 
-def spread(rows: pa.Table) -> pa.Table:
-    """Replace the column `fields` with one text column for each name in it."""
+def spread(rows: pa.Table, wanted: Callable[[str], bool]) -> pa.Table:
+    """Add a text column for each `wanted` name in the column `fields`, which becomes ORIGINAL."""
     fields = rows["fields"].combine_chunks()
     words = fields.flatten()
     names = words.take(np.arange(0, len(words), 2)).dictionary_encode()
     codes = names.indices.to_numpy()
     owners = np.repeat(np.arange(len(fields)), fields.value_lengths().to_numpy() // 2)
-    rows = rows.drop_columns("fields")
+    rows = rows.rename_columns({"fields": ORIGINAL})
     for code, name in enumerate(names.dictionary.to_pylist()):
-        if name not in ("request_id", "time"):
+        if name not in ("request_id", "time", ORIGINAL) and wanted(name):
             pairs = np.flatnonzero(codes == code)
             column = _scatter(words, 2 * pairs + 1, owners[pairs], len(fields))
             rows = rows.append_column(name, column)
@@ -144,4 +161,5 @@ def _written(name: str, column: pa.ChunkedArray) -> Array:
 
 
 def dead_letter(broker: Broker, source: str, reason: str, message: Message) -> Command:
-    return ("XADD", broker.key("dead"), "*", "@reason", reason, "@stream", source, *message)
+    kept = message[: 2 * MAX_FIELDS]  # a script cannot pass many more to a command
+    return ("XADD", broker.key("dead"), "*", "@reason", reason, "@stream", source, *kept)

@@ -10,7 +10,8 @@ import pyarrow as pa
 from leafclick.schema import SECOND, InputError
 from leafclick.stream.inbox import NO_EVENTS
 from leafclick.stream.live import messages
-from leafclick.stream.live.broker import POLL, Broker, Checkpoint, Command
+from leafclick.stream.live.broker import POLL, Broker, Command
+from leafclick.stream.live.checkpoint import Checkpoint
 from leafclick.stream.packing import pack_state, unpack_state
 
 log = logging.getLogger(__name__)
@@ -71,7 +72,7 @@ def replay(
 
     A replay that was interrupted continues where it stopped, if it is given the same `name`.
     """
-    return broker.patiently(lambda: _replay(broker, sources, name, shards, speed))
+    return broker.retrying(lambda: _replay(broker, sources, name, shards, speed))
 
 
 def _replay(
@@ -89,7 +90,7 @@ def _replay(
     for events in _merged(tapes, _Pace(speed) if speed else None):
         state["written"] = {kind: tape.written for kind, tape in tapes.items()}
         commands = [add for kind in events for add in _adding(broker, kind, events[kind], shards)]
-        checkpoint.commit(pack_state(VERSION, state), commands)
+        checkpoint.commit(pack_state(VERSION, state), commands, drains=False)
         if time.monotonic() >= next_log:
             log.info("Replayed %d events", sum(state["written"].values()))
             next_log += _LOG_EVERY

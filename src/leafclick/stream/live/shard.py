@@ -9,7 +9,8 @@ import pyarrow as pa
 from leafclick.schema import SECOND, InputError, microseconds
 from leafclick.stream.joiner import Counts, Joiner, Joining
 from leafclick.stream.live import joined, messages
-from leafclick.stream.live.broker import POLL, Broker, Checkpoint, Command
+from leafclick.stream.live.broker import POLL, Broker, Command
+from leafclick.stream.live.checkpoint import Checkpoint
 from leafclick.stream.packing import pack_state, unpack_state
 
 log = logging.getLogger(__name__)
@@ -39,7 +40,7 @@ def run_shard(
     if not 0 <= shard < shards:
         raise InputError(f"--shard {shard} does not exist. Shards run from 0 to {shards - 1}.")
     seconds = microseconds(patience) / SECOND
-    return broker.patiently(lambda: _Shard(broker, shard, shards, settings, seconds).run())
+    return broker.retrying(lambda: _Shard(broker, shard, shards, settings, seconds).run())
 
 
 class _Shard:

@@ -14,9 +14,10 @@ import pyarrow as pa
 
 from leafclick.model.saved import Model
 from leafclick.stream import versions
-from leafclick.stream.live.broker import Broker, Checkpoint, Command
+from leafclick.stream.live.broker import Broker, Command
+from leafclick.stream.live.checkpoint import Checkpoint
 from leafclick.stream.live.joined import JoinedRows, Position
-from leafclick.stream.live.typed import Typist
+from leafclick.stream.live.typed import RowParser
 from leafclick.stream.packing import pack_state, unpack_state
 from leafclick.stream.trainer import BATCH, Learning, Trainer
 
@@ -47,7 +48,7 @@ class _Progress:
 
 def run_trainer(broker: Broker, job: Job) -> tuple[Trainer, int]:
     """Train until every shard has ended. Returns the trainer and the number of dead letters."""
-    return broker.patiently(lambda: _Session(broker, job).run())
+    return broker.retrying(lambda: _Session(broker, job).run())
 
 
 def request_acceptance(broker: Broker) -> str | None:
@@ -58,17 +59,17 @@ def request_acceptance(broker: Broker) -> str | None:
         saved = Checkpoint.peek(broker, "trainer")
         reason = saved and unpack_state(saved, VERSION, "The trainer's saved state")["disconnected"]
         if reason:
-            broker.client.set(broker.key("accept"), 1)
+            broker.send([("SET", broker.key("accept"), 1)])
         return reason
 
-    return broker.patiently(request)
+    return broker.retrying(request)
 
 
 class _Session:
     """Lives as long as one connection, and starts from the last commit."""
 
     def __init__(self, broker: Broker, job: Job) -> None:
-        self.broker, self.job, self.typist = broker, job, Typist(job.model)
+        self.broker, self.job, self.parser = broker, job, RowParser(job.model)
         # An unsuitable model is refused before a running process is displaced.
         _resume(Checkpoint.peek(broker, "trainer"), job)
         self.checkpoint = Checkpoint(broker, "trainer")
@@ -102,8 +103,8 @@ class _Session:
     def _learn(self, reader: JoinedRows) -> bool:
         """Learn from the rows that are ready. Says whether the guard spoke."""
         tables: list[pa.Table] = []
-        while sum(map(len, tables)) < BATCH // 2 and len(joined := reader.read()):
-            rows, refusals = self.typist.read(joined)
+        while sum(map(len, tables)) < BATCH // 2 and len(joined := reader.read(self.parser.needs)):
+            rows, refusals = self.parser.read(joined)
             tables.append(rows)
             self.uncommitted += len(joined)
             for reason, refused in refusals:

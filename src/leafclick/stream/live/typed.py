@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 from leafclick.logs.datasets.dataset import Dataset
 from leafclick.logs.datasets.rows import typed
 from leafclick.logs.io.batch import Batch
-from leafclick.logs.io.layout import match
+from leafclick.logs.io.layout import fold, match
 from leafclick.model.saved import Model
 from leafclick.schema import LABEL, TIME, InputError
 
@@ -17,7 +17,7 @@ log = logging.getLogger(__name__)
 Refusal = tuple[str, pa.Table]  # a reason, and the rows that it applies to
 
 
-class Typist:
+class RowParser:
     """Reads fields as the model's dataset file says. A row's time is that of its message."""
 
     def __init__(self, model: Model) -> None:
@@ -26,7 +26,10 @@ class Typist:
         looked_up = {name for table in model.side_tables for name in table.column_names}
         needed = [*model.dataset.features, *(side.key for side in model.dataset.side_tables)]
         self._fields = [name for name in dict.fromkeys(needed) if name not in looked_up]
-        self._missed: set[str] = set()
+        self._needed, self._missed = set(map(fold, needed)), set[str]()
+
+    def needs(self, field: str) -> bool:
+        return fold(field) in self._needed
 
     def read(self, rows: pa.Table) -> tuple[pa.Table, list[Refusal]]:
         """The rows that can be typed, and those that cannot."""
@@ -36,7 +39,7 @@ class Typist:
             refusals = []
             for name in self._dataset.features:
                 if field := match(name, rows.column_names):
-                    rows, refused = _sift(rows, field, self._only(name))
+                    rows, refused = _split_off(rows, field, self._only(name))
                     refusals += refused
             return self._typed(rows), refusals
 
@@ -55,8 +58,8 @@ class Typist:
         return self._dataset.model_copy(update={"columns": columns, "side_tables": ()})
 
 
-def _sift(rows: pa.Table, field: str, dataset: Dataset) -> tuple[pa.Table, list[Refusal]]:
-    faults = dict(_faults(pa.table({field: rows[field].unique()}), dataset))
+def _split_off(rows: pa.Table, field: str, dataset: Dataset) -> tuple[pa.Table, list[Refusal]]:
+    faults = dict(_unreadable(pa.table({field: rows[field].unique()}), dataset))
     if not faults:
         return rows, []
     bad = pc.is_in(rows[field], pa.array(faults, pa.string()))
@@ -67,13 +70,13 @@ def _sift(rows: pa.Table, field: str, dataset: Dataset) -> tuple[pa.Table, list[
     ]
 
 
-def _faults(values: pa.Table, dataset: Dataset) -> Iterator[tuple[str, str]]:
-    """Each value that cannot be read, and why. They are found by halving."""
+def _unreadable(values: pa.Table, dataset: Dataset) -> Iterator[tuple[str, str]]:
+    """Each value that cannot be read, and why. They are found by bisection."""
     try:
         typed(Batch(values, ""), dataset, ())
     except InputError as error:
         if len(values) == 1:
             yield values[0][0].as_py(), str(error).removeprefix(", row 1, ")
         elif len(values):
-            yield from _faults(values.slice(0, len(values) // 2), dataset)
-            yield from _faults(values.slice(len(values) // 2), dataset)
+            yield from _unreadable(values.slice(0, len(values) // 2), dataset)
+            yield from _unreadable(values.slice(len(values) // 2), dataset)
