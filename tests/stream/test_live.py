@@ -236,11 +236,11 @@ def test_a_full_server_is_drained_by_a_joiner_that_starts_on_it(broker, truth):
     assert published(broker) == 3  # of three entries and the end
 
 
-def test_a_replay_waits_for_room_on_a_full_server(broker, truth, tmp_path, wait_until):
+def test_a_replay_waits_for_room_on_a_full_server(broker, truth, tmp_path, wait_until, caplog):
     truth.drop(columns="delay").to_parquet(log := tmp_path / "log.parquet")
     broker.client.config_set("maxmemory", 1)
     writing = in_background(replay, log, None, "label", 1, None, broker)
-    wait_until(lambda: "errorstat_OOM" in broker.client.info("errorstats"))
+    wait_until(lambda: "is full" in caplog.text or writing.done())
     assert not broker.client.exists("leafclick:impressions:0")
     broker.client.config_set("maxmemory", 0)
     writing.result(60)
@@ -248,7 +248,8 @@ def test_a_replay_waits_for_room_on_a_full_server(broker, truth, tmp_path, wait_
 
 
 def test_a_server_that_would_evict_events_is_refused_at_the_start_and_later(broker):
-    broker.client.config_set("maxmemory", "1gb", "maxmemory-policy", "volatile-lru")
+    broker.client.config_set("maxmemory", "1gb")
+    broker.client.config_set("maxmemory-policy", "volatile-lru")
     checkpoint = Checkpoint(broker, "trainer")
     broker.client.config_set("maxmemory-policy", "allkeys-lru")
     for work in (lambda: checkpoint.commit(b""), lambda: run_shard(broker, 0, 1, JOINING, "1m")):
