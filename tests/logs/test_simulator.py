@@ -1,9 +1,11 @@
 import numpy as np
 import pandas as pd
 import pytest
+from projects import configure, edit, run_stages
 
 from leafclick.logs.datasets.dataset import load_preset
 from leafclick.logs.simulator import Simulation, simulate_days, write_log
+from leafclick.logs.simulators import news
 
 DEFAULT = load_preset("simulated").simulate
 EFFECTS = [name for name in DEFAULT if name.endswith("_effect")] + [
@@ -49,3 +51,38 @@ def test_the_streams_tell_the_same_story_as_the_log(tmp_path):
     assert sorted(clicks.index) == sorted(log["request_id"][log["click"] == 1])
     assert clicks["time"].is_monotonic_increasing
     assert (clicks["time"] >= shown["time"][clicks.index]).all()
+
+
+NEWS = load_preset("simulated_news").simulate
+NEWS_EFFECTS = [name for name in NEWS if name.endswith("_effect")] + ["fatigue"]
+
+
+def simulate_news(**changes):
+    days = news.simulate_days(news.NewsSimulation(**NEWS | changes), seed=0)
+    return pd.concat(log.join(truth["p_click"]) for log, truth in days).reset_index(drop=True)
+
+
+def test_the_news_log_has_slates_of_articles_that_live_for_hours():
+    log = simulate_news(rows=90_000, days=3)
+    sizes = log.groupby("request_id").size()
+    assert (sizes.min(), sizes.max()) == (5, 100)
+    assert not log.duplicated(["request_id", "article_id"]).any()
+    assert log["click"].mean() == pytest.approx(0.08, abs=0.015)
+    assert log["click"].mean() == pytest.approx(log["p_click"].mean(), rel=0.04)
+    age = log["time"] - log.groupby("article_id")["time"].transform("min")
+    assert pd.Timedelta("1h") < age.median() < age.quantile(0.95) < pd.Timedelta("24h")
+
+
+@pytest.mark.parametrize("effect", [None, *NEWS_EFFECTS])
+def test_each_news_effect_moves_the_truth_and_nothing_else_does(effect):
+    off = {name: 0 for name in NEWS_EFFECTS if name != effect}
+    log = simulate_news(rows=2000, days=1, **off)
+    assert (np.ptp(log["p_click"]) > 1e-9) == (effect is not None)
+
+
+def test_the_news_truth_lines_up_with_the_ingested_log(tmp_path):
+    configure(tmp_path, {"dataset": "simulated_news"})
+    edit(tmp_path / "conf/datasets/simulated_news.yaml", {"simulate.rows": 5000})
+    run_stages(tmp_path, "check", "ingest", "split")
+    [log], [truth] = (list(tmp_path.rglob(f"{name}.parquet")) for name in ("log", "truth"))
+    assert pd.read_parquet(log)["@slate"].tolist() == pd.read_parquet(truth)["request_id"].tolist()

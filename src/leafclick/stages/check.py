@@ -79,7 +79,7 @@ def _data_fingerprint(params: Params) -> dict[str, object]:
     declared = {"dataset": dataset.model_dump(mode="json")}
     if dataset.simulate is None:
         return declared | {"files": [(path.name, digest(path)) for path in source_files(dataset)]}
-    from leafclick.logs.simulator import Simulation
+    from leafclick.logs.simulator import parse_simulation
 
-    parse(Simulation, dataset.simulate, source, "simulate")
+    parse_simulation(dataset.simulate, source)
     return declared | {"seed": params.seed}

@@ -8,7 +8,7 @@ from leafclick.logs.datasets.dataset import Dataset, log_files
 from leafclick.logs.datasets.ingest import ingest
 from leafclick.logs.datasets.shown import one_row_per_item
 from leafclick.logs.io.batch import file_batches
-from leafclick.logs.simulator import Simulation, write_log
+from leafclick.logs.simulator import parse_simulation, write_log
 from leafclick.stages import paths
 from leafclick.storage import atomic, read_json, write_json
 
@@ -22,7 +22,7 @@ def main(settings: Config) -> None:
         folder.mkdir()
         if dataset.simulate is not None:
             raw = folder.parent / "simulated"
-            write_log(raw, Simulation(**dataset.simulate), source["seed"])
+            write_log(raw, parse_simulation(dataset.simulate, "The dataset file"), source["seed"])
             (raw / paths.TRUTH.name).rename(folder / paths.TRUTH.name)
             dataset = dataset.model_copy(update={"files": (str(raw.resolve() / "log.parquet"),)})
         summary = ingest(dataset, folder / paths.LOG.name)

@@ -1,0 +1,1 @@
+"""Models of traffic whose true click probabilities are known."""
