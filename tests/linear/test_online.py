@@ -2,10 +2,11 @@ import numpy as np
 import pytest
 from river import linear_model, optim
 from river.linear_model import AdPredictor
-from scipy.special import expit
+from scipy.special import expit, logit
 
 from leafclick import BayesianProbit, OnlineLogistic
-from leafclick.linear.online import BOPR, SCHEDULES, _pdf_over_cdf
+from leafclick.linear.online import BOPR, SCHEDULES, SGD
+from leafclick.linear.updates import _pdf_over_cdf
 
 LEARNERS = [*(OnlineLogistic(schedule) for schedule in SCHEDULES), BayesianProbit()]
 
@@ -133,3 +134,26 @@ def test_a_damaged_state_is_refused(tmp_path):
     (tmp_path / "state").write_bytes((tmp_path / "state").read_bytes()[:200])
     with pytest.raises(ValueError, match="damaged"):
         OnlineLogistic.load(tmp_path / "state")
+
+
+def learners(widths):
+    return [*(SGD(widths, schedule, 0.1) for schedule in SCHEDULES), BOPR(widths, 1.0, 1.0)]
+
+
+@pytest.mark.parametrize(("heaviest", "tolerance"), [(16, 1e-12), (2000, 0.15)])
+def test_a_weighted_row_is_learnt_as_that_many_copies(heaviest, tolerance):
+    codes, y = rows(60)
+    weights, widths = np.random.default_rng(1).integers(0, heaviest + 1, 60), np.array([3, 12, 40])
+    for weighted, repeated in zip(learners(widths), learners(widths), strict=True):
+        weighted.learn(codes, y, coverage=0.9, weights=weights)
+        repeated.learn(codes.repeat(weights, axis=0), y.repeat(weights), coverage=0.9)
+        ours, literal = (logit(learner.predict(codes)) for learner in (weighted, repeated))
+        np.testing.assert_allclose(ours, literal, rtol=tolerance / 3, atol=tolerance)
+        assert weighted.steps == repeated.steps
+
+
+def test_rows_of_many_impressions_are_learnt_at_their_click_rates():
+    codes, rates = np.array([[0] * 20, [1] * 20]), np.array([0.002, 0.3])
+    for learner in learners(np.full(20, 2)):
+        learner.learn(codes, rates, weights=np.array([1e9, 1e9]))
+        np.testing.assert_allclose(learner.predict(codes), rates, rtol=0.05)
