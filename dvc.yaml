@@ -34,7 +34,7 @@ stages:
       - artifacts/inputs/code/features.json
       - artifacts/log
       - reports/split.json
-    params: [features]
+    params: [features, serving]
     outs: [artifacts/features, artifacts/featurizer]
 
   normalize:
@@ -44,6 +44,7 @@ stages:
     deps:
       - artifacts/inputs/code/normalize.json
       - artifacts/features
+    params: [linear.clip_outliers]
     outs:
       - artifacts/scalers/${item.variant}.json
 
@@ -83,8 +84,19 @@ stages:
       - artifacts/trees
       - artifacts/leaves.npy
       - artifacts/linear
-    params: [seed, sampling, linear, compute.distributed_fit]
+    params: [seed, sampling, linear, best, compute.distributed_fit]
     outs: [artifacts/recipes, artifacts/records/train_best.json]
+
+  refit:
+    cmd: sh stage.sh refit
+    deps:
+      - artifacts/inputs/code/refit.json
+      - artifacts/features
+      - artifacts/trees
+      - artifacts/linear
+      - artifacts/recipes
+    params: [seed, sampling, linear, refit, compute.distributed_fit]
+    outs: [artifacts/measured]
 
   evaluate:
     cmd: sh stage.sh evaluate
@@ -92,9 +104,7 @@ stages:
       - artifacts/inputs/code/evaluate.json
       - artifacts/log
       - artifacts/features
-      - artifacts/trees
-      - artifacts/linear
-      - artifacts/recipes
+      - artifacts/measured
     params: [seed, evaluation]
     outs:
       - artifacts/predictions.parquet
@@ -109,11 +119,15 @@ stages:
     deps:
       - artifacts/inputs/code/package.json
       - artifacts/inputs/data.json
+      - artifacts/log
       - artifacts/features
       - artifacts/featurizer
+      - artifacts/trees
       - artifacts/linear
       - artifacts/recipes
-    outs: [artifacts/model, artifacts/hybrid, artifacts/rules.json]
+      - artifacts/measured
+    params: [seed, sampling, linear, features, refit, compute.distributed_fit]
+    outs: [artifacts/backtest, artifacts/model, artifacts/hybrid, artifacts/rules.json]
 
   train_references:
     cmd: sh stage.sh train_references
@@ -136,9 +150,11 @@ stages:
       - artifacts/trees
       - artifacts/linear
       - artifacts/recipes
+      - artifacts/measured
+      - artifacts/featurizer
       - artifacts/references
     params:
-      [seed, sampling, trees, linear, normalizations, evaluation, study.max_rows, study.seeds, study.trees]
+      [seed, sampling, trees, linear, normalizations, refit, evaluation, study.max_rows, study.seeds, study.trees]
     outs:
       - artifacts/studies/${item.name}.json
       - reports/studies/${item.name}.csv: {cache: false}

@@ -7,12 +7,17 @@ split:              # shares of the days; of the rows, if the log has no clock o
   validation: 0.15
   test: 0.2
 
+serving:
+  refresh: 1h       # how often you will run `leafclick update`: a duration, 0s (continuous) or never
+
 features:
-  windows: [1h, 1d]      # history is counted over each of these, and over all time
-  smoothing: 10          # a click rate leans on its prior as if on this many impressions
-  min_count: 2           # a category on fewer training rows is "rare"
-  max_vocabulary: 50000  # per column; the less frequent categories are "rare" too
-  counters: test_start   # the time of the saved model's counters; log_end is the freshest
+  windows: [1h, 1d]          # history is counted over each of these, and over all time
+  smoothing: 10              # a click rate leans on its prior as if on this many impressions
+  half_lives: [30m, 6h, 3d]  # of each entity's clicks over expected clicks; [] leaves out ages too
+  effects: true              # an online Bayesian model of every category, which updates advance
+  retention: 30d             # a model forgets an entity that it has not seen for this long
+  min_count: 2               # a category on fewer training rows is "rare"
+  max_vocabulary: 50000      # per column; the less frequent categories are "rare" too
 
 # For linear models. minmax and standard first take the log of a count and the log-odds of a rate.
 normalizations: [none, minmax, standard, bins]
@@ -39,6 +44,13 @@ trees:
 linear:
   # The inverse penalties that validation rows choose among, as scikit-learn's C.
   c: [0.000001, 0.000003, 0.00001, 0.00003, 0.0001, 0.0003, 0.001, 0.003, 0.01, 0.03, 0.1, 0.3, 1, 3, 10]
+  clip_outliers: true  # hold numeric features within the range of the training rows' inliers
+
+best:
+  recipes: [lr, trees, trees_on_effects, averaged, effects_stacked]  # the simplest first
+  cross_validate: true  # judge averages out of sample, and prefer the simpler of two close recipes
+
+refit: true  # after tuning, fit the measured models again on the training and validation rows
 
 evaluation:
   resamples: 1000

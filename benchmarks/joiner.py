@@ -24,7 +24,7 @@ import pyarrow as pa
 
 from benchmarks.timing import ROUNDS, peak_bytes, seconds
 from leafclick import compute
-from leafclick.model.saved import Model
+from leafclick.model.model import Model
 from leafclick.records import Run
 from leafclick.stream import files
 from leafclick.stream.example import example, write_events

@@ -5,11 +5,11 @@ from functools import cached_property
 
 import lightgbm as lgb
 import numpy as np
+from leafclick.training.data import TrainingData
 from scipy.special import expit
 
 from benchmarks.project import project, repro
 from leafclick import LeafEncoder
-from leafclick.model.prepared import Prepared
 
 ROWS, TEST_ROWS, TREES = 200_000, 50_000, 500
 PARAMS = {"objective": "binary", "num_leaves": 12, "learning_rate": 0.05, "verbosity": -1}
@@ -44,6 +44,8 @@ def features() -> Workload:
     """The pipeline's features of the simulated log, every category and id among them."""
     with project() as folder:
         repro(folder, "features")
-        data = Prepared.load(folder / "artifacts/features")
-        x, y = (np.array(values[: ROWS + TEST_ROWS]) for values in (data.matrix, data.labels))
+        data = TrainingData.load(folder / "artifacts/features")
+        x, y = (
+            np.array(values[: ROWS + TEST_ROWS]) for values in (data.rows.matrix, data.rows.labels)
+        )
     return Workload.fit(x, y, [j for j, feature in enumerate(data.features) if feature.width])

@@ -69,7 +69,15 @@ def run_stages(folder, *names):
 def run_until(folder, last):
     variants = yaml.safe_load((folder / "params.yaml").read_text())["normalizations"]
     chain = ["check", "ingest", "split", "features", *(f"normalize {v}" for v in variants)]
-    chain += ["train_gbdt", "encode_leaves", "train_lr", "train_best", "evaluate", "package"]
+    chain += [
+        "train_gbdt",
+        "encode_leaves",
+        "train_lr",
+        "train_best",
+        "refit",
+        "package",
+        "evaluate",
+    ]
     run_stages(folder, *chain[: chain.index(last) + 1])
     return folder
 

@@ -11,7 +11,7 @@ if TYPE_CHECKING:
     from leafclick.estimators.linear import BatchLogistic, BayesianProbit, OnlineLogistic
     from leafclick.estimators.trees import HybridClassifier, LeafEncoder
     from leafclick.evaluation.metrics import calibration, normalized_entropy
-    from leafclick.model.saved import load_model
+    from leafclick.model.model import load_model
     from leafclick.sampling import recalibrate
 
 __all__ = [
@@ -30,7 +30,7 @@ _HOMES = {
     "estimators.linear": ["BatchLogistic", "BayesianProbit", "OnlineLogistic"],
     "estimators.trees": ["HybridClassifier", "LeafEncoder"],
     "evaluation.metrics": ["calibration", "normalized_entropy"],
-    "model.saved": ["load_model"],
+    "model.model": ["load_model"],
     "sampling": ["recalibrate"],
 }
 

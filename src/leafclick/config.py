@@ -3,8 +3,7 @@
 A stage asks only for the sections it uses, so it imports only the code that they belong to.
 """
 
-import copy
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -37,13 +36,6 @@ class Config:
         """The top-level keys that `kind` declares, typed."""
         wanted = {key: value for key, value in self.values.items() if key in kind.model_fields}
         return parse(kind, wanted, source)
-
-    def changed(self, changes: Mapping[str, Any]) -> "Config":
-        """These settings, with each dotted key of `changes` set to its value."""
-        merged = OmegaConf.create(copy.deepcopy(self.values))
-        for key, value in changes.items():
-            OmegaConf.update(merged, key, value, merge=False, force_add=True)
-        return Config(_plain(merged))
 
 
 def load(*, outdated_ok: bool = False) -> Config:

@@ -16,23 +16,56 @@ class SamplingConfig(Frozen, frozen=True):
     negative_rate: Rate
 
 
-def sample_rows(labels: Array, sampling: SamplingConfig, rng: np.random.Generator) -> Array:
-    """The positions of the rows to train on. Only labels are read, so the rest stay on disk."""
-    keep = sampling.uniform_rate * np.where(labels, 1.0, sampling.negative_rate)
-    kept = np.flatnonzero(rng.random(len(labels)) < keep)
-    clicks = int(labels[kept].sum())
-    if clicks in (0, len(kept)):
+def sample_rows(
+    labels: Array, sampling: SamplingConfig, rng: np.random.Generator, slates: Array | None = None
+) -> Array:
+    """The positions of the rows to train on. The uniform sample takes whole slates."""
+    draws, uniform_rate = rng.random(len(labels)), np.array(sampling.uniform_rate)
+    if slates is not None:
+        slate = np.cumsum(np.r_[0, slates[1:] != slates[:-1]])
+        uniform_rate = (rng.random(len(labels)) < uniform_rate)[slate]
+    kept = np.flatnonzero(draws < uniform_rate * np.where(labels, 1.0, sampling.negative_rate))
+    if not 0 < labels[kept].sum() < len(kept):
         raise NotEnoughData(
-            f"The sample holds {len(kept):,} training rows with {clicks:,} clicks, and a model "
-            "needs both clicks and non-clicks. Raise sampling.uniform_rate or "
+            f"The sample holds {len(kept):,} training rows with {np.count_nonzero(labels[kept]):,} "
+            "clicks, and a model needs both clicks and non-clicks. Raise sampling.uniform_rate or "
             "sampling.negative_rate."
         )
     return kept
 
 
+def reweighted(
+    labels: Array, weights: Array | None, negative_rate: float
+) -> tuple[Array, Array | None]:
+    """Sample the non-clicks inside rows that count both kinds, by giving them less weight."""
+    if weights is None or negative_rate == 1:
+        return labels, weights
+    kept = np.where(labels, labels + (1 - labels) * negative_rate, 1.0)
+    return labels / kept, weights * kept
+
+
+def correction(negative_rate: float) -> float:
+    """What to add to the log-odds of a model that was fitted on down-sampled non-clicks."""
+    return float(np.log(negative_rate))
+
+
 def recalibrate(p: ArrayLike, negative_rate: float) -> Any:
     """Undo negative down-sampling (He et al., section 6.3).
 
+    Parameters
+    ----------
+    p : array-like
+        Probabilities from a model that was fitted on every click and a sample of the non-clicks.
+    negative_rate : float
+        The share of the non-clicks that the sample kept, above 0 and at most 1.
+
+    Returns
+    -------
+    numpy.ndarray
+        The probabilities for unsampled rows.
+
+    Examples
+    --------
     >>> float(round(recalibrate(0.5, negative_rate=0.025), 4))
     0.0244
     """

@@ -54,7 +54,12 @@ def _check_duration(duration: str) -> str:
     return duration
 
 
+def _check_refresh(refresh: str) -> str:
+    return refresh if refresh == "never" else _check_duration(refresh)
+
+
 Duration = Annotated[str, AfterValidator(_check_duration)]
+Refresh = Annotated[str, AfterValidator(_check_refresh)]  # how often a served model is updated
 
 
 class Schema(Frozen, frozen=True):

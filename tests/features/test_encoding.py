@@ -19,7 +19,7 @@ def vocabulary(tmp_path, values, rows, min_count=1, max_size=100):
 
 def test_unseen_and_missing_categories_alias_no_other(tmp_path):
     known = vocabulary(tmp_path, ["b", "a", "c", "b", None, "z"], rows=5)
-    codes = known.encode(pa.table({NAME: ["b", "a", "c", "z", None]}))
+    codes = known.encode(keys_of([pa.array(["b", "a", "c", "z", None])]))
     assert codes.tolist() == [FIRST, FIRST + 1, FIRST + 2, RARE, MISSING]
 
 
@@ -61,3 +61,14 @@ def test_negative_counts_stay_finite_and_missing_stays_apart_from_zero(variant):
     scaled = fit_scaler(counts, [Feature("n", "contextual", "count")], variant).transform(counts)
     assert np.isfinite(scaled).all()
     assert len(np.unique(scaled, axis=0)) == 5
+
+
+@pytest.mark.parametrize("variant", ["none", "minmax", "standard"])
+def test_one_outlier_moves_no_scaler_and_later_values_are_clipped(variant):
+    bids = np.random.default_rng(0).normal(1, 0.2, (5000, 1))
+    feature, probes = [Feature("bid", "contextual", "number")], np.array([[0.8], [1.2], [30]])
+    clean, spoilt = (
+        fit_scaler(x, feature, variant, clip=True) for x in (bids, np.vstack([bids, [[9999]]]))
+    )
+    np.testing.assert_allclose(spoilt.transform(probes), clean.transform(probes), atol=0.01)
+    assert clean.transform(probes)[2] == clean.transform(bids).max()

@@ -8,11 +8,12 @@ import pandas as pd
 import pytest
 from projects import ROOT, configure, edit, read, run, run_until, use_log
 
+from leafclick.model.conditions import conditions, describe
+from leafclick.training.data import TrainingData
 from leafclick import calibration, load_model
 from leafclick.logs.datasets.dataset import load_preset
 from leafclick.logs.simulator import Simulation, simulate_days
 from leafclick.model.export import as_lightgbm
-from leafclick.model.prepared import Prepared
 from leafclick.model.rules import rules
 
 FORMAT_1 = ROOT / "tests/release/format_1"
@@ -34,17 +35,8 @@ def trained(tmp_path_factory):
     return folder, log.drop(columns=["region", "click"])[test_start:]
 
 
-def p_click(folder, rows, name="model"):
+def p_click(folder, rows, name="backtest"):
     return load_model(folder / "artifacts" / name).predict_proba(rows)[:, 1]
-
-
-@pytest.mark.parametrize(("name", "column"), [("model", "best"), ("hybrid", "hybrid")])
-def test_rows_just_after_the_counters_score_as_in_the_pipeline(trained, name, column):
-    folder, rows = trained
-    soon = rows[rows["time"] <= rows["time"].iloc[0] + pd.Timedelta("3h")]
-    expected = pd.read_parquet(folder / "artifacts/predictions.parquet")[column][: len(soon)]
-    assert len(soon) > 100
-    np.testing.assert_allclose(p_click(folder, soon, name), expected, atol=1e-12)
 
 
 def test_the_sampling_correction_is_applied_exactly_once(trained):
@@ -55,7 +47,7 @@ def test_the_sampling_correction_is_applied_exactly_once(trained):
 
 def test_a_row_scores_the_same_alone_and_in_any_order_of_rows_or_columns(trained):
     folder, rows = trained
-    model = load_model(folder / "artifacts/model")
+    model = load_model(folder / "artifacts/backtest")
     together = model.predict_proba(rows)
     np.testing.assert_array_equal(model.predict_proba(rows.iloc[::-1, ::-1])[::-1], together)
     for i in (0, 17, 5000):
@@ -87,34 +79,41 @@ def test_only_rows_older_than_the_counters_warn(trained):
 def test_predict_writes_what_load_model_returns(trained, tmp_path):
     folder, rows = trained
     rows.to_csv(tmp_path / "rows.csv.gz", index=False)
-    run(tmp_path, "leafclick", "predict", folder / "artifacts/model", "rows.csv.gz", "-o", "p.csv")
+    run(
+        tmp_path,
+        "leafclick",
+        "predict",
+        folder / "artifacts/backtest",
+        "rows.csv.gz",
+        "-o",
+        "p.csv",
+    )
     np.testing.assert_allclose(pd.read_csv(tmp_path / "p.csv")["p_click"], p_click(folder, rows))
 
 
 def test_stock_lightgbm_agrees_with_the_exported_hybrid(trained, tmp_path):
     folder, rows = trained
+    rows = rows.assign(time=rows["time"] + pd.Timedelta(days=3))
     run(tmp_path, "leafclick", "export", folder / "artifacts/hybrid", "model.txt")
     features = load_model(folder / "artifacts/hybrid").features(rows)
     exported = lgb.Booster(model_file=tmp_path / "model.txt").predict(features)
     np.testing.assert_allclose(exported, p_click(folder, rows, "hybrid"), atol=1e-12)
     with pytest.raises(ValueError, match=r"weights on .*artifacts/hybrid"):
-        as_lightgbm(load_model(folder / "artifacts/model").predictor)
+        as_lightgbm(load_model(FORMAT_1 / "model").predictor)
 
 
-def test_a_rule_covers_the_rows_that_its_conditions_select(trained):
+def test_a_rule_has_the_support_and_the_click_rate_of_the_rows_in_its_leaf(trained):
     folder, _ = trained
-    model, data = (
-        load_model(folder / "artifacts/hybrid"),
-        Prepared.load(folder / "artifacts/features"),
-    )
-    position = data.matrix[data.split.train, [f.name for f in data.features].index("position")]
-    found = {rule.rule: rule for rule in rules(model.predictor, model.featurizer, top=10**6)}
-    total = model.predictor.leaf_counts[: model.predictor.forest.widths[0]].sum(axis=0)
-    assert total.tolist() == [len(position), data.labels[data.split.train].sum()]
-    below = [rule for text, rule in found.items() if "position is at most 1.5" in text]
-    assert below and all(rule.support <= (position <= 1.5).mean() for rule in below)
-    printed = run(folder, "leafclick", "explain", "artifacts/hybrid").stdout
-    assert next(iter(found)) in printed
+    model = load_model(folder / "artifacts/backtest")
+    rows = TrainingData.load(folder / "artifacts/features").before_test
+    forest, found = model.predictor.forest, rules(model.predictor, model.featurizer, top=10**6)
+    leaves = lgb.Booster(model_str=forest.text).predict(rows.matrix, pred_leaf=True)
+    by_text = {rule.rule: (rule.support, rule.click_rate) for rule in found}
+    for leaf in np.unique(leaves[:, 0]):
+        text = describe(conditions(forest.path(0, leaf), model.featurizer), model.featurizer)
+        inside = leaves[:, 0] == leaf
+        assert by_text[text] == pytest.approx((inside.mean(), rows.labels[inside].mean()))
+    assert found[0].rule in run(folder, "leafclick", "explain", "artifacts/backtest").stdout
 
 
 @pytest.mark.parametrize(
@@ -124,7 +123,7 @@ def test_a_rule_covers_the_rows_that_its_conditions_select(trained):
         (lambda m: (m / "forest.txt").unlink(), "forest.txt is missing or damaged"),
         (lambda m: (m / "model.json").write_text("{"), "model.json is damaged"),
         (lambda m: (m / "model.json").unlink(), "not a leafclick model"),
-        (lambda m: (m / "model.json").write_text(json.dumps({"format": 2})), "Upgrade leafclick"),
+        (lambda m: (m / "model.json").write_text(json.dumps({"format": 3})), "Upgrade leafclick"),
     ],
 )
 def test_a_damaged_or_newer_model_is_refused(tmp_path, harm, message):

@@ -1,13 +1,13 @@
 import numpy as np
 import pandas as pd
 import pytest
+from leafclick.training.data import TrainingData
 from projects import configure, contents, read, run_until, use_log
 from sklearn.metrics import log_loss, roc_auc_score
 
 from leafclick.logs.datasets.dataset import load_preset
 from leafclick.logs.simulator import Simulation, simulate_days
 from leafclick.model.predictor import Predictor
-from leafclick.model.prepared import Prepared
 
 
 def test_test_labels_choose_nothing_and_fit_nothing(tmp_path):
@@ -19,9 +19,10 @@ def test_test_labels_choose_nothing_and_fit_nothing(tmp_path):
         run_until(tmp_path / name, "package")
         assert read(tmp_path / name / "reports/split.json")["test_start"] == 11_000
     as_is, changed = (tmp_path / name / "artifacts" for name in ("as is", "flipped"))
-    for part in ("featurizer", "scalers", "trees", "linear", "recipes", "model", "hybrid"):
+    for part in ("featurizer/test_start", "scalers", "trees", "linear", "measured", "backtest"):
         assert contents(as_is / part) == contents(changed / part), part
-    assert contents(as_is / "features") != contents(changed / "features")
+    for part in ("features", "model"):
+        assert contents(as_is / part) != contents(changed / part), part
 
 
 def test_the_metrics_are_those_of_the_predictions(project):
@@ -52,8 +53,8 @@ def test_best_is_the_best_on_validation_rows(project):
 
 
 def test_each_saved_recipe_scores_as_it_did_when_it_was_chosen(project):
-    data = Prepared.load(project / "artifacts/features")
-    x, y = data.matrix[data.split.validation], data.labels[data.split.validation]
+    data = TrainingData.load(project / "artifacts/features")
+    x, y = data.validation.matrix, data.validation.labels
     for run in read(project / "artifacts/records/train_best.json"):
         p = Predictor.load(
             project / "artifacts/recipes" / run["name"], data.features

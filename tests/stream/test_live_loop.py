@@ -11,7 +11,6 @@ pytest.importorskip("redis", reason="the extra leafclick[stream] is not installe
 
 from leafclick import load_model
 from leafclick.commands.trainer import accept
-from leafclick.model.saved import save_model
 from leafclick.schema import InputError
 from leafclick.stream.example import labelled
 from leafclick.stream.joiner import Counts, Joining
@@ -64,7 +63,7 @@ def test_every_impression_is_trained_on_once_whatever_is_killed(
     server, broker, launch, world, tmp_path
 ):
     model, log = world
-    save_model(model, tmp_path / "start")
+    model.save(tmp_path / "start")
     # Without the correction, the weights depend on nothing but the rows and their order.
     training = [
         "trainer",

@@ -9,6 +9,8 @@ from projects import contents
 from leafclick import load_model
 from leafclick.commands.model import predict
 from leafclick.features.history import History
+from leafclick.features.refresh import schedule
+from leafclick.features.replay import Replay
 from leafclick.linear.online import SGD
 from leafclick.schema import HOUR, LABEL, SECOND, TIME, InputError
 from leafclick.storage import chunks
@@ -54,7 +56,7 @@ def with_outage(rows):
 
 def counted(trainer):
     """Impressions and clicks, over the whole history."""
-    return trainer.snapshot()[0].history.ledgers[-1].totals[-1]
+    return trainer.snapshot()[0].history.segments()["totals"].states[-1, 1:3]
 
 
 def weights(trainer):
@@ -66,7 +68,8 @@ def test_it_learns_what_sgd_learns_from_the_pipelines_features(model, rows, size
     trainer, predictor = begin(model), model.predictor
     assert feed(trainer, rows, size) == []
     trainer.finish()
-    codes = predictor.encoder.encode(model.featurizer.including(rows).transform(rows))
+    replay = Replay(model.featurizer.advanced_to(0), schedule("0s", model.featurizer.history.lag))
+    codes = predictor.encoder.encode(replay.transform(model.featurizer.keyed(rows)))
     offline = SGD(
         predictor.forest.widths, "per_coordinate", 0.3 / codes.shape[1], offset=predictor.intercept
     )
@@ -207,11 +210,12 @@ def test_counters_follow_no_stray_time_and_count_rows_if_the_log_had_no_clock(mo
     history, times = model.featurizer.history, rows[TIME].to_numpy()[:50].copy()
     times[20] = 10**17
     rows = rows[:50].drop_columns(TIME).append_column(TIME, pa.array(times))
-    stamps = Counters(history).stamped(rows)[COUNTED].to_numpy()
+    stamps = Counters(model.featurizer).stamped(rows)[COUNTED].to_numpy()
     assert np.array_equal(stamps, np.r_[times[:20], times[19], times[21:]])
 
     clockless = history.schema.model_copy(update={"timezone": None})
-    counters = Counters(History.empty(clockless, ["1h"], 10).advanced_to(7 * SECOND))
+    blank = replace(model.featurizer, history=History.empty(clockless, history.config))
+    counters = Counters(blank.advanced_to(7 * SECOND))
     stamps = [counters.stamped(rows[:2])[COUNTED].to_pylist() for _ in range(2)]
     assert stamps == [[8 * SECOND, 9 * SECOND], [10 * SECOND, 11 * SECOND]]
 
@@ -222,8 +226,9 @@ def test_what_cannot_be_continued_is_refused(model):
         Trainer(featurizer, replace(predictor, forest=None), PLAIN)
     with pytest.raises(InputError, match="--learner bopr"):
         Trainer(*begin(model, Learning(learner="bopr")).snapshot(), PLAIN)
-    other = replace(featurizer, history=replace(featurizer.history, windows=["2h", "1d"]))
+    config = featurizer.history.config.model_copy(update={"windows": ("2h", "1d")})
+    other = replace(featurizer, history=replace(featurizer.history, config=config))
     with pytest.raises(InputError, match="history windows differ"):
         Trainer.restore(saved, other, predictor, PLAIN)
-    with pytest.raises(InputError, match="format version 2"):
-        Trainer.restore(pack_state(2, {}), featurizer, predictor, PLAIN)
+    with pytest.raises(InputError, match="format version 3"):
+        Trainer.restore(pack_state(3, {}), featurizer, predictor, PLAIN)

@@ -12,7 +12,6 @@ from pathlib import Path
 import pandas as pd
 
 from leafclick.commands.project import refuse_existing
-from leafclick.model.saved import save_model
 from leafclick.schema import InputError
 from leafclick.stream.example import example, write_events
 from leafclick.stream.live.broker import POLL, Broker
@@ -51,7 +50,7 @@ def _prepare(folder: Path) -> tuple[Path, Path]:
     log.info("Fitting a model on %d simulated days.", TRAINING_DAYS)
     days = TRAINING_DAYS + 1
     model, (day,) = example(TRAINING_DAYS, days=days, rows=days * ROWS_A_DAY)
-    save_model(model, folder / "start")
+    model.save(folder / "start")
     clicked = day["time"] + pd.to_timedelta(day["click_delay"], unit="s")
     day.loc[clicked.dt.hour.isin(OUTAGE), "click"] = 0
     return write_events(day, folder)

@@ -9,8 +9,8 @@ from pyarrow import csv
 
 from leafclick.commands.terminal import print_table
 from leafclick.model.export import as_lightgbm
+from leafclick.model.model import load_model
 from leafclick.model.rules import rules
-from leafclick.model.saved import load_model
 from leafclick.schema import InputError
 from leafclick.storage import atomic, write_text
 

@@ -4,7 +4,7 @@ import signal
 from pathlib import Path
 
 from leafclick.commands.stream import print_dead_letters
-from leafclick.model.saved import load_model
+from leafclick.model.model import load_model
 from leafclick.records import Run
 from leafclick.schema import SECOND, InputError, microseconds, parse
 from leafclick.storage import project_root

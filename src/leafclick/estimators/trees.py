@@ -62,7 +62,7 @@ class _Forested(BaseEstimator):
         settings = parse(BoostingConfig, values, type(self).__name__)
         if unknown := sorted((self.tree_params or {}).keys() - _DEFAULTS.keys()):
             raise InputError(f"tree_params takes {', '.join(_DEFAULTS)}, and not {unknown[0]}.")
-        [grown, *_] = grow(Examples(x, labels, rows), None, columns, settings, self._seed())
+        [grown, *_] = grow(Examples(x, rows, labels[rows]), None, columns, settings, self._seed())
         self._adopt(grown.forest)
 
     def _seed(self) -> int:

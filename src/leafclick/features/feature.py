@@ -14,4 +14,4 @@ class Feature:
     kind: Kind
     columns: tuple[str, ...] = ()  # the log's columns that it comes from
     window: str | None = None  # how far back a historical feature looks; None is all the way
-    width: int = 0  # how many codes it has; 0 for a quantity
+    width: int = 0  # how many codes it has; 0 for a numeric feature

@@ -1,50 +1,34 @@
-"""Typed rows in, one float32 matrix out: categories as codes, then quantities, then history."""
+"""Typed rows in, one float32 matrix out: category codes, numeric features, history, slates."""
 
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass, replace
 from functools import cached_property
-from pathlib import Path
-from typing import Literal
+from typing import Self
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-from pydantic import Field, PositiveFloat, PositiveInt
 
+from leafclick.compute import parallel_map
+from leafclick.features import slates
 from leafclick.features.feature import Feature, Kind
-from leafclick.features.history import History
-from leafclick.features.ledger import Ledger
-from leafclick.features.vocabulary import Vocabulary, count_vocabularies
-from leafclick.schema import TIME, Array, Duration, Frozen, Schema
-from leafclick.storage import read_arrays, read_json, write_json
+from leafclick.features.history import EFFECTS, History
+from leafclick.features.keyed import KeyedRows, numeric_columns
+from leafclick.features.refresh import schedule
+from leafclick.features.vocabulary import RARE, Vocabulary
+from leafclick.schema import Array, Schema
+from leafclick.storage import chunks
 
-LARGEST = np.finfo(np.float32).max
-
-
-class FeatureConfig(Frozen, frozen=True):
-    windows: tuple[Duration, ...]
-    smoothing: PositiveFloat
-    min_count: PositiveInt
-    max_vocabulary: int = Field(ge=1, le=10_000_000)  # float32 holds such codes exactly
-    counters: Literal["test_start", "log_end"]
+BLOCK = 2048  # rows whose states are looked up at once, and so stay in the cache
+FEWEST_TO_JUDGE = 20  # rows
+MOST_COMPARED = 8  # numeric columns that get a standing in the slate
 
 
 @dataclass(frozen=True)
 class Featurizer:
     vocabularies: Sequence[Vocabulary]
     history: History
-
-    @classmethod
-    def fit(
-        cls, log: Path, training_rows: int, schema: Schema, settings: FeatureConfig
-    ) -> "Featurizer":
-        """Learn vocabularies from the training rows. History starts empty."""
-        groups = [(name,) for name, role in schema.roles.items() if role == "categorical"]
-        pairs = [entity for entity in schema.entities if len(entity) > 1]
-        vocabularies = count_vocabularies(
-            log, training_rows, [*groups, *pairs], settings.min_count, settings.max_vocabulary
-        )
-        return cls(vocabularies, History.empty(schema, settings.windows, settings.smoothing))
+    top_position: float = 0.0  # the lowest in the training rows
 
     @property
     def schema(self) -> Schema:
@@ -52,67 +36,98 @@ class Featurizer:
 
     @cached_property
     def features(self) -> list[Feature]:
+        features = [*self._context, *self.history.features]
+        return features + slates.declare([features[j] for j in self._compared])
+
+    def keyed(self, table: pa.Table) -> KeyedRows:
+        return KeyedRows.of(table, self.schema, self.top_position)
+
+    def including(self, rows: KeyedRows, earliest_cutoff: int | None = None) -> Self:
+        return replace(self, history=self.history.including(rows, earliest_cutoff))
+
+    def advanced_to(self, time: int) -> Self:
+        return replace(self, history=replace(self.history, as_of=time))
+
+    def transform(self, rows: KeyedRows, cutoffs: Array) -> Array:
+        """The (rows, features) matrix, with each row's history from before its cutoff."""
+        out = np.empty((len(rows), len(self.features)), np.float32)
+        start = len(self._context)
+        stop = start + len(self.history.features)
+
+        def write(part: slice) -> None:
+            self._write_context(out[part], rows[part])
+            self.history.write_features(out[part], start, rows[part], cutoffs[part])
+
+        parallel_map(write, chunks(len(rows), BLOCK))
+        if self._compared:
+            is_count = np.array([self.features[j].kind == "count" for j in self._compared])
+            slates.write_standing(out[:, stop:], out[:, self._compared], rows.slates, is_count)
+        return out
+
+    def as_served(self, rows: KeyedRows) -> Array:
+        """The matrix of rows that come after everything counted so far.
+
+        An update between two scheduled refreshes counts as a refresh too.
+        """
+        history, lag = self.history, self.history.lag
+        rows = replace(rows, times=np.maximum(rows.times, history.as_of))
+        scheduled = schedule(history.config.refresh, lag)(rows.times)
+        updated_since = history.latest >= scheduled + lag
+        return self.transform(rows, np.where(updated_since, rows.times - lag, scheduled))
+
+    def unfamiliar_columns(self, rows: KeyedRows, matrix: Array) -> list[str]:
+        """The columns whose categories were mostly known on validation rows, and here are not."""
+        if len(rows) < FEWEST_TO_JUDGE:
+            return []
+        rare = (matrix[:, : len(self.vocabularies)] == RARE).mean(axis=0)
+        return [
+            vocabulary.columns[0]
+            for j, vocabulary in enumerate(self.vocabularies)
+            if len(vocabulary.columns) == 1
+            and min(vocabulary.coverage, rare[j]) > 0.9
+            and np.ptp(rows.keys[:, j])  # one new user's slate is no sign of a fault
+        ]
+
+    def _write_context(self, out: Array, rows: KeyedRows) -> None:
+        for j, vocabulary in enumerate(self.vocabularies):
+            out[:, j] = vocabulary.encode(rows.keys[:, j])
+        stop = len(self.vocabularies) + rows.numbers.shape[1]
+        out[:, len(self.vocabularies) : stop] = rows.numbers
+        if self.schema.timezone:
+            out[:, stop] = pc.hour(pa.array(rows.times, pa.timestamp("us", self.schema.timezone)))
+
+    @cached_property
+    def _context(self) -> list[Feature]:
         features = [self._declare(vocabulary) for vocabulary in self.vocabularies]
-        for name in self._quantities:
+        for name in numeric_columns(self.schema):
             kind: Kind = "count" if self.schema.roles[name] == "count" else "number"
             features.append(Feature(name, "contextual", kind, (name,)))
+        if self.schema.slate:
+            features.append(slates.SIZE)
         if self.schema.timezone:
             features.append(Feature("hour of day", "contextual", "category", width=24))
-        return features + self.history.features()
+        return features
 
     def _declare(self, vocabulary: Vocabulary) -> Feature:
-        columns = tuple(vocabulary.columns)
-        is_id = columns in self.schema.entities or columns[0] in (
-            self.schema.user,
-            self.schema.item,
-        )
+        columns, schema = tuple(vocabulary.columns), self.schema
+        is_id = columns in (*schema.entities, (schema.user,), (schema.item,))
         kind: Kind = "cross" if len(columns) > 1 else "id" if is_id else "category"
         return Feature(" & ".join(columns), "contextual", kind, columns, width=vocabulary.width)
 
-    @property
-    def _quantities(self) -> list[str]:
-        return [name for name, role in self.schema.roles.items() if role != "categorical"]
+    @cached_property
+    def _compared(self) -> list[int]:
+        """The features that get a standing in the slate: numeric columns, and the item's recent
+        history. The position is not one, since it is unknown when a slate is ranked."""
+        if not self.schema.slate:
+            return []
+        numeric = [name for name in numeric_columns(self.schema) if name != self.schema.position]
+        first_window = self.history.config.windows[:1]
 
-    def including(self, table: pa.Table) -> "Featurizer":
-        """Count labelled rows. They can then be transformed: a row sees only earlier ones."""
-        return replace(self, history=self.history.including(table))
+        def is_compared(f: Feature) -> bool:
+            if f.group == "contextual":
+                return f.name in numeric[:MOST_COMPARED]
+            recent = f.kind == "number" or f.window in first_window or f.name.endswith("first seen")
+            return f.name == EFFECTS or (recent and f.columns == (self.schema.item,))
 
-    def advanced_to(self, time: int) -> "Featurizer":
-        return replace(self, history=self.history.advanced_to(time))
-
-    def transform(self, table: pa.Table, history_times: Array | None = None) -> Array:
-        """A (rows, features) matrix. History is as of each row's time, or of `history_times`."""
-        context = [vocabulary.encode(table) for vocabulary in self.vocabularies]
-        context += [np.clip(table[name].to_numpy(), -LARGEST, LARGEST) for name in self._quantities]
-        if self.schema.timezone:
-            local = table[TIME].cast(pa.timestamp("us", self.schema.timezone))
-            context.append(pc.hour(local).to_numpy())
-        out = np.empty((len(self.features), len(table)), np.float32)
-        out[: len(context)] = context
-        times = table[TIME].to_numpy() if history_times is None else history_times
-        self.history.fill(out[len(context) :], table, times)
-        return out.T
-
-    def save(self, folder: Path) -> None:
-        history = self.history
-        settings = {
-            "schema": history.schema.model_dump(mode="json"),
-            "windows": list(history.windows),
-            "smoothing": history.smoothing,
-            "as_of": history.as_of,
-        }
-        write_json(folder / "history.json", settings)
-        write_json(folder / "vocabularies.json", [asdict(v) for v in self.vocabularies])
-        for k, ledger in enumerate(history.ledgers):
-            np.savez(folder / f"counters{k}.npz", **vars(ledger))
-
-    @classmethod
-    def load(cls, folder: Path) -> "Featurizer":
-        settings = read_json(folder / "history.json")
-        schema = Schema(**settings.pop("schema"))
-        ledgers = [
-            Ledger(**read_arrays(folder / f"counters{k}.npz"))
-            for k in range(len(schema.entities) + 1)
-        ]
-        vocabularies = [Vocabulary(**v) for v in read_json(folder / "vocabularies.json")]
-        return cls(vocabularies, History(schema, ledgers=ledgers, **settings))
+        features = [*self._context, *self.history.features]
+        return [j for j, feature in enumerate(features) if is_compared(feature)]

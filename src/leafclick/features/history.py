@@ -1,111 +1,232 @@
-"""Historical features: what each entity did strictly before an impression.
+"""What a model knows of past labels, and the historical features that it gives a row.
 
-The pipeline, the saved model and the online trainer all compute them here.
+The pipeline, the saved model, `update`, `evaluate` and the live trainer all compute them here. A
+row's features depend only on its own values and on the rows before its *cutoff*.
 """
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from functools import cached_property, partial
+from typing import Self
 
 import numpy as np
-import pyarrow as pa
 
-from leafclick.compute import parallel_map
-from leafclick.features.feature import Feature, Kind
-from leafclick.features.keys import keys_of
-from leafclick.features.ledger import ALL_TIME, Ledger
-from leafclick.schema import HOUR, LABEL, SECOND, TIME, Array, Schema, microseconds
+from leafclick.features import counters, effects
+from leafclick.features.feature import Feature
+from leafclick.features.keyed import KeyedRows, key_fields
+from leafclick.features.keys import salted
+from leafclick.features.store import Segment, StateStore, number_keys
+from leafclick.schema import HOUR, SECOND, Array, Duration, Frozen, Refresh, Schema, microseconds
 
-MEASURES: dict[str, Kind] = {"impressions": "count", "clicks": "count", "click rate": "rate"}
+NEVER = -(2**62)
+GRACE = 600 * SECOND  # how late a refresh may be before the features stop ageing
+WHOLE_LOG = np.uint64(1)  # the key that every row has
+CONTEXT_PRIOR = 2.0  # a context's click rate leans on the whole log's as if on this many clicks
+LOG_ODDS, EFFECTS = "entity effects: log-odds", "entity effects: sum"
+
+
+class HistoryConfig(Frozen, frozen=True):
+    windows: tuple[Duration, ...]
+    smoothing: float  # how many impressions the prior of a click rate is worth
+    half_lives: tuple[Duration, ...] = ()
+    retention: Duration | None = None
+    variances: tuple[tuple[float, ...], ...] = ()  # of the entity effects; none if they are off
+    refresh: Refresh = "0s"
+    # In microseconds: how far ages run on, past the lag, after the last known row. A model that
+    # is not refreshed on time then keeps the features of the stalest rows that it was trained on.
+    max_staleness: int = 0
+    # As in model format 1: windows slide until GRACE after `as_of`, whatever rows are known.
+    sliding: bool = False
 
 
 @dataclass(frozen=True)
 class History:
     schema: Schema
-    windows: Sequence[str]
-    smoothing: float  # how many impressions the prior is worth
-    ledgers: Sequence[Ledger]  # one per entity, then one for the whole log
-    as_of: int  # no row later than this is counted
+    config: HistoryConfig
+    stores: dict[str, StateStore]  # `totals` (whole log and contexts), `counters` and `effects`
+    as_of: int = NEVER  # every row before this time is counted
+    latest: int = NEVER  # the time of the last row counted
+    latest_rows: Array = field(default_factory=partial(np.empty, 0, np.uint64))  # fingerprints
 
     @classmethod
-    def empty(cls, schema: Schema, windows: Sequence[str], smoothing: float) -> "History":
-        ledgers = [Ledger()] * (len(schema.entities) + 1)
-        return cls(schema, windows, smoothing, ledgers, -int(ALL_TIME))
+    def empty(cls, schema: Schema, config: HistoryConfig) -> Self:
+        widths = {
+            "totals": counters.DECAYED,
+            "counters": counters.DECAYED + 2 * len(config.half_lives),
+            "effects": effects.WIDTH,
+        }
+        return cls(schema, config, {k: StateStore.of(Segment.empty(w)) for k, w in widths.items()})
 
-    @property
+    @cached_property
     def lag(self) -> int:
         return microseconds(self.schema.lag)
 
     @property
-    def spans(self) -> Array:
-        return np.array([ALL_TIME, *map(microseconds, self.windows)])
+    def click_rate(self) -> float:
+        """Of all the rows that were ever counted."""
+        return float(_overall_rate(self._totals(np.array([np.inf])))[0])
 
+    @cached_property
     def features(self) -> list[Feature]:
-        return [feature for entity in self.schema.entities for feature in self._declare(entity)]
+        config, timed = self.config, self.schema.timezone is not None
+        declare = partial(counters.declare, windows=config.windows, half_lives=config.half_lives)
+        found = [f for entity in self.schema.entities for f in declare(entity, timed=timed)]
+        if config.variances:
+            names = LOG_ODDS, "entity effects: variance", EFFECTS
+            found += [Feature(name, "historical", "number") for name in names]
+            for entity in self.schema.entities:
+                found.append(
+                    Feature(f"{' & '.join(entity)}: effect", "historical", "number", entity)
+                )
+        return found
 
-    def _declare(self, entity: Sequence[str]) -> list[Feature]:
-        name, columns = " & ".join(entity), tuple(entity)
-        features = [
-            Feature(f"{name}: {measure}{self._span(window)}", "historical", kind, columns, window)
-            for window in (None, *self.windows)
-            for measure, kind in MEASURES.items()
-        ]
-        since = f"{name}: {'seconds' if self.schema.timezone else 'rows'} since last seen"
-        return [*features, Feature(since, "historical", "count", columns)]
+    def including(self, rows: KeyedRows, earliest_cutoff: int | None = None) -> Self:
+        """Learn from labelled rows in time order, none of them before `as_of`.
 
-    def _span(self, window: str | None) -> str:
-        if window is None:
-            return ""
-        return f" in {window if self.schema.timezone else f'{microseconds(window) // SECOND} rows'}"
+        Detail is kept for cutoffs from `earliest_cutoff` on: by default, for later rows only.
+        """
+        if not len(rows):
+            return self
+        latest, times = int(rows.times[-1]), rows.times.astype(np.float64)
+        cutoff = latest - self.lag if earliest_cutoff is None else earliest_cutoff
+        totals, expected = self._count_totals(rows)
+        new = {"totals": totals}
+        new["counters"], places = self.stores["counters"].extend(self._entity_keys(rows))
+        observed = times, rows.labels, rows.weights, expected
+        counters.count(new["counters"].states, places, *observed, self._half_lives, self._retention)
+        if self.config.variances:
+            new["effects"], places = self.stores["effects"].extend(_effect_keys(rows))
+            observed = effects.Observations(times, _logit(expected), rows.labels, rows.weights)
+            effects.learn(
+                new["effects"].states, places, *observed, self._variances, self._retention
+            )
+        limits = self._limits(max(self._end(cutoff), times[times < cutoff].max(initial=NEVER)))
+        stores = {name: self.stores[name].including(new[name], *limits[name]) for name in new}
+        last = rows[rows.times == latest].fingerprints()
+        last = np.append(self.latest_rows, last) if latest == self.latest else last
+        return replace(
+            self, stores=self.stores | stores, as_of=latest, latest=latest, latest_rows=last
+        )
 
-    def including(self, table: pa.Table) -> "History":
-        """Count labelled rows. One that is out of order counts as of the latest time so far."""
-        times = np.maximum.accumulate(np.maximum(table[TIME].to_numpy(), self.as_of))
-        return replace(self._merged(table, times, int(times[0])), as_of=int(times[-1]))
+    def has_seen(self, rows: KeyedRows) -> Array:
+        """Which rows are earlier than `as_of`, or repeat one that was counted at that time."""
+        seen = rows.times < self.as_of
+        tied = np.flatnonzero(rows.times == self.latest)
+        prints, known = rows[tied].fingerprints(), np.sort(self.latest_rows)
+        order = np.argsort(prints, kind="stable")
+        ordered = prints[order]
+        repeat = np.arange(len(ordered)) - np.searchsorted(ordered, ordered)
+        counted = np.searchsorted(known, ordered, "right") - np.searchsorted(known, ordered)
+        seen[tied[order]] |= repeat < counted
+        return seen
 
-    def advanced_to(self, time: int) -> "History":
-        """Move on to `time`, and forget the detail that no later row can need."""
-        return replace(self._merged(None, np.empty(0, np.int64), time), as_of=time)
+    def segments(self) -> dict[str, Segment]:
+        """The least that later rows need. It is the same however the rows were batched."""
+        limits = self._limits(self._end(self.latest - self.lag))
+        return {name: store.compacted(*limits[name]) for name, store in self.stores.items()}
 
-    def _merged(self, table: pa.Table | None, times: Array, earliest_query: int) -> "History":
-        horizon = earliest_query - self.lag - self.spans[1:].max(initial=0) - HOUR
-        labels = np.empty(0) if table is None else table[LABEL].to_numpy()
+    def with_tuned_effects(self, rows: KeyedRows, cutoffs: Array) -> Self:
+        """Turn the entity effects on, with the prior variances that best predict these rows."""
+        offsets = _logit(self._count_totals(rows)[1])
+        observed = effects.Observations(rows.times * 1.0, offsets, rows.labels, rows.weights)
+        is_entity = [group in self.schema.entities for group in key_fields(self.schema)] + [True]
+        slots = number_keys(_effect_keys(rows))[1]
+        variances = effects.tune_variances(slots, observed, cutoffs, is_entity)
+        config = HistoryConfig(**self.config.model_dump() | {"variances": variances.tolist()})
+        return replace(self, config=config)
 
-        def merge(k: int) -> Ledger:
-            if table is None or k == len(self.schema.entities):
-                keys, moments = np.ones(len(times), np.uint64), _whole_hour(times)
-            else:
-                keys, moments = self._keys(table, k), times
-            return self.ledgers[k].including(keys, moments, labels, horizon)
+    def write_features(self, out: Array, column: int, rows: KeyedRows, cutoffs: Array) -> None:
+        """Fill `out` from this column on. Windows end just after the last row before the cutoff,
+        and so do not run empty in a model that is not refreshed."""
+        if self.config.sliding:
+            ends = np.minimum(cutoffs, self.as_of + GRACE).astype(np.float64)
+        else:
+            ends = np.maximum(self._totals(cutoffs * 1.0)[:, counters.LAST_SEEN] + 1, NEVER)
+        now = np.minimum(rows.times, ends + self.lag + self.config.max_staleness)
+        ends, expiry = ends[:, None], ends - self._retention
+        hours = self._totals(ends[:, 0] // HOUR * HOUR)
+        prior = np.where(hours[:, counters.IMPRESSIONS], _overall_rate(hours), np.nan)
+        states = self.stores["counters"].before(self._entity_keys(rows), ends - self._windows)
+        smoothing = float(self.config.smoothing)
+        counters.write_features(
+            out, column, states, now, expiry, prior, smoothing, self._half_lives
+        )
+        if self.config.variances:
+            totals = self.stores["totals"].before(_total_keys(rows), ends)[:, :, 0]
+            offsets = np.where(
+                totals[:, 0, counters.IMPRESSIONS], _logit(_expected(totals)), np.nan
+            )
+            states = self.stores["effects"].before(_effect_keys(rows), ends)[:, :, 0]
+            column += len(self.features) - 3 - len(self._entities)
+            effects.write_features(
+                out, column, states, now, expiry, offsets, self._variances, self._entities
+            )
 
-        return replace(self, ledgers=parallel_map(merge, range(len(self.ledgers))))
+    def _count_totals(self, rows: KeyedRows) -> tuple[Segment, Array]:
+        """The totals after each row, and the click rate that the earlier ones give its context."""
+        totals, places = self.stores["totals"].extend(_total_keys(rows))
+        observed = rows.times.astype(np.float64), rows.labels, rows.weights, rows.labels
+        counters.count(totals.states, places, *observed, np.empty(0), np.inf)
+        return totals, _expected(totals.states[places - 1])
 
-    def fill(self, out: Array, table: pa.Table, times: Array) -> None:
-        """Write the features of each row, as of its time less the lag, into a (features, rows)."""
-        if not self.schema.entities:
-            return
-        known = times - self.lag
-        prior = self._overall_rate(known)
-        parts = np.split(out, len(self.schema.entities))
+    def _totals(self, moments: Array) -> Array:
+        keys = np.full((len(moments), 1), WHOLE_LOG)
+        return self.stores["totals"].before(keys, moments.reshape(-1, 1))[:, 0, 0]
 
-        def fill_entity(k: int) -> None:
-            counts, since = self.ledgers[k].before(self._keys(table, k), known, self.spans)
-            for w, (impressions, clicks) in enumerate(counts):
-                rate = (clicks + self.smoothing * prior) / (impressions + self.smoothing)
-                parts[k][3 * w : 3 * w + 3] = impressions, clicks, rate
-            parts[k][-1] = (since + self.lag) / SECOND
+    def _end(self, cutoff: int) -> float:
+        """The time of the last row before the cutoff."""
+        return max(self._totals(np.array([float(cutoff)]))[0, counters.LAST_SEEN], NEVER)
 
-        parallel_map(fill_entity, range(len(parts)))
+    def _limits(self, end: float) -> dict[str, tuple[float, float]]:
+        """For each store, the earliest moment that will be asked about, and its retention."""
+        return {
+            "totals": (float(end // HOUR * HOUR), np.inf),
+            "counters": (float(end - self._windows.max()), self._retention),
+            "effects": (float(end), self._retention),
+        }
 
-    def _keys(self, table: pa.Table, entity: int) -> Array:
-        return keys_of([table[name] for name in self.schema.entities[entity]])
+    def _entity_keys(self, rows: KeyedRows) -> Array:
+        return salted(rows.keys[:, self._entities])
 
-    def _overall_rate(self, known: Array) -> Array:
-        """The click rate of all whole hours so far; NaN until one has passed."""
-        hours, hour_of = np.unique(_whole_hour(known), return_inverse=True)
-        counts, _ = self.ledgers[-1].before(np.ones(len(hours), np.uint64), hours, self.spans[:1])
-        impressions, clicks = counts[0]
-        return np.where(impressions, (clicks + 0.5) / (impressions + 1), np.nan)[hour_of]
+    @cached_property
+    def _entities(self) -> Array:
+        return np.array(list(map(key_fields(self.schema).index, self.schema.entities)), np.int64)
+
+    @cached_property
+    def _windows(self) -> Array:
+        return np.array([0, *map(microseconds, self.config.windows)], np.float64)
+
+    @cached_property
+    def _half_lives(self) -> Array:
+        return np.array(list(map(microseconds, self.config.half_lives)), np.float64)
+
+    @cached_property
+    def _retention(self) -> float:
+        return float(microseconds(self.config.retention)) if self.config.retention else np.inf
+
+    @cached_property
+    def _variances(self) -> Array:
+        return np.array(self.config.variances)
 
 
-def _whole_hour(times: Array) -> Array:
-    return times - times % HOUR
+def _total_keys(rows: KeyedRows) -> Array:
+    return np.column_stack([np.full(len(rows), WHOLE_LOG), rows.contexts])
+
+
+def _effect_keys(rows: KeyedRows) -> Array:
+    """Every key field, and last an intercept, which follows the drift of the whole log."""
+    return salted(np.column_stack([rows.keys, np.full(len(rows), WHOLE_LOG)]))
+
+
+def _overall_rate(totals: Array) -> Array:
+    return (totals[:, counters.CLICKS] + 0.5) / (totals[:, counters.IMPRESSIONS] + 1)
+
+
+def _expected(totals: Array) -> Array:
+    """The click rate of each row's context, from its totals and those of the whole log."""
+    context, overall = totals[:, 1], _overall_rate(totals[:, 0])
+    clicks, impressions = context[:, counters.CLICKS], context[:, counters.IMPRESSIONS]
+    return (clicks + CONTEXT_PRIOR) / (impressions + CONTEXT_PRIOR / overall)
+
+
+def _logit(p: Array) -> Array:
+    return np.log(p / (1 - p))

@@ -9,6 +9,7 @@ from numba import njit, uint64
 from leafclick.schema import Array
 
 MISSING = 0
+_GOLDEN = np.uint64(0x9E3779B97F4A7C15)
 
 
 def keys_of(columns: Sequence[pa.Array | pa.ChunkedArray]) -> Array:
@@ -40,3 +41,14 @@ def _mix_in(keys: Array, offsets: Array, data: Array) -> None:
         h = (h ^ h >> uint64(30)) * uint64(0xBF58476D1CE4E5B9)
         h = (h ^ h >> uint64(27)) * uint64(0x94D049BB133111EB)
         keys[i] = h ^ h >> uint64(31)
+
+
+def salted(keys: Array) -> Array:
+    """The keys of a (rows, fields) matrix made distinct by field, so that one store holds all."""
+    salts = np.arange(1, keys.shape[1] + 1, dtype=np.uint64) * _GOLDEN
+    return np.ascontiguousarray((keys ^ salts) * (keys != MISSING))
+
+
+def number_as_key(numbers: Array) -> Array:
+    """Keys for whole numbers from 0, spread evenly as the hashes of text are."""
+    return (numbers.astype(np.uint64) + np.uint64(1)) * _GOLDEN

@@ -1,4 +1,4 @@
-"""The normalization variants that prepare quantities for a linear model. Trees need none."""
+"""The normalization variants that prepare numeric features for a linear model. Trees need none."""
 
 from collections.abc import Sequence
 from typing import Literal
@@ -10,6 +10,7 @@ from leafclick.schema import Array, Frozen
 
 Variant = Literal["none", "minmax", "standard", "bins"]
 BINS = 20
+CURVES = {"count": "log", "rate": "logit"}
 SAMPLE = 500_000  # training rows, evenly spaced, that a scaler is fitted on
 
 
@@ -23,6 +24,7 @@ class Scaled(Frozen, frozen=True):
     fill: float = 0.0  # stands in for a missing value, after scaling
     flag_missing: bool = False
     edges: tuple[float, ...] = ()
+    bounds: tuple[float, float] | None = None  # values are clipped to these, after the curve
 
 
 class Scaler(Frozen, frozen=True):
@@ -45,7 +47,9 @@ class Scaler(Frozen, frozen=True):
             if self.variant == "bins":
                 outputs.append(np.where(missing, 0, 1 + np.searchsorted(how.edges, values)))
                 continue
-            scaled = (_curved(values, how.curve) - how.centre) / how.scale
+            values = _curved(values, how.curve)
+            values = np.clip(values, *how.bounds) if how.bounds else values
+            scaled = (values - how.centre) / how.scale
             outputs.append(np.where(missing, how.fill, scaled))
             if how.flag_missing:
                 outputs.append(missing)
@@ -53,15 +57,22 @@ class Scaler(Frozen, frozen=True):
         return np.array(outputs, dtype).reshape(len(outputs), len(matrix)).T
 
 
-def fit_scaler(training: Array, features: Sequence[Feature], variant: Variant) -> Scaler:
-    """Fit on training rows. Columns that never vary there are left out."""
+def fit_scaler(
+    training: Array, features: Sequence[Feature], variant: Variant, clip: bool = False
+) -> Scaler:
+    """Fit on training rows. Columns that never vary there are left out.
+
+    With `clip`, values are held within the range of the training rows that are not outliers.
+    """
     sample = np.asfortranarray(training[:: len(training) // SAMPLE + 1])
-    quantities = [j for j, feature in enumerate(features) if not feature.width]
-    fitted = (_fit_column(j, sample[:, j], features[j], variant) for j in quantities)
+    numeric = [j for j, feature in enumerate(features) if not feature.width]
+    fitted = (_fit_column(j, sample[:, j], features[j], variant, clip) for j in numeric)
     return Scaler(variant=variant, columns=tuple(column for column in fitted if column))
 
 
-def _fit_column(j: int, values: Array, feature: Feature, variant: Variant) -> Scaled | None:
+def _fit_column(
+    j: int, values: Array, feature: Feature, variant: Variant, clip: bool
+) -> Scaled | None:
     present = values[~np.isnan(values)].astype(np.float64)
     flag = len(present) < len(values)
     if not len(present) or (np.ptp(present) == 0 and not flag):
@@ -69,14 +80,27 @@ def _fit_column(j: int, values: Array, feature: Feature, variant: Variant) -> Sc
     if variant == "bins":
         edges = np.quantile(present, np.arange(1, BINS) / BINS, method="lower")
         return Scaled(column=j, edges=np.unique(edges).tolist())
-    if variant == "none":
-        return Scaled(column=j, flag_missing=flag)
-    curve = {"count": "log", "rate": "logit"}.get(feature.kind, "none")
+    curve = "none" if variant == "none" else CURVES.get(feature.kind, "none")
     x = _curved(present, curve)
+    bounds = _inlier_range(x) if clip else None
+    how = {"column": j, "curve": curve, "flag_missing": flag, "bounds": bounds}
+    if variant == "none":
+        return Scaled(**how)
+    x = np.clip(x, *bounds) if bounds else x
     centre, scale = (x.min(), np.ptp(x)) if variant == "minmax" else (x.mean(), x.std())
     scale = scale if np.ptp(x) else 1.0
-    fill = (x.mean() - centre) / scale
-    return Scaled(column=j, curve=curve, centre=centre, scale=scale, fill=fill, flag_missing=flag)
+    return Scaled(**how, centre=centre, scale=scale, fill=(x.mean() - centre) / scale)
+
+
+def _inlier_range(x: Array) -> tuple[float, float]:
+    """An outlier lies further beyond the 1st or 99th percentile than those are apart. In a column
+    that is nearly always the same, the percentiles are those of its other values."""
+    low, high = np.quantile(x, [0.01, 0.99], method="nearest")
+    if low == high and (x != low).any():
+        others = np.quantile(x[x != low], [0.01, 0.99], method="nearest")
+        low, high = min(low, others[0]), max(high, others[1])
+    inliers = x[(x >= 2 * low - high) & (x <= 2 * high - low)]
+    return inliers.min(), inliers.max()
 
 
 def _curved(values: Array, curve: str) -> Array:

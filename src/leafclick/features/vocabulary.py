@@ -22,6 +22,7 @@ class Vocabulary:
 
     columns: Sequence[str]
     values: Sequence[Sequence[str]]  # one list per column
+    coverage: float = 0.0  # the share of the validation rows whose category is not rare
 
     @property
     def width(self) -> int:
@@ -35,9 +36,9 @@ class Vocabulary:
         order = np.argsort(known)
         return known[order], codes[order]
 
-    def encode(self, table: pa.Table) -> Array:
+    def encode(self, wanted: Array) -> Array:
+        """The code of each key."""
         known, codes = self._index
-        wanted = keys.keys_of([table[name] for name in self.columns])
         place = np.searchsorted(known, wanted, side="right") - 1
         return np.where(known[place] == wanted, codes[place], RARE)
 

@@ -12,6 +12,7 @@ from typing import NamedTuple, Protocol
 import numpy as np
 from scipy.linalg import cholesky, solve_triangular
 from scipy.optimize import minimize
+from scipy.special import expit
 
 from leafclick.compute import Progress
 from leafclick.linear.design import Block, Design
@@ -28,8 +29,8 @@ MAX_PASSES = 5000
 class Moments(NamedTuple):
     """Sums over rows that shape the optimizer's coordinates. They add up across partitions."""
 
-    rows: int
-    clicks: int
+    rows: float
+    clicks: float
     sums: Array
     gram: Array
 
@@ -47,24 +48,31 @@ class Loss(Protocol):
 
 
 class LogLoss:
-    """The loss of rows held by this process."""
+    """The loss of rows held by this process. A weighted row's label may be a share of clicks."""
 
-    def __init__(self, blocks: Sequence[Block], labels: Array) -> None:
-        self.design, self.labels = Design(blocks), labels
+    def __init__(
+        self, blocks: Sequence[Block], labels: Array, weights: Array | None = None
+    ) -> None:
+        self.design, self.labels, self.weights = Design(blocks), labels, weights
         self.widths, self.numeric = self.design.widths, self.design.numeric
         self.sign = 1.0 - 2.0 * labels
 
     def moments(self) -> Moments:
-        ones = np.ones(len(self.labels))
-        sums, gram = self.design.transposed_times(ones), self.design.numbers_gram()
-        return Moments(len(ones), int(self.labels.sum()), sums, gram)
+        weights = np.ones(len(self.labels)) if self.weights is None else np.array(self.weights)
+        sums, gram = self.design.transposed_times(weights), self.design.numbers_gram(self.weights)
+        return Moments(weights.sum(), (weights * self.labels).sum(), sums, gram)
 
     def __call__(self, weights: Array) -> tuple[float, Array]:
-        wrong = self.sign * (self.design.times(weights[:-1]) + weights[-1])
-        odds = np.exp(np.minimum(wrong, 40))  # of the wrong label; beyond, the loss is linear
-        loss = np.log1p(odds).sum() + np.maximum(wrong - 40, 0).sum()
-        residuals = self.sign * odds / (1 + odds)
+        loss, residuals = self._terms(self.design.times(weights[:-1]) + weights[-1])
         return loss, np.append(self.design.transposed_times(residuals), residuals.sum())
+
+    def _terms(self, score: Array) -> tuple[float, Array]:
+        if self.weights is not None:
+            losses = np.maximum(score, 0) + np.log1p(np.exp(-np.abs(score))) - self.labels * score
+            return (self.weights * losses).sum(), self.weights * (expit(score) - self.labels)
+        wrong = self.sign * score
+        odds = np.exp(np.minimum(wrong, 40))  # of the wrong label; beyond, the loss is linear
+        return np.log1p(odds).sum() + np.maximum(wrong - 40, 0).sum(), self.sign * odds / (1 + odds)
 
 
 class Coordinates:
@@ -118,7 +126,7 @@ class Solver:
 
     def __init__(self, loss: Loss) -> None:
         self.loss, self.moments = loss, loss.moments()
-        self.pulse = Progress("passes of logistic regression so far")
+        self.progress = Progress("passes of logistic regression so far")
 
     def solve(
         self,
@@ -144,7 +152,7 @@ class Solver:
             value += (penalty * distance**2).sum() / 2
             gradient[:-1] += penalty * distance
             curve.append(value / rows)
-            self.pulse()
+            self.progress()
             return value, coordinates.gradient(gradient)
 
         def stop_when_flat(_: Array) -> None:

@@ -51,7 +51,7 @@ class Block:
 
 
 class Design:
-    """Blocks side by side, laid out for repeated products. Weights follow the blocks' order."""
+    """Concatenated blocks, laid out for repeated products. Weights follow the blocks' order."""
 
     def __init__(self, blocks: Sequence[Block]) -> None:
         self.rows = len(blocks[0].values)
@@ -94,12 +94,14 @@ class Design:
         out[self.numeric] = np.concatenate([[], *sums])[: len(self.numeric)]
         return out
 
-    def numbers_gram(self) -> Array:
-        """X' X, for the numeric columns alone."""
+    def numbers_gram(self, weights: Array | None = None) -> Array:
+        """X' W X, for the numeric columns alone."""
         n = len(self.numeric)
         gram = np.zeros((n, n))
         for part in chunks(self.rows, 4096) if n else []:
             numbers = self.numbers[:n, part].astype(np.float64)
+            if weights is not None:
+                numbers *= np.sqrt(weights[part])
             gram += numbers @ numbers.T
         return gram
 

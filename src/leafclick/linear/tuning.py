@@ -1,6 +1,6 @@
-"""Choosing penalties: a walk along a ladder of C values, each fit starting from the last."""
+"""Choosing penalties: coordinate search on a grid of C values, with warm starts."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from typing import Annotated
 
 import numpy as np
@@ -21,63 +21,67 @@ class LinearConfig(Frozen, frozen=True):
         BeforeValidator(lambda c: [c] if isinstance(c, int | float) else c),
         AfterValidator(lambda values: tuple(sorted(set(values)))),
     ]
+    clip_outliers: bool = False
 
 
-class Search:
-    """Holds the best fit so far, with the rung of the ladder that each group of weights is on."""
+class PenaltySearch:
+    """Holds the best fit so far, and the place on the grid of each group of weights."""
 
     def __init__(
         self,
         solver: Solver,
         sizes: dict[str, int],
         prior: Array,
-        judge: Callable[[Array, float], float],
-        penalties: LinearConfig,
-        start: dict[str, float] | None,
+        config: LinearConfig,
+        start: Mapping[str, float] | None,
     ) -> None:
-        self.solver, self.sizes, self.prior, self.judge = solver, sizes, prior, judge
-        self.ladder = np.array(penalties.c)
-        first = start or dict.fromkeys(sizes, FIRST_C)
-        self.rungs = {g: int(np.abs(np.log(self.ladder / first[g])).argmin()) for g in sizes}
-        self.solution = self._solve(self.rungs, None, ROUGH)
-        self.loss = judge(self.solution.weights, self.solution.intercept)
-        self.tried = {tuple(self.rungs.values())}
+        self.solver, self.sizes, self.prior, self.grid = solver, sizes, prior, np.array(config.c)
+        first = {group: (start or {}).get(group, FIRST_C) for group in sizes}
+        self.places = {g: int(np.abs(np.log(self.grid / c)).argmin()) for g, c in first.items()}
+        self.solution: Solution | None = None
+        self.loss, self.tried = np.inf, set[tuple[int, ...]]()
 
     @property
     def c(self) -> dict[str, float]:
-        return {group: float(self.ladder[rung]) for group, rung in self.rungs.items()}
+        return {group: float(self.grid[place]) for group, place in self.places.items()}
 
-    def walk(self, groups: list[str]) -> None:
-        """Move these groups up the ladder together while that helps; failing that, down."""
-        for step in (1, -1):
-            while self._try({**self.rungs, **{g: self.rungs[g] + step for g in groups}}):
-                pass
-
-    def walk_each(self, groups: list[str]) -> None:
+    def tune(
+        self, loss: Callable[[Solution], float], together: bool, separately: Sequence[str]
+    ) -> None:
+        """Lower the validation `loss`: by moving all groups together, then some one at a time."""
+        self._try(self.places, loss)
+        if together:
+            self._move(list(self.sizes), loss)
         for _ in range(ROUNDS):
             before = self.loss
-            for group in groups:
-                self.walk([group])
+            for group in self.sizes:
+                if group in separately:
+                    self._move([group], loss)
             if before - self.loss < 20 * WORTHWHILE * before:
                 break
 
     def finish(self, tolerance: float) -> Solution:
-        if tolerance >= ROUGH:
+        if self.solution and tolerance >= ROUGH:
             return self.solution
-        return self._solve(self.rungs, None, tolerance)
+        return self._solve(self.places, None, tolerance)
 
-    def _try(self, rungs: dict[str, int]) -> bool:
-        place = tuple(rungs.values())
-        if place in self.tried or min(place) < 0 or max(place) >= len(self.ladder):
+    def _move(self, groups: list[str], loss: Callable[[Solution], float]) -> None:
+        """Raise the C of these groups while that helps; failing that, lower it."""
+        for step in (1, -1):
+            while self._try(self.places | {g: self.places[g] + step for g in groups}, loss):
+                pass
+
+    def _try(self, places: dict[str, int], loss: Callable[[Solution], float]) -> bool:
+        point = tuple(places.values())
+        if point in self.tried or min(point) < 0 or max(point) >= len(self.grid):
             return False
-        self.tried.add(place)
-        solution = self._solve(rungs, self.solution, ROUGH)
-        loss = self.judge(solution.weights, solution.intercept)
-        if loss > self.loss * (1 - WORTHWHILE):
+        self.tried.add(point)
+        solution = self._solve(places, self.solution, ROUGH)
+        if (found := loss(solution)) > self.loss * (1 - WORTHWHILE):
             return False
-        self.rungs, self.solution, self.loss = rungs, solution, loss
+        self.places, self.solution, self.loss = places, solution, found
         return True
 
-    def _solve(self, rungs: dict[str, int], start: Solution | None, tolerance: float) -> Solution:
-        c = np.repeat(self.ladder[list(rungs.values())], list(self.sizes.values()))
+    def _solve(self, places: dict[str, int], start: Solution | None, tolerance: float) -> Solution:
+        c = np.repeat(self.grid[list(places.values())], list(self.sizes.values()))
         return self.solver.solve(c, self.prior, start, tolerance)

@@ -15,6 +15,18 @@ BASE = Path(__file__).with_name("format_1")
 PARAMS = Path("params.yaml")
 # New settings take today's defaults, except these, whose defaults would change a project's results.
 KEEPS_RESULTS: dict[str, Any] = {
+    "serving": {"refresh": "0s"},
+    "features": {"half_lives": [], "effects": False, "retention": None},
+    "linear": {"clip_outliers": False},
+    "best": {
+        "recipes": [
+            *("disjoint_rows", "all_penalty_per_group", "all_half_prior", "all_prior"),
+            *("all_one_penalty", "leaves_prior", "with_categories", "with_ids", "with_crosses"),
+            *("stacked", "all_stacked"),
+        ],
+        "cross_validate": False,
+    },
+    "refit": False,
     "evaluation": {"between_days": False},
 }
 

@@ -1,1 +1,1 @@
-"""A forest with a linear layer: fitting it, saving it, and using it."""
+"""A fitted model: predicting, updating, saving, loading, explaining and exporting."""

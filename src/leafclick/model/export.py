@@ -1,8 +1,7 @@
 """A leaves-only model as an ordinary LightGBM file."""
 
-import numpy as np
-
 from leafclick.model.predictor import Predictor
+from leafclick.sampling import correction
 from leafclick.schema import InputError
 
 
@@ -20,5 +19,7 @@ def as_lightgbm(predictor: Predictor) -> str:
         raise InputError(f"This model is a probit (BOPR), which LightGBM cannot express. {instead}")
     assert predictor.forest is not None
     values = predictor.weights["leaves"].copy()
-    values[: predictor.forest.widths[0]] += predictor.intercept + np.log(predictor.negative_rate)
+    values[: predictor.forest.widths[0]] += predictor.intercept + correction(
+        predictor.negative_rate
+    )
     return predictor.forest.with_values(values).text

@@ -15,12 +15,10 @@ from scipy.special import expit, ndtr
 
 from leafclick.features.feature import Feature
 from leafclick.features.scaling import Scaler
-from leafclick.model.inputs import feature_blocks
-from leafclick.model.task import Task
-from leafclick.sampling import recalibrate
+from leafclick.model.inputs import feature_blocks, offset_block
+from leafclick.sampling import correction, recalibrate
 from leafclick.schema import Array
 from leafclick.storage import chunks, read_arrays, read_json, write_json, write_text
-from leafclick.trees.boosting import BoostedForest
 from leafclick.trees.encoder import Encoder
 from leafclick.trees.forest import TreeEnsemble
 
@@ -42,34 +40,32 @@ class Predictor:
     noise_variance: float = 0.0
     leaf_counts: Array | None = None  # training rows and clicks in each leaf, to explain it by
 
-    @classmethod
-    def boosted(cls, task: Task, grown: BoostedForest) -> "Predictor":
-        """The forest as LightGBM scores it."""
-        weights, recipe = {"leaves": grown.forest.values}, grown.settings.model_dump(mode="json")
-        return cls(task.features, 0.0, weights, grown.forest, None, task.negative_rate, recipe)
-
     @cached_property
     def encoder(self) -> Encoder:
         assert self.forest is not None
         return Encoder(self.forest)
 
+    def log_odds(self, matrix: Array) -> Array:
+        return self.score(matrix) + correction(self.negative_rate)
+
+    def probabilities(self, matrix: Array) -> Array:
+        if self.leaf_variances is None:
+            return expit(self.log_odds(matrix))
+        variance = self.noise_variance + self.encoder.score(matrix, self.leaf_variances)
+        return recalibrate(ndtr(self.score(matrix) / np.sqrt(variance)), self.negative_rate)
+
     def score(self, matrix: Array) -> Array:
-        """The layer's sum for each row, before any correction."""
+        """The layer's sum for each row, before the correction for sampling."""
         total = np.full(len(matrix), self.intercept)
         if "leaves" in self.weights:
             total += self.encoder.score(matrix, self.weights["leaves"])
-        for rows in chunks(len(matrix)) if self.weights.keys() - {"leaves"} else []:
+        if "offset" in self.weights:
+            total += offset_block(matrix, self.features).times(self.weights["offset"])
+        for rows in chunks(len(matrix)) if self.weights.keys() - {"leaves", "offset"} else []:
             for group, block in feature_blocks(matrix[rows], self.features, self.scaler).items():
                 if group in self.weights:
                     total[rows] += block.times(self.weights[group])
         return total
-
-    def probabilities(self, matrix: Array) -> Array:
-        score = self.score(matrix)
-        if self.leaf_variances is None:
-            return expit(score + np.log(self.negative_rate))
-        variance = self.noise_variance + self.encoder.score(matrix, self.leaf_variances)
-        return recalibrate(ndtr(score / np.sqrt(variance)), self.negative_rate)
 
     def save(self, folder: Path) -> None:
         layer = {

@@ -19,32 +19,37 @@ class Rule:
     weight: float  # added to the score of those rows, against the average row
 
 
-def with_leaf_counts(predictor: Predictor, matrix: Array, labels: Array) -> Predictor:
-    """Note how many of these rows, and how many clicks, land in each leaf."""
+def with_leaf_counts(
+    predictor: Predictor, matrix: Array, labels: Array, weights: Array | None = None
+) -> Predictor:
+    """Note how many of these impressions, and how many clicks, land in each leaf."""
     assert predictor.forest is not None
     widths = predictor.forest.widths
-    by_label = np.zeros((widths.sum(), 2), np.int64)
+    totals, weights = (
+        np.zeros((widths.sum(), 2)),
+        np.ones(len(labels)) if weights is None else weights,
+    )
     for rows in chunks(len(matrix)):
-        codes = predictor.encoder.encode(matrix[rows])
-        for counts, leaves in zip(np.split(by_label, widths.cumsum()[:-1]), codes.T, strict=True):
-            counts[:, 0] += np.bincount(leaves, minlength=len(counts))
-            counts[:, 1] += np.bincount(leaves[labels[rows] == 1], minlength=len(counts))
-    return replace(predictor, leaf_counts=by_label)
+        codes, clicked = predictor.encoder.encode(matrix[rows]), np.flatnonzero(labels[rows])
+        clicks = (weights[rows] * labels[rows])[clicked]
+        for counts, leaves in zip(np.split(totals, widths.cumsum()[:-1]), codes.T, strict=True):
+            counts[:, 0] += np.bincount(leaves, weights[rows], len(counts))
+            counts[:, 1] += np.bincount(leaves[clicked], clicks, len(counts))
+    return replace(predictor, leaf_counts=totals)
 
 
 def rules(predictor: Predictor, featurizer: Featurizer, top: int) -> list[Rule]:
     """Rank by support times squared weight: how much of the score's variance a rule makes.
 
     Leaves of different trees that have the same conditions are one rule, and their weights add.
+    A model that gives its trees no weight is described by the trees' own values.
     """
     assert predictor.forest is not None and predictor.leaf_counts is not None
     forest, found = predictor.forest, dict[Conditions, Rule]()
     by_tree = np.split(np.arange(forest.widths.sum()), forest.widths.cumsum()[:-1])
+    values = predictor.weights["leaves"] if predictor.weights["leaves"].any() else forest.values
     for tree, leaves in enumerate(by_tree):
-        (rows, clicks), weights = (
-            predictor.leaf_counts[leaves].T,
-            predictor.weights["leaves"][leaves],
-        )
+        (rows, clicks), weights = predictor.leaf_counts[leaves].T, values[leaves]
         weights = weights - np.average(weights, weights=rows)
         for leaf in np.flatnonzero(rows).tolist():
             key = conditions(forest.path(tree, leaf), featurizer)

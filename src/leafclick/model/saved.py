@@ -1,88 +1,40 @@
 """The saved model: one folder with all that is needed to score raw rows. It holds no pickle."""
 
-import warnings
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
-from datetime import UTC, datetime, timedelta
-from os import PathLike
+from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING
 
-import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
 from leafclick.features.featurizer import Featurizer
-from leafclick.features.history import History
+from leafclick.features.persistence import load_featurizer, save_featurizer
 from leafclick.logs.datasets.dataset import Dataset
-from leafclick.logs.datasets.rows import typed_batches, typed_frame
 from leafclick.model.predictor import Predictor
-from leafclick.schema import SECOND, TIME, Array, InputError
-from leafclick.storage import atomic, digest, read_json, write_json
+from leafclick.schema import InputError
+from leafclick.storage import atomic, digest, read_json, recover, write_json
 
-if TYPE_CHECKING:
-    import pandas as pd
-
-FORMAT = 1
+FORMAT = 2
 MANIFEST = "model.json"
-# Saved counters learn nothing new. If their windows kept sliding they would empty, which no
-# training row looked like, so they slide this long past the lag and then stand still.
-SLIDE = 600 * SECOND
 
 
-@dataclass(frozen=True)
-class Model:
-    """Scores raw rows. Its public parts are `predict_proba`, `features` and `as_of`."""
-
-    dataset: Dataset
-    side_tables: Sequence[pa.Table]
-    featurizer: Featurizer
-    predictor: Predictor
-
-    @property
-    def as_of(self) -> datetime | None:
-        """The time of the history counters; None if the log had no clock."""
-        since_1970 = timedelta(microseconds=self.featurizer.history.as_of)
-        return datetime(1970, 1, 1, tzinfo=UTC) + since_1970 if self.dataset.time else None
-
-    def predict_proba(self, frame: "pd.DataFrame") -> Array:
-        """For each row, the probabilities of no click and of a click."""
-        p = self.predictor.probabilities(self.features(frame))
-        return np.column_stack([1 - p, p])
-
-    def features(self, frame: "pd.DataFrame") -> Array:
-        """The matrix that the forest reads, and so the input of an exported LightGBM file."""
-        return self._matrix(typed_frame(frame, self.dataset, self.side_tables))
-
-    def predict_file(self, path: Path) -> Iterator[Array]:
-        for table in typed_batches(path, self.dataset, self.side_tables):
-            yield self.predictor.probabilities(self._matrix(table))
-
-    def _matrix(self, table: pa.Table) -> Array:
-        history = self.featurizer.history
-        times = table[TIME].to_numpy() if self.as_of else np.full(len(table), history.as_of)
-        if history.schema.entities and (times < history.as_of).any():
-            warnings.warn(
-                f"Some rows are older than the model's counters ({self.as_of}), which have seen "
-                "their labels. Their scores will look better than they are.",
-                stacklevel=4,
-            )
-        return self.featurizer.transform(table, history_times(history, times))
-
-
-def history_times(history: History, times: Array) -> Array:
-    """The moments at which to read counters that have stopped counting."""
-    return np.clip(times, history.as_of, history.as_of + history.lag + SLIDE)
-
-
-def save_model(model: Model, folder: Path) -> None:
-    """Write the folder whole, or not at all."""
+def write_model(
+    folder: Path,
+    dataset: Dataset,
+    side_tables: Sequence[pa.Table],
+    featurizer: Featurizer,
+    predictor: Predictor,
+) -> None:
+    """Write the folder whole, or not at all. Only a model or an empty folder is replaced."""
+    folder = folder.resolve()
+    occupied = any(folder.iterdir()) if folder.is_dir() else folder.exists()
+    if occupied and not (folder / MANIFEST).is_file():
+        raise InputError(f"{folder} exists and is not a model. Choose a new folder.")
     with atomic(folder) as draft:
-        model.featurizer.save(draft)
-        model.predictor.save(draft)
-        for k, table in enumerate(model.side_tables):
+        save_featurizer(featurizer, draft)
+        predictor.save(draft)
+        for k, table in enumerate(side_tables):
             pq.write_table(table, draft / f"side{k}.parquet")
-        write_json(draft / "dataset.json", _portable(model.dataset))
+        write_json(draft / "dataset.json", _portable(dataset))
         files = {path.name: digest(path) for path in sorted(draft.iterdir())}
         write_json(draft / MANIFEST, {"format": FORMAT, "sha256": files})
 
@@ -96,14 +48,15 @@ def _portable(dataset: Dataset) -> dict[str, object]:
     return values
 
 
-def load_model(path: str | PathLike[str]) -> Model:
-    """Open a model folder, such as the pipeline's `artifacts/model`."""
-    folder = Path(path).resolve()  # a link to the newest model may move while we read
+def read_model(path: Path) -> tuple[Dataset, list[pa.Table], Featurizer, Predictor]:
+    folder = path.resolve()  # a link to the newest model may move while we read
+    if not folder.exists():
+        recover(folder.parent)
     _verify(folder)
     dataset = Dataset(**read_json(folder / "dataset.json"))
     sides = [pq.read_table(folder / f"side{k}.parquet") for k in range(len(dataset.side_tables))]
-    featurizer = Featurizer.load(folder)
-    return Model(dataset, sides, featurizer, Predictor.load(folder, featurizer.features))
+    featurizer = load_featurizer(folder)
+    return dataset, sides, featurizer, Predictor.load(folder, featurizer.features)
 
 
 def _verify(folder: Path) -> None:

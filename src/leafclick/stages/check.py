@@ -13,10 +13,8 @@ from pydantic import AfterValidator, Field
 
 from leafclick import config
 from leafclick.cluster.connection import connect
-from leafclick.compute import ComputeConfig
 from leafclick.config import Config
-from leafclick.evaluation.bootstrap import EvaluationConfig
-from leafclick.features.featurizer import FeatureConfig
+from leafclick.features.refresh import ServingConfig
 from leafclick.features.scaling import Variant
 from leafclick.logs.datasets.dataset import Dataset, source_files
 from leafclick.logs.datasets.split import SplitConfig
@@ -24,8 +22,9 @@ from leafclick.schema import parse
 from leafclick.stages import paths
 from leafclick.stages.sources import source_digest
 from leafclick.storage import digest, write_json
-from leafclick.studies.catalogue import Studies
-from leafclick.studies.trial import Training
+from leafclick.studies.catalogue import check_studies
+from leafclick.studies.config import StudyParams
+from leafclick.training.featurize import FeatureConfig
 
 LIBRARIES = ("duckdb", "lightgbm", "numba", "numpy", "pandas", "pyarrow", "scipy")
 
@@ -36,7 +35,7 @@ def _distinct(variants: tuple[Variant, ...]) -> tuple[Variant, ...]:
     return variants
 
 
-class Params(Training, frozen=True):
+class Params(StudyParams, frozen=True):
     """All of params.yaml."""
 
     format: int
@@ -44,9 +43,7 @@ class Params(Training, frozen=True):
     split: SplitConfig
     features: FeatureConfig
     normalizations: Annotated[tuple[Variant, ...], Field(min_length=1), AfterValidator(_distinct)]
-    evaluation: EvaluationConfig
-    study: Studies
-    compute: ComputeConfig
+    serving: ServingConfig
 
 
 def main(settings: Config) -> None:
@@ -61,7 +58,7 @@ def main(settings: Config) -> None:
 
 def check(settings: Config) -> Params:
     params = parse(Params, settings.values, "params.yaml")
-    params.study.check(settings)
+    check_studies(params)
     return params
 
 

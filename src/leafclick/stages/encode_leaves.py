@@ -1,19 +1,18 @@
 """The leaf of every training and validation row in every tree, as one matrix of small integers."""
 
-from numpy.lib.format import open_memmap
-
+from leafclick.compute import ComputeConfig
 from leafclick.config import Config
 from leafclick.model.predictor import Predictor
-from leafclick.model.prepared import Prepared
 from leafclick.stages import paths
-from leafclick.storage import atomic
+from leafclick.storage import atomic, create_array
+from leafclick.training.data import TrainingData
 
 
 def main(settings: Config) -> None:
-    data = Prepared.load(paths.FEATURES)
+    data = TrainingData.load(paths.FEATURES)
     encoder = Predictor.load(paths.TREES, data.features).encoder
-    spread = settings["compute"]["distributed_fit"]  # then each worker encodes its own rows
-    shape = (0 if spread else data.split.test_start, encoder.n_trees)
+    spread = settings.section("compute", ComputeConfig).distributed_fit
+    rows = data.rows[:0] if spread else data.before_test  # each worker would encode its own
     with atomic(paths.LEAVES) as draft:
-        codes = open_memmap(draft, "w+", encoder.dtype, shape, fortran_order=True)
-        encoder.encode(data.matrix[: len(codes)], codes)
+        codes = create_array(draft, (len(rows), encoder.n_trees), encoder.dtype, order="F")
+        encoder.encode(rows.matrix, codes)

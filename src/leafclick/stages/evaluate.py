@@ -16,11 +16,11 @@ from leafclick.evaluation.held_out import HeldOut
 from leafclick.evaluation.reliability import reliability
 from leafclick.evaluation.segments import segment_table
 from leafclick.model.predictor import Predictor
-from leafclick.model.prepared import Prepared
 from leafclick.records import Run, write_runs
 from leafclick.schema import Array, Frozen
 from leafclick.stages import paths
 from leafclick.storage import atomic, read_json, write_json, write_table
+from leafclick.training.data import TrainingData
 
 log = logging.getLogger(__name__)
 
@@ -32,9 +32,10 @@ class Params(Frozen, frozen=True):
 
 
 def main(settings: Config) -> None:
-    params, data = settings.parse(Params), Prepared.load(paths.FEATURES)
+    params, data = settings.parse(Params), TrainingData.load(paths.FEATURES)
     test = HeldOut(paths.LOG, data.schema, data.split)
-    users = data.users[data.split.test]
+    users = data.test.users
+    assert users is not None
     bootstrap = test.bootstrap(users, data.background_ctr, params.evaluation, params.seed)
     predictions = _predictions(params, data, test)
     results = _results(bootstrap, predictions, test)
@@ -49,9 +50,9 @@ def main(settings: Config) -> None:
         log.info("%-8s NE %.4f, calibration %.3f", name, metrics["ne"], metrics["calibration"])
 
 
-def _predictions(params: Params, data: Prepared, test: HeldOut) -> dict[str, Array]:
+def _predictions(params: Params, data: TrainingData, test: HeldOut) -> dict[str, Array]:
     own = {
-        name: Predictor.load(folder, data.features).probabilities(data.test_matrix)
+        name: Predictor.load(folder, data.features).probabilities(data.test.matrix)
         for name, folder in paths.PREDICTORS.items()
     }
     own["constant"] = np.full(len(own["best"]), data.background_ctr)

@@ -2,12 +2,16 @@
 
 from leafclick.config import Config
 from leafclick.features.scaling import Variant, fit_scaler
-from leafclick.model.prepared import Prepared
+from leafclick.linear.tuning import LinearConfig
 from leafclick.stages import paths
 from leafclick.storage import write_json
+from leafclick.training.data import TrainingData
 
 
 def main(settings: Config, variant: Variant) -> None:
-    data = Prepared.load(paths.FEATURES)
-    scaler = fit_scaler(data.matrix[data.split.train], data.features, variant)
+    train, linear = (
+        TrainingData.load(paths.FEATURES).train,
+        settings.section("linear", LinearConfig),
+    )
+    scaler = fit_scaler(train.matrix, train.features, variant, linear.clip_outliers)
     write_json(paths.SCALERS / f"{variant}.json", scaler.model_dump(exclude_defaults=True))

@@ -1,26 +1,64 @@
-"""The models to ship: `best`, and the paper's hybrid, which can always be exported."""
+"""The saved models: the `best` that the report measures, and `best` and `hybrid` to ship."""
 
 from dataclasses import asdict
 
 from leafclick.config import Config
 from leafclick.features.featurizer import Featurizer
+from leafclick.features.persistence import load_featurizer
 from leafclick.logs.datasets.dataset import Dataset
 from leafclick.logs.datasets.rows import load_side_tables
+from leafclick.model.model import Model
 from leafclick.model.predictor import Predictor
-from leafclick.model.prepared import Prepared
 from leafclick.model.rules import rules, with_leaf_counts
-from leafclick.model.saved import Model, save_model
 from leafclick.stages import paths
-from leafclick.storage import read_json, write_json
+from leafclick.stages.fitting import TrainingParams, load_predictors, load_tuned, open_executor
+from leafclick.storage import partial_folder, read_json, write_json
+from leafclick.training.data import TrainingData
+from leafclick.training.featurize import FeatureConfig, with_all_categories
+from leafclick.training.refit import refit
+from leafclick.training.rows import Rows
+
+SHIPPED = {"best": paths.MODEL, "hybrid": paths.HYBRID}
+
+
+class Params(TrainingParams, frozen=True):
+    features: FeatureConfig
+    refit: bool
 
 
 def main(settings: Config) -> None:
+    params, data = settings.parse(Params), TrainingData.load(paths.FEATURES)
     dataset = Dataset(**read_json(paths.DATA_FINGERPRINT)["dataset"])
-    side_tables, featurizer = load_side_tables(dataset), Featurizer.load(paths.FEATURIZER)
-    data = Prepared.load(paths.FEATURES)
-    train = data.split.train
-    for name, folder in (("hybrid", paths.HYBRID), ("best", paths.MODEL)):
-        predictor = Predictor.load(paths.PREDICTORS[name], data.features)
-        predictor = with_leaf_counts(predictor, data.matrix[train], data.labels[train])
-        save_model(Model(dataset, side_tables, featurizer, predictor), folder)
-    write_json(paths.RULES, [asdict(rule) for rule in rules(predictor, featurizer, top=10)])
+    source, fitted_on = (dataset, load_side_tables(dataset)), data.fitted_on(params.refit)
+    measured = load_predictors(paths.MEASURED, data.features)
+    backtest = Model(
+        *source, load_featurizer(paths.TEST_START), _counted(measured["best"], fitted_on)
+    )
+    backtest.save(paths.BACKTEST)
+    found = rules(backtest.predictor, backtest.featurizer, top=10)
+    write_json(paths.RULES, [asdict(rule) for rule in found])
+    if params.features.counters:
+        featurizer = load_featurizer(paths.FEATURIZERS / params.features.counters)
+        shipped = {name: _counted(measured[name], fitted_on) for name in SHIPPED}
+    else:
+        featurizer, shipped = _refit_on_every_row(data, params)
+    for name, folder in SHIPPED.items():
+        Model(*source, featurizer, shipped[name]).save(folder)
+
+
+def _refit_on_every_row(
+    data: TrainingData, params: Params
+) -> tuple[Featurizer, dict[str, Predictor]]:
+    tuned, featurizer = load_tuned(data.features), load_featurizer(paths.LOG_END)
+    with partial_folder(paths.ARTIFACTS) as folder:
+        recoded = folder / "matrix.npy"
+        rows, featurizer = with_all_categories(
+            paths.LOG, data.rows, featurizer, params.features, recoded
+        )
+        with open_executor(params.compute, folder) as executor:
+            models = refit(list(SHIPPED), tuned, rows, params, executor)
+        return featurizer, {name: _counted(model, rows) for name, model in models.items()}
+
+
+def _counted(predictor: Predictor, rows: Rows) -> Predictor:
+    return with_leaf_counts(predictor, rows.matrix, rows.labels, rows.weights)

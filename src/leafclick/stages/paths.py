@@ -11,28 +11,27 @@ TRUTH = INGESTED / "truth.parquet"
 SCHEMA = INGESTED / "schema.json"
 EXAMPLE = INGESTED / "example.json"
 FEATURES = ARTIFACTS / "features"
-FEATURIZER = ARTIFACTS / "featurizer"
+FEATURIZERS = ARTIFACTS / "featurizer"
+TEST_START = FEATURIZERS / "test_start"
+LOG_END = FEATURIZERS / "log_end"
 SCALERS = ARTIFACTS / "scalers"
 TREES = ARTIFACTS / "trees"
 LEAVES = ARTIFACTS / "leaves.npy"
 LINEAR = ARTIFACTS / "linear"
 RECIPES = ARTIFACTS / "recipes"
+MEASURED = ARTIFACTS / "measured"
 REFERENCES = ARTIFACTS / "references"
 CONTENDERS = ARTIFACTS / "contenders"
 PREDICTIONS = ARTIFACTS / "predictions.parquet"
 PERIODS = ARTIFACTS / "periods.json"
+BACKTEST = ARTIFACTS / "backtest"
 MODEL = ARTIFACTS / "model"
 HYBRID = ARTIFACTS / "hybrid"
 RULES = ARTIFACTS / "rules.json"
 FINDINGS = ARTIFACTS / "studies"
 RECORDS = ARTIFACTS / "records"
 
-PREDICTORS = {
-    "lr": LINEAR / "lr",
-    "trees": TREES,
-    "hybrid": LINEAR / "hybrid",
-    "best": RECIPES / "best",
-}
+PREDICTORS = {name: MEASURED / name for name in ("lr", "trees", "hybrid", "best")}
 
 REPORTS = Path("reports")
 SUMMARY = REPORTS / "data.json"

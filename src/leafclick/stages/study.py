@@ -5,16 +5,22 @@ from dataclasses import asdict
 
 from leafclick.config import Config
 from leafclick.stages import paths
+from leafclick.stages.fitting import load_predictors, load_tuned, open_study_executor
 from leafclick.storage import write_json, write_table
 from leafclick.studies.catalogue import load_studies
-from leafclick.studies.lab import Lab
+from leafclick.studies.claims import Verdict
+from leafclick.studies.config import StudyParams
+from leafclick.studies.findings import Findings
+from leafclick.studies.inputs import StudyInputs
+from leafclick.studies.study import Study
+from leafclick.training.data import TrainingData
 
 log = logging.getLogger(__name__)
 
 
 def main(settings: Config, name: str) -> None:
     [study] = load_studies([name])
-    findings, verdicts = study.conduct(open_lab(settings))
+    findings, verdicts = _conduct(study, settings.parse(StudyParams))
     table = findings.table()
     write_table(paths.TABLES / f"{name}.csv", table)
     outcome = {
@@ -30,15 +36,19 @@ def main(settings: Config, name: str) -> None:
         log.info("%s: %s", verdict.claim, verdict.verdict)
 
 
-def open_lab(settings: Config) -> Lab:
-    predictors = paths.PREDICTORS.copy()
-    predictors |= {folder.name: folder for folder in paths.LINEAR.glob("lr_*")}
-    predictors |= {folder.name: folder for folder in paths.RECIPES.glob("recipe_*")}
-    return Lab(
-        settings,
-        features=paths.FEATURES.resolve(),
-        predictors={name: folder.resolve() for name, folder in predictors.items()},
-        featurizer=paths.FEATURIZER.resolve(),
-        ingested=paths.INGESTED.resolve(),
-        references=paths.REFERENCES.resolve(),
+def _conduct(study: Study, params: StudyParams) -> tuple[Findings, list[Verdict]]:
+    whole = TrainingData.load(paths.FEATURES)
+    data = whole.thinned(params.study.max_rows) if study.within_row_budget else whole
+    measured, references = (
+        load_predictors(folder, data.features) for folder in (paths.MEASURED, paths.REFERENCES)
     )
+    models = load_tuned(data.features), measured, references
+    with open_study_executor(params.compute) as executor:
+        inputs = StudyInputs(params, data, *models, paths.TEST_START, paths.INGESTED, executor)
+        findings, verdicts = study.conduct(inputs)
+    if data is not whole:
+        used, rows = len(data.rows), len(whole.rows)
+        findings.notes.append(
+            f"The row budget applies: its own fits use {used:,} of the log's {rows:,} rows."
+        )
+    return findings, verdicts

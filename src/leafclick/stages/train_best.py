@@ -1,24 +1,29 @@
-"""Every recipe beyond the paper's. The best on validation rows is the model to ship."""
-
-import numpy as np
+"""The recipes of `best.recipes`. Validation rows choose the one to ship."""
 
 from leafclick.config import Config
-from leafclick.linear.tuning import LinearConfig
-from leafclick.model.layer import as_fitted
-from leafclick.model.predictor import Predictor
-from leafclick.model.recipes import choose_best, fit_recipes
 from leafclick.stages import paths
-from leafclick.stages.fitting import open_task, save_fits
+from leafclick.stages.fitting import (
+    TrainingParams,
+    load_baselines,
+    load_leaves,
+    open_executor,
+    save_fits,
+)
+from leafclick.training.data import TrainingData
+from leafclick.training.recipes import Baselines, fit_recipes
+from leafclick.training.selection import BestConfig, choose_best
+
+
+class Params(TrainingParams, frozen=True):
+    best: BestConfig
 
 
 def main(settings: Config) -> None:
-    leaves = np.load(paths.LEAVES, mmap_mode="r")
-    folders = {name: paths.PREDICTORS[name] for name in ("trees", "lr", "hybrid")}
-    folders |= {folder.name: folder for folder in sorted(paths.TREES.glob("candidate_*"))}
-    with open_task(settings) as task:
-        baselines = {
-            n: as_fitted(task, Predictor.load(f, task.features)) for n, f in folders.items()
-        }
-        fits = fit_recipes(task, baselines, leaves, settings.section("linear", LinearConfig))
-    models = {f"recipe_{name}": fit for name, fit in fits.items()} | {"best": choose_best(fits)}
+    params, data = settings.parse(Params), TrainingData.load(paths.FEATURES)
+    base, best = Baselines(params, load_baselines(data.features), load_leaves()), params.best
+    train, validation = data.train.sampled(params.sampling, params.seed), data.validation
+    with open_executor(params.compute) as executor:
+        fits = fit_recipes(best.recipes, base, train, validation, best.cross_validate, executor)
+    models = {f"recipe_{name}": fit for name, fit in fits.items() if name not in base.models}
+    models["best"] = choose_best(best, fits, validation)
     save_fits(models, paths.RECIPES, paths.RECORDS / "train_best.json")

@@ -1,32 +1,35 @@
 """One forest per candidate setting. The best on validation rows is the `trees` model."""
 
 from leafclick.config import Config
-from leafclick.model.predictor import Predictor
-from leafclick.model.task import grow_forests
 from leafclick.records import Run, curve, write_runs
 from leafclick.stages import paths
-from leafclick.stages.fitting import open_task
+from leafclick.stages.fitting import TrainingParams, open_executor
 from leafclick.storage import atomic
-from leafclick.trees.boosting import BoostedForest, BoostingConfig
+from leafclick.training.data import TrainingData
+from leafclick.training.learner import Fit
+from leafclick.training.trees import Trees
 
 
 def main(settings: Config) -> None:
-    with open_task(settings) as task:
-        candidates = grow_forests(task, settings.section("trees", BoostingConfig))
-    best = min(candidates, key=lambda grown: grown.loss)
+    params, data = settings.parse(TrainingParams), TrainingData.load(paths.FEATURES)
+    train = data.train.sampled(params.sampling, params.seed)
+    with open_executor(params.compute) as executor:
+        candidates = Trees(params.trees, params.seed).candidates(train, data.validation, executor)
+    best = min(candidates, key=lambda fit: fit.loss)
     with atomic(paths.TREES) as folder:
-        Predictor.boosted(task, best).save(folder)
-        for k, grown in enumerate(candidates):
-            if grown is not best:  # it may yet be worth a share of an average
-                Predictor.boosted(task, grown).save(folder / f"candidate_{k}")
-    runs = [_run(f"trees: candidate {k}", grown) for k, grown in enumerate(candidates)]
+        best.predictor.save(folder)
+        for k, fit in enumerate(candidates):
+            if fit is not best:  # it may yet be worth a share of an average
+                fit.predictor.save(folder / f"candidate_{k}")
+    runs = [_run(f"trees: candidate {k}", fit) for k, fit in enumerate(candidates)]
     write_runs(paths.RECORDS / "train_gbdt.json", [_run("trees", best), *runs])
 
 
-def _run(name: str, grown: BoostedForest) -> Run:
+def _run(name: str, fit: Fit) -> Run:
+    assert fit.predictor.forest is not None
     return Run(
         name=name,
-        params={"trees": grown.settings.model_dump(exclude={"tuning"})},
-        metrics={"validation_log_loss": grown.loss, "trees": len(grown.forest.trees)},
-        curves={"validation_log_loss_by_round": curve(grown.curve)},
+        params={"trees": {k: v for k, v in fit.predictor.recipe.items() if k != "tuning"}},
+        metrics={"validation_log_loss": fit.loss, "trees": len(fit.predictor.forest.trees)},
+        curves={"validation_log_loss_by_round": curve(fit.curve)},
     )

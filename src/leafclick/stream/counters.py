@@ -1,5 +1,6 @@
 """History counters that run ahead of the guard's rulings, and can go back to them."""
 
+import io
 import logging
 from dataclasses import asdict, replace
 from typing import Any
@@ -7,10 +8,12 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from leafclick.features.history import History
-from leafclick.features.ledger import Ledger
+from leafclick.features.featurizer import Featurizer
+from leafclick.features.keyed import KeyedRows
+from leafclick.features.persistence import history_arrays, with_arrays, with_format_1_counters
 from leafclick.schema import DAY, SECOND, TIME, Array
 from leafclick.stream.clock import Clock
+from leafclick.stream.packing import unpack_table
 
 log = logging.getLogger(__name__)
 
@@ -20,13 +23,12 @@ _MOST_UNMERGED = 250_000  # rows
 
 class Counters:
     """`ahead` counts rows as they arrive, so that each sees the history it would see offline.
-    `trusted()` counts only those that the guard has passed.
-
-    Adding rows to a history copies all of it, so trusted rows are added when they are asked for.
+    `trusted()` counts only those that the guard has passed, and catches up when it is called.
     """
 
-    def __init__(self, history: History) -> None:
-        self.ahead = self._trusted = history
+    def __init__(self, featurizer: Featurizer) -> None:
+        self.ahead = self._trusted = featurizer
+        history = featurizer.history
         self._unmerged: list[pa.Table] = []
         self._untrusted = 0  # rows that only `ahead` counts
         self._clock, self._latest = Clock(now=history.as_of), history.as_of
@@ -53,8 +55,13 @@ class Counters:
                 "and for the second time if the model was trained on them."
             )
 
-    def count(self, rows: pa.Table) -> None:
-        self.ahead = _including(self.ahead, [rows])
+    def keyed(self, rows: pa.Table) -> KeyedRows:
+        """Stamped rows, at the times as of which they count."""
+        return replace(self.ahead.keyed(rows), times=rows[COUNTED].to_numpy().copy())
+
+    def count(self, rows: KeyedRows) -> None:
+        """Keeps the detail that these rows' own features need."""
+        self.ahead = self.ahead.including(rows, int(rows.times[0]) - self.ahead.history.lag)
         self._untrusted += len(rows)
 
     def trust(self, rows: pa.Table) -> None:
@@ -63,48 +70,31 @@ class Counters:
         if sum(map(len, self._unmerged)) > _MOST_UNMERGED:
             self.trusted()
 
-    def trusted(self) -> History:
-        self._trusted = _including(self._trusted, self._unmerged) if self._untrusted else self.ahead
+    def trusted(self) -> Featurizer:
+        if not self._untrusted:
+            self._trusted = self.ahead
+        elif self._unmerged:
+            self._trusted = self._trusted.including(self.keyed(pa.concat_tables(self._unmerged)))
         self._unmerged = []
         return self._trusted
 
     def forget_untrusted(self) -> None:
         self.ahead, self._untrusted = self.trusted(), 0
 
-    def save(self) -> tuple[dict[str, Any], list[pa.Table]]:
-        history = self.trusted()
-        values = {"as_of": history.as_of, "latest": self._latest, "clock": asdict(self._clock)}
-        return values, [_as_table(ledger) for ledger in history.ledgers]
+    def save(self) -> tuple[dict[str, Any], bytes]:
+        packed = io.BytesIO()
+        np.savez_compressed(packed, allow_pickle=False, **history_arrays(self.trusted().history))
+        return {"latest": self._latest, "clock": asdict(self._clock)}, packed.getvalue()
 
-    def restore(self, values: dict[str, Any], tables: list[pa.Table]) -> None:
-        """Continue from the trusted rows of `save`."""
-        ledgers = [_as_ledger(table) for table in tables]
-        self.ahead = self._trusted = replace(self._trusted, ledgers=ledgers, as_of=values["as_of"])
+    def restore(self, values: dict[str, Any], parts: dict[str, Any]) -> None:
+        """Continue from the trusted rows of `save`, which are in `history.npz`."""
+        history = self._trusted.history
+        if "history.npz" in parts:
+            history = with_arrays(history, np.load(io.BytesIO(parts["history.npz"])))
+        else:  # version 1
+            names = (f"counters{k}.arrow" for k in range(len(history.schema.entities) + 1))
+            tables = [[c.to_numpy() for c in unpack_table(parts[name]).columns] for name in names]
+            counts = [(keys, times, np.column_stack(rest)) for keys, times, *rest in tables]
+            history = with_format_1_counters(history, counts, values["as_of"])
+        self.ahead = self._trusted = replace(self._trusted, history=history)
         self._clock, self._latest = Clock(**values["clock"]), values["latest"]
-
-
-def click_rate(history: History) -> float:
-    """Of all the rows that were ever counted."""
-    impressions, clicks = history.ledgers[-1].totals[-1]
-    return float((clicks + 0.5) / (impressions + 1))
-
-
-def _including(history: History, tables: list[pa.Table]) -> History:
-    if not any(map(len, tables)):
-        return history
-    rows = pa.concat_tables(tables)
-    return history.including(rows.drop_columns(TIME).rename_columns({COUNTED: TIME}))
-
-
-def _as_table(ledger: Ledger) -> pa.Table:
-    """Each entry's own counts, which compress far better than running totals."""
-    impressions, clicks = (np.diff(totals) for totals in ledger.totals.T)
-    columns = {"key": ledger.keys, "time": ledger.times}
-    return pa.table(columns | {"impressions": impressions, "clicks": clicks})
-
-
-def _as_ledger(table: pa.Table) -> Ledger:
-    keys, times, *counts = (column.to_numpy().copy() for column in table.columns)
-    totals = np.zeros((len(keys) + 1, 2), np.int64)
-    np.cumsum(np.column_stack(counts), axis=0, out=totals[1:])
-    return Ledger(keys, times, totals)

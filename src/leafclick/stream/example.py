@@ -10,17 +10,18 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import yaml
 
-from leafclick.features.featurizer import FeatureConfig, Featurizer
 from leafclick.linear.tuning import LinearConfig
 from leafclick.logs.datasets.dataset import Dataset, load_preset, pipeline_folder
 from leafclick.logs.datasets.rows import typed_frame
+from leafclick.logs.datasets.split import Split
 from leafclick.logs.simulator import Simulation, simulate_days
-from leafclick.model.layer import fit_hybrid
+from leafclick.model.model import Model
 from leafclick.model.rules import with_leaf_counts
-from leafclick.model.saved import Model
-from leafclick.model.task import Task, best_forest
-from leafclick.sampling import SamplingConfig
 from leafclick.schema import LABEL
+from leafclick.training.data import TrainingData
+from leafclick.training.featurize import FeatureConfig, featurize
+from leafclick.training.linear import Hybrid, Linear
+from leafclick.training.trees import Trees
 from leafclick.trees.boosting import BoostingConfig
 
 
@@ -57,15 +58,16 @@ def write_events(log: pd.DataFrame, folder: Path) -> tuple[Path, Path]:
 def _fit(dataset: Dataset, log: pd.DataFrame, seed: int) -> Model:
     """With the pipeline's default settings, and the quicker trees of its studies."""
     params = yaml.safe_load((pipeline_folder() / "params.yaml").read_bytes())
-    rows, cut = labelled(log, dataset), len(log) * 4 // 5
-    with tempfile.TemporaryDirectory(prefix="leafclick-") as folder:
-        pq.write_table(rows, path := Path(folder) / "log.parquet")
-        featurizer = Featurizer.fit(path, cut, dataset.meaning, FeatureConfig(**params["features"]))
-    featurizer = featurizer.including(rows)
-    examples = featurizer.transform(rows), rows[LABEL].to_numpy(), featurizer.features
-    parts = slice(0, cut), slice(cut, len(rows))
-    task = Task.sampled(*examples, parts, SamplingConfig(**params["sampling"]), seed)
-    boosting = BoostingConfig(**params["trees"] | params["study"]["trees"] | {"tuning": ()})
-    hybrid = fit_hybrid(task, best_forest(task, boosting).forest, LinearConfig(**params["linear"]))
-    predictor = with_leaf_counts(hybrid.predictor, task.matrix[:cut], task.labels[:cut])
-    return Model(dataset, (), featurizer.advanced_to(featurizer.history.as_of), predictor)
+    trees = BoostingConfig(**params["trees"] | params["study"]["trees"] | {"tuning": ()})
+    learner = Hybrid(Trees(trees, seed), Linear(LinearConfig(**params["linear"])))
+    split = Split(
+        by="rows", validation_start=len(log) * 4 // 5, test_start=len(log) - 1, rows=len(log)
+    )
+    with tempfile.TemporaryDirectory(prefix="leafclick-") as name:
+        folder, features = Path(name), FeatureConfig(**params["features"])
+        pq.write_table(labelled(log, dataset), path := folder / "log.parquet")
+        featurizer = featurize(path, dataset.meaning, split, features, "0s", folder).log_end
+        data = TrainingData.load(folder)
+        hybrid = learner.fit(data.train, data.validation).predictor
+        predictor = with_leaf_counts(hybrid, data.train.matrix, data.train.labels)
+    return Model(dataset, (), featurizer, predictor)

@@ -9,6 +9,7 @@ from scipy.special import logit, ndtri
 
 from leafclick.linear.online import BOPR, SGD
 from leafclick.model.predictor import Predictor
+from leafclick.sampling import correction
 from leafclick.schema import Array, InputError
 
 Method = Literal["sgd", "bopr"]
@@ -48,7 +49,7 @@ class OnlineLayer:
             if predictor.leaf_variances is not None:
                 raise InputError("This model is a probit. Continue it with --learner bopr.")
             self.learner = SGD(
-                widths, "per_coordinate", rate, offset=np.log(predictor.negative_rate)
+                widths, "per_coordinate", rate, offset=correction(predictor.negative_rate)
             )
         else:
             if predictor.leaf_variances is None:
@@ -100,7 +101,7 @@ def _as_probit(predictor: Predictor, prior_variance: float, click_rate: float) -
     assert predictor.forest is not None
     z, spread = ndtri(click_rate), np.sqrt(1 + len(predictor.forest.widths) * prior_variance)
     slope = click_rate * (1 - click_rate) * np.sqrt(2 * np.pi) * np.exp(z * z / 2)
-    excess = predictor.intercept + np.log(predictor.negative_rate) - logit(click_rate)
+    excess = predictor.intercept + correction(predictor.negative_rate) - logit(click_rate)
     return replace(
         predictor,
         intercept=float(spread * (z + slope * excess)),

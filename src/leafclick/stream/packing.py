@@ -41,8 +41,8 @@ def unpack_state(packed: bytes, version: int, what: str) -> dict[str, Any]:
 
 
 def check_version(found: int, known: int, what: str) -> None:
-    if found != known:
+    if not 1 <= found <= known:
         raise InputError(
-            f"{what} has format version {found}, and this leafclick reads version {known}. "
+            f"{what} has format version {found}, and this leafclick reads versions up to {known}. "
             "Use the release that wrote it."
         )

@@ -12,19 +12,17 @@ import pyarrow as pa
 from pydantic import Field
 
 from leafclick.features.featurizer import Featurizer
-from leafclick.features.history import History
 from leafclick.model.predictor import Predictor
-from leafclick.model.saved import history_times
 from leafclick.schema import LABEL, TIME, Array, Frozen, InputError, Schema
-from leafclick.stream.counters import COUNTED, Counters, click_rate
+from leafclick.stream.counters import Counters
 from leafclick.stream.guard import Guard, Notice, Ruling
 from leafclick.stream.joiner import Counts
 from leafclick.stream.layer import RATES, Inputs, Method, OnlineLayer
 from leafclick.stream.packing import pack_state, pack_table, unpack_state, unpack_table
 from leafclick.stream.tally import Coverage, Tally
 
-VERSION = 1
-BATCH = 1 << 15  # rows featurized at once; each batch costs a copy of the counters
+VERSION = 2
+BATCH = 1 << 15  # rows featurized at once
 
 
 class Learning(Frozen, frozen=True):
@@ -43,10 +41,10 @@ class Trainer:
     learnt from and counted, or neither."""
 
     def __init__(self, featurizer: Featurizer, predictor: Predictor, settings: Learning) -> None:
-        self.settings, self.background_ctr = settings, click_rate(featurizer.history)
+        self.settings, self.background_ctr = settings, featurizer.history.click_rate
         self.guard, self.coverage, self.tally = Guard(), Coverage(), Tally()
         self.continues_layer = False  # whether `restore` found this model's own weights
-        self._featurizer, self._counters = featurizer, Counters(featurizer.history)
+        self._featurizer, self._counters = featurizer, Counters(featurizer)
         self._layer = OnlineLayer(predictor, settings.learner, settings.step, self.background_ctr)
         self._waiting: tuple[pa.Table, Inputs] | None = None
 
@@ -80,13 +78,12 @@ class Trainer:
 
     def snapshot(self) -> tuple[Featurizer, Predictor]:
         """The model as the trusted rows have left it. Later rows do not change it."""
-        return replace(self._featurizer, history=self._counters.trusted()), self._layer.predictor()
+        return self._counters.trusted(), self._layer.predictor()
 
     def predict(self, rows: pa.Table) -> Array:
         """What the snapshot would answer, without the cost of making one."""
-        history = self._counters.trusted()
-        times = history_times(history, rows[TIME].to_numpy())
-        return self._layer.predict(self._inputs(rows, history, times))
+        featurizer = self._counters.trusted()
+        return self._layer.predict(self._layer.inputs(featurizer.as_served(featurizer.keyed(rows))))
 
     @property
     def _share(self) -> float:
@@ -108,15 +105,12 @@ class Trainer:
 
     def _admit(self, rows: pa.Table) -> Inputs:
         """Count the rows. While disconnected, see them as the last good model does instead."""
-        times: Array = rows[COUNTED].to_numpy()
-        if self.guard.connected:
-            self._counters.count(rows)
-        else:
-            times = history_times(self._counters.ahead, times)
-        return self._inputs(rows, self._counters.ahead, times)
-
-    def _inputs(self, rows: pa.Table, history: History, times: Array) -> Inputs:
-        return self._layer.inputs(replace(self._featurizer, history=history).transform(rows, times))
+        counters, keyed = self._counters, self._counters.keyed(rows)
+        if not self.guard.connected:
+            return self._layer.inputs(counters.ahead.as_served(keyed))
+        counters.count(keyed)
+        cutoffs = keyed.times - counters.ahead.history.lag
+        return self._layer.inputs(counters.ahead.transform(keyed, cutoffs))
 
     def _obey(self, ruling: Ruling) -> None:
         if self._waiting is None:
@@ -137,20 +131,20 @@ class Trainer:
         self._counters.trust(rows)
 
     def save(self) -> bytes:
-        counters, ledgers = self._counters.save()
+        counters, history = self._counters.save()
         values = {
             "origin": self._layer.origin,
-            "counting": _counting(self._featurizer),
+            "counting": json.dumps(_counting(self._featurizer)),
             "counters": counters,
             "coverage": asdict(self.coverage),
             "tally": asdict(self.tally),
             "steps": self._layer.learner.steps,
         }
-        tables = {f"counters{k}.arrow": ledger for k, ledger in enumerate(ledgers)}
-        tables["layer.arrow"] = pa.table({"state": self._layer.learner.state.ravel()})
+        tables = {"layer.arrow": pa.table({"state": self._layer.learner.state.ravel()})}
         if self._waiting:
             tables["waiting.arrow"] = self._waiting[0].combine_chunks()
         parts = {name: pack_table(table) for name, table in tables.items()}
+        parts["history.npz"] = history
         return pack_state(VERSION, values, guard=self.guard.save(), **parts)
 
     @classmethod
@@ -163,17 +157,18 @@ class Trainer:
         counters, the guard, and the rows that wait for it.
         """
         state = unpack_state(saved, VERSION, "The trainer's saved state")
-        schema, windows = json.loads(state["counting"])  # an older schema lacks the newer fields
-        if Schema(**schema) != featurizer.schema or windows != list(featurizer.history.windows):
+        schema, *settings_then = json.loads(state["counting"])  # version 1 has only the windows
+        then = [Schema(**schema).model_dump(mode="json"), *settings_then, [], False][:4]
+        if then != _counting(featurizer):
             raise InputError(
-                "This model's columns, entities, lag or history windows differ from those that "
-                "the trainer has been counting. Start another loop for it with --name."
+                "This model's columns, entities, lag, half-lives, effects or history windows "
+                "differ from those that the trainer has been counting. Start another loop for it "
+                "with --name."
             )
         trainer = cls(featurizer, predictor, settings)
         trainer.guard = Guard.restore(state["guard"])
         trainer.coverage, trainer.tally = Coverage(**state["coverage"]), Tally(**state["tally"])
-        names = [f"counters{k}.arrow" for k in range(len(featurizer.history.ledgers))]
-        trainer._counters.restore(state["counters"], [unpack_table(state[name]) for name in names])
+        trainer._counters.restore(state["counters"], state)
         trainer.continues_layer = state["origin"] == trainer._layer.origin
         if trainer.continues_layer:
             learner = trainer._layer.learner
@@ -185,6 +180,7 @@ class Trainer:
         return trainer
 
 
-def _counting(featurizer: Featurizer) -> str:
+def _counting(featurizer: Featurizer) -> list[object]:
     """What must be the same for one model to use another's counters and typed rows."""
-    return json.dumps([featurizer.schema.model_dump(mode="json"), list(featurizer.history.windows)])
+    schema, config = featurizer.schema.model_dump(mode="json"), featurizer.history.config
+    return [schema, list(config.windows), list(config.half_lives), bool(config.variances)]

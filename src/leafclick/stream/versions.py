@@ -6,7 +6,7 @@ from pathlib import Path
 
 from filelock import FileLock
 
-from leafclick.model.saved import Model, save_model
+from leafclick.model.model import Model
 from leafclick.schema import InputError
 
 LATEST = "latest"
@@ -23,7 +23,7 @@ def publish(model: Model, folder: Path) -> Path:
         version = _path(folder, max(numbers, default=0) + 1)
         # A draft in a folder of our own, so that what a killed process left can be swept up.
         shutil.rmtree(drafts := folder / ".drafts", ignore_errors=True)
-        save_model(model, drafts / version.name)
+        model.save(drafts / version.name)
         (drafts / version.name).rename(version)
         (drafts / LATEST).symlink_to(version.name)
         (drafts / LATEST).replace(folder / LATEST)

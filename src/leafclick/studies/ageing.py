@@ -13,16 +13,17 @@ import numpy as np
 from leafclick.evaluation.bootstrap import Bootstrap, Draws
 from leafclick.features.feature import Feature
 from leafclick.schema import DAY, NotEnoughData, microseconds
-from leafclick.studies.lab import Lab
 from leafclick.studies.trial import Trial
+from leafclick.training.data import TrainingData
 
 HELD_OUT = 5  # one row in this many, the latest, is for early stopping and choosing C
 FEWEST_DELAYS = 3
 
 
-def aged_trials(lab: Lab, trial: Trial, delays: Sequence[int], days: int) -> dict[int, Trial]:
+def aged_trials(
+    data: TrainingData, trial: Trial, delays: Sequence[int], days: int
+) -> dict[int, Trial]:
     """For each delay that fits in the log, `trial` on about `days` days of rows."""
-    data = lab.data
     if data.schema.timezone is None:
         raise NotEnoughData("The log has no clock, so a model's age in days is unknown.")
     times, test_start = data.times, data.times[data.split.test_start]

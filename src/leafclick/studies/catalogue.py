@@ -5,27 +5,18 @@ from collections.abc import Sequence
 from importlib import import_module
 from typing import Any
 
-from pydantic import Field, PositiveInt
-
 from leafclick import config
-from leafclick.config import Config
-from leafclick.schema import Frozen, InputError, parse
+from leafclick.schema import InputError, parse
 from leafclick.studies import protocols
-from leafclick.studies.plan import Study
-from leafclick.studies.trial import Training
+from leafclick.studies.config import StudyParams
+from leafclick.studies.study import Study
 
 
-class Studies(Frozen, frozen=True):
-    names: tuple[str, ...]
-    max_rows: int = Field(ge=1000)
-    seeds: PositiveInt
-    trees: dict[str, Any]
-
-    def check(self, settings: Config) -> None:
-        shared = settings.changed({f"trees.{key}": value for key, value in self.trees.items()})
-        Training.of(shared, "params.yaml, study.trees")
-        for study in load_studies(self.names):
-            study.check(shared)
+def check_studies(params: StudyParams) -> None:
+    changes = {f"trees.{key}": value for key, value in params.study.trees.items()}
+    shared = params.changed(changes, "params.yaml, study.trees")
+    for study in load_studies(params.study.names):
+        study.check(shared)
 
 
 def load_studies(names: Sequence[str]) -> list[Study]:

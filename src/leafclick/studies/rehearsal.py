@@ -5,19 +5,17 @@ it can, the trainer learns from that, and its model answers the impressions unti
 So no prediction rests on a click that the loop would not have had by then.
 """
 
-from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from itertools import pairwise
-from pathlib import Path
 from typing import NamedTuple, Self
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.parquet as pq
 
-from leafclick.evaluation.bootstrap import Bootstrap, EvaluationConfig
+from leafclick.evaluation.bootstrap import Bootstrap
 from leafclick.features.featurizer import Featurizer
-from leafclick.features.history import History
+from leafclick.features.persistence import load_featurizer
+from leafclick.logs.datasets.ingested import read_log
 from leafclick.logs.simulator import click_delays
 from leafclick.model.predictor import Predictor
 from leafclick.schema import HOUR, LABEL, SECOND, TIME, Array, NotEnoughData
@@ -25,8 +23,8 @@ from leafclick.stream.guard import Notice
 from leafclick.stream.joiner import Counts, Joiner, Joining
 from leafclick.stream.trainer import Learning, Trainer
 from leafclick.studies.findings import Findings
-from leafclick.studies.lab import Lab
-from leafclick.studies.plan import FEWEST_CLICKS
+from leafclick.studies.inputs import StudyInputs
+from leafclick.studies.study import FEWEST_CLICKS
 
 MEDIAN_DELAY = 20  # seconds from impression to click, on a log that does not record it
 
@@ -54,14 +52,16 @@ class Rehearsal:
     clicks: pa.Table  # events, in time order
 
     @classmethod
-    def of(cls, lab: Lab, findings: Findings, span: int) -> Self:
+    def of(cls, inputs: StudyInputs, findings: Findings, span: int) -> Self:
         """The first `span` of the test rows, or as much of it as the row budget allows."""
-        start, stop = _bounds(lab, span, findings)
-        rows = pa.concat_tables(_read(lab.ingested / "log.parquet", start, stop)).combine_chunks()
+        start, stop = _bounds(inputs, span, findings)
+        rows = pa.concat_tables(
+            read_log(inputs.ingested / "log.parquet", slice(start, stop))
+        ).combine_chunks()
         clicked = np.flatnonzero(rows[LABEL])
-        delays = np.rint(SECOND * _delays(lab, start, stop, findings)[clicked]).astype(np.int64)
+        delays = np.rint(SECOND * _delays(inputs, start, stop, findings)[clicked]).astype(np.int64)
         clicks = _events(clicked, rows[TIME].to_numpy()[clicked] + delays).sort_by("time")
-        return cls(_featurizer(lab), lab.predictor("hybrid"), rows, clicks)
+        return cls(load_featurizer(inputs.featurizer), inputs.measured["hybrid"], rows, clicks)
 
     @property
     def times(self) -> Array:
@@ -93,24 +93,25 @@ class Rehearsal:
             p.append(trainer.predict(impressions) if len(impressions) else np.empty(0))
         return Run(np.concatenate(p), notices, trainer.tally.rejected)
 
-    def bootstrap(self, lab: Lab, moments: Array) -> Bootstrap:
+    def bootstrap(self, inputs: StudyInputs, moments: Array) -> Bootstrap:
         """Resamples of the impressions that a run answers."""
-        rows = slice(*lab.full.split.test_start + np.searchsorted(self.times, moments[[0, -1]]))
-        labels, users = lab.full.labels[rows], lab.full.users[rows]
-        if (clicks := int(labels.sum())) < FEWEST_CLICKS:
+        rows = slice(*inputs.data.split.test_start + np.searchsorted(self.times, moments[[0, -1]]))
+        answered = inputs.data.rows[rows]
+        if (clicks := np.count_nonzero(answered.labels)) < FEWEST_CLICKS:
             raise NotEnoughData(
                 f"The rows to measure on hold {clicks} clicks, and the loop needs {FEWEST_CLICKS}."
             )
-        resamples = lab.settings.section("evaluation", EvaluationConfig).resamples
-        return Bootstrap(labels, users, lab.full.background_ctr, resamples, lab.settings["seed"])
+        return inputs.data.bootstrap(inputs.params.evaluation, inputs.params.seed, answered)
 
 
-def _bounds(lab: Lab, span: int, findings: Findings) -> tuple[int, int]:
-    if lab.full.schema.timezone is None:
+def _bounds(inputs: StudyInputs, span: int, findings: Findings) -> tuple[int, int]:
+    if inputs.data.schema.timezone is None:
         raise NotEnoughData("The log has no clock, so it cannot be played as two streams.")
-    times, start = lab.full.times, lab.full.split.test_start
+    if inputs.data.schema.weighted:
+        raise NotEnoughData("The log's rows have weights, so they are not single events.")
+    times, start = inputs.data.times, inputs.data.split.test_start
     wanted = int(np.searchsorted(times, times[start] + span))
-    stop = min(wanted, start + lab.settings["study"]["max_rows"])
+    stop = min(wanted, start + inputs.params.study.max_rows)
     if stop < wanted:
         findings.notes.append(f"The row budget applies: the loop meets {stop - start:,} rows.")
     if times[stop - 1] - times[start] <= HOUR:
@@ -118,34 +119,14 @@ def _bounds(lab: Lab, span: int, findings: Findings) -> tuple[int, int]:
     return start, stop
 
 
-def _delays(lab: Lab, start: int, stop: int, findings: Findings) -> Array:
-    if (truth := lab.ingested / "truth.parquet").exists():
-        return pa.concat_tables(_read(truth, start, stop))["click_delay"].to_numpy()
+def _delays(inputs: StudyInputs, start: int, stop: int, findings: Findings) -> Array:
+    if (truth := inputs.ingested / "truth.parquet").exists():
+        return pa.concat_tables(read_log(truth, slice(start, stop)))["click_delay"].to_numpy()
     findings.notes.append(
         "The log has no click times, so the delays are simulated: "
         f"log-normal, with a median of {MEDIAN_DELAY} seconds."
     )
-    return click_delays(stop - start, MEDIAN_DELAY, np.random.default_rng(lab.settings["seed"]))
-
-
-def _featurizer(lab: Lab) -> Featurizer:
-    """The pipeline's, with counters that have seen no test row."""
-    saved, start = Featurizer.load(lab.featurizer), lab.full.split.test_start
-    if saved.history.as_of <= lab.full.times[start]:
-        return saved
-    history = History.empty(saved.schema, saved.history.windows, saved.history.smoothing)
-    for rows in _read(lab.ingested / "log.parquet", 0, start):
-        history = history.including(rows)
-    return replace(saved, history=history.advanced_to(int(lab.full.times[start])))
-
-
-def _read(path: Path, start: int, stop: int) -> Iterator[pa.Table]:
-    for batch in pq.ParquetFile(path, pre_buffer=False).iter_batches(1 << 18):
-        if start < len(batch):
-            yield pa.table(batch[max(start, 0) : stop])
-        start, stop = start - len(batch), stop - len(batch)
-        if stop <= 0:
-            return
+    return click_delays(stop - start, MEDIAN_DELAY, np.random.default_rng(inputs.params.seed))
 
 
 def _events(rows: Array, times: Array) -> pa.Table:

@@ -1,82 +1,93 @@
-"""One trial: fit some models under some settings, and measure them on the test rows."""
+"""One trial: fit some models under some settings, and score the test rows."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Literal
+from typing import Literal, NamedTuple, Self
 
 import numpy as np
-from pydantic import NonNegativeInt
-from scipy.special import expit
+from scipy.special import expit, logit
 
-from leafclick.config import Config
-from leafclick.evaluation.bootstrap import Draws
-from leafclick.linear.tuning import LinearConfig
-from leafclick.model.layer import Fitted, as_fitted, fit_hybrid, fit_plain
+from leafclick.evaluation.bootstrap import Bootstrap
+from leafclick.evaluation.intervals import Draws
+from leafclick.features.scaling import Scaler
 from leafclick.model.predictor import Predictor
-from leafclick.model.task import Task, best_forest
-from leafclick.sampling import SamplingConfig
-from leafclick.schema import Frozen, parse
-from leafclick.trees.boosting import BoostingConfig
-
-if TYPE_CHECKING:
-    from leafclick.studies.lab import Lab
+from leafclick.sampling import correction
+from leafclick.schema import Array
+from leafclick.studies.config import StudyParams
+from leafclick.training.data import TrainingData
+from leafclick.training.learner import Fit
+from leafclick.training.linear import Linear, plain
+from leafclick.training.recipes import TrainingConfig
+from leafclick.training.rows import Rows
+from leafclick.training.trees import Trees
 
 ModelName = Literal["lr", "trees", "hybrid"]
 Metrics = dict[str, Draws]
+REFERENCE_MODELS: tuple[ModelName, ...] = ("trees", "hybrid")
 
 
-class Training(Frozen, frozen=True):
-    """The sections of params.yaml that a trial may change."""
+class Outcome(NamedTuple):
+    """One model's predictions for the test rows, and the figures that need no interval."""
 
-    seed: NonNegativeInt
-    sampling: SamplingConfig
-    trees: BoostingConfig
-    linear: LinearConfig
+    p: Array
+    negative_rate: float
+    facts: dict[str, float]
 
     @classmethod
-    def of(cls, settings: Config, source: str = "params.yaml") -> "Training":
-        return parse(cls, {key: settings[key] for key in Training.model_fields}, source)
+    def of(cls, fit: Fit, test: Rows, **facts: float) -> Self:
+        p = fit.predictor.probabilities(test.matrix)
+        return cls(p, fit.predictor.negative_rate, {"validation_log_loss": fit.loss, **facts})
+
+    def measure(self, bootstrap: Bootstrap) -> Metrics:
+        """NE and calibration; with sampled negatives, also before the correction."""
+        versions = {"": self.p}
+        if self.negative_rate < 1:
+            versions["_uncorrected"] = expit(logit(self.p) - correction(self.negative_rate))
+        metrics = {name: np.atleast_1d(value) for name, value in self.facts.items()}
+        for suffix, p in versions.items():
+            metrics["ne" + suffix] = bootstrap.ne(p)
+            metrics["calibration" + suffix] = bootstrap.calibration(p)
+        return metrics
 
 
 @dataclass(frozen=True)
 class Trial:
-    training: Training
+    training: TrainingConfig
     models: tuple[ModelName, ...] = ("hybrid",)
     used: tuple[bool, ...] | None = None  # which features the trees may see; all, if None
     parts: tuple[slice, slice] | None = None  # training and validation rows; the split's, if None
+    scaler: Scaler | None = None  # for `lr`
 
-    def task(self, lab: "Lab") -> Task:
-        return lab.data.task(self.training.sampling, self.training.seed, self.parts)
+    @property
+    def trees(self) -> Trees:
+        return Trees(self.training.trees, self.training.seed, self.used)
 
-    def fit(self, lab: "Lab") -> dict[str, Fitted]:
-        task, penalties, fits = self.task(lab), self.training.linear, {}
-        if folders := lab.stored(self):
-            return {
-                n: as_fitted(task, Predictor.load(f, task.features)) for n, f in folders.items()
-            }
+    def rows(self, data: TrainingData) -> tuple[Rows, Rows]:
+        """The sampled training rows, and the validation rows."""
+        train, validation = self.parts or (data.split.train, data.split.validation)
+        sample = data.rows[train].sampled(self.training.sampling, self.training.seed)
+        return sample, data.rows[validation] if self.parts else data.validation
+
+    def fit(self, data: TrainingData) -> dict[str, Fit]:
+        rows, linear, fits = self.rows(data), self.training.linear, {}
         if "lr" in self.models:
-            scaler = lab.predictor("lr").scaler
-            assert scaler is not None
-            fits["lr"] = fit_plain(task, scaler, penalties)
+            fits["lr"] = plain(linear, self.scaler).fit(*rows)
         if {"trees", "hybrid"} & set(self.models):
-            grown = best_forest(task, self.training.trees, self.used)
-            if "trees" in self.models:
-                fits["trees"] = as_fitted(task, Predictor.boosted(task, grown))
-            if "hybrid" in self.models:
-                fits["hybrid"] = fit_hybrid(task, grown.forest, penalties)
+            fits["trees"] = self.trees.fit(*rows)
+        if "hybrid" in self.models:
+            fits["hybrid"] = Linear(linear, fits["trees"].predictor.forest).fit(*rows)
         return {name: fits[name] for name in self.models}
 
-    def __call__(self, lab: "Lab") -> dict[str, Metrics]:
-        share = lab.data.labels[self.task(lab).train].mean() if self.parts is None else None
-        sample = {} if share is None else {"click_share": np.atleast_1d(share)}
-        return {name: measure(lab, fit) | sample for name, fit in self.fit(lab).items()}
+    def run(
+        self, data: TrainingData, fitted: Mapping[str, Predictor] | None = None
+    ) -> dict[str, Outcome]:
+        """`fitted` has the trial's models, if a stage has fitted them already."""
+        train, validation = self.rows(data)
+        fits = {n: Fit.of(p, validation) for n, p in fitted.items()} if fitted else self.fit(data)
+        facts = {} if self.parts else {"click_share": train.click_rate}
+        return {name: Outcome.of(fit, data.test, **facts) for name, fit in fits.items()}
 
 
-def measure(lab: "Lab", fit: Fitted) -> Metrics:
-    """NE and calibration on the test rows; with sampled negatives, also before the correction."""
-    score, rate = fit.predictor.score(lab.data.test_matrix), fit.predictor.negative_rate
-    metrics = {"validation_log_loss": np.atleast_1d(fit.loss)}
-    for suffix, shift in (("", np.log(rate)), ("_uncorrected", 0.0))[: 1 + (rate < 1)]:
-        p = expit(score + shift)
-        metrics["ne" + suffix] = lab.bootstrap.ne(p)
-        metrics["calibration" + suffix] = lab.bootstrap.calibration(p)
-    return metrics
+def reference_trials(params: StudyParams, trees: Predictor) -> dict[int, Trial]:
+    """The trial with nothing changed, by seed. Many studies need it, so a stage fits it."""
+    return {s: Trial(params.training(trees, {"seed": s}), REFERENCE_MODELS) for s in params.seeds}

@@ -52,7 +52,6 @@ class BoostingConfig(Frozen, frozen=True):
 
     def lightgbm(self, seed: int) -> dict[str, Any]:
         return {
-            "objective": "binary",
             "num_leaves": self.max_leaves,
             "learning_rate": self.learning_rate,
             "min_data_in_leaf": self.min_rows_per_leaf,
@@ -74,8 +73,14 @@ class Examples:
     """Chosen rows of a feature matrix, which may be on disk."""
 
     matrix: Array
-    labels: Array
     rows: Array
+    labels: Array  # these and the rest have an entry for each of `rows`
+    weights: Array | None = None
+    offsets: Array | None = None  # the score before the first tree
+
+    def __getitem__(self, chosen: slice | Array) -> "Examples":
+        parts = self.rows, self.labels, self.weights, self.offsets
+        return Examples(self.matrix, *(None if part is None else part[chosen] for part in parts))  # type: ignore[arg-type]
 
     def gather(self, visible: Array) -> Array:
         """Copy the rows. Hidden columns become constant, so every column keeps its position."""
@@ -84,13 +89,11 @@ class Examples:
             out[part] = np.where(visible, self.matrix[self.rows[part]], 0)
         return out
 
-    def binned_as(self, training: Any, visible: Array, negative_rate: float) -> Any:
-        """A LightGBM validation set. These rows were not sampled, so scores need the correction."""
-        x, y = self.gather(visible), self.labels[self.rows]
-        correction = np.full(len(y), np.log(negative_rate))
-        return training.create_valid(
-            x, y, init_score=correction, params=training.params
-        ).construct()
+    def binned(self, visible: Array, **options: Any) -> Any:
+        import lightgbm as lgb  # a second of imports, which stages that only read a forest skip
+
+        extras = {"weight": self.weights, "init_score": self.offsets}
+        return lgb.Dataset(self.gather(visible), self.labels, **extras, **options).construct()
 
 
 @dataclass(frozen=True)
@@ -128,28 +131,34 @@ class BoostedForest:
         return cls(forest, settings, curve, curve[:keep][-1] if curve else np.nan)
 
 
+def objective_for(*parts: Examples | None) -> dict[str, Any]:
+    """LightGBM's binary objective would take any share of clicks above zero for a click."""
+    shares = any(p and p.weights is not None and (p.labels % 1).any() for p in parts)
+    return {"objective": "cross_entropy" if shares else "binary"}
+
+
 def grow(
     train: Examples,
     validation: Examples | None,
     columns: Columns,
     settings: BoostingConfig,
     seed: int,
-    negative_rate: float = 1.0,
 ) -> list[BoostedForest]:
     """Grow one forest per candidate setting. Candidates that see the same columns share bins."""
-    import lightgbm as lgb  # a second of imports, which stages that only read a forest skip
+    import lightgbm as lgb
+
+    objective = objective_for(train, validation)
 
     def binned(candidate: BoostingConfig) -> list[lgb.Dataset]:
-        visible, params = columns.visible(candidate), candidate.lightgbm(seed)
-        x, y = train.gather(visible), train.labels[train.rows]
-        first = lgb.Dataset(x, y, params=params, **columns.lightgbm()).construct()
+        visible, params = columns.visible(candidate), objective | candidate.lightgbm(seed)
+        first = train.binned(visible, params=params, **columns.lightgbm())
         if validation is None:
             return [first]
-        return [first, validation.binned_as(first, visible, negative_rate)]
+        return [first, validation.binned(visible, params=params, reference=first)]
 
     def boost(candidate: BoostingConfig) -> BoostedForest:
         sets = shared[columns.visible(candidate).tobytes()]
-        booster = lgb.Booster(candidate.lightgbm(seed), sets[0])
+        booster = lgb.Booster(objective | candidate.lightgbm(seed), sets[0])
         for held_out in sets[1:]:
             booster.add_valid(held_out, "validation")
         return _boost(booster, candidate)
@@ -162,10 +171,10 @@ def grow(
 
 def _boost(booster: Any, settings: BoostingConfig) -> BoostedForest:
     curve: list[float] = []
-    pulse = compute.Progress("trees so far")
+    progress = compute.Progress("trees so far")
     for _ in range(settings.max_trees):
         booster.update()
-        pulse()
+        progress()
         curve.extend(result[2] for result in booster.eval_valid())
         if settings.patience and curve and len(curve) - 1 - np.argmin(curve) >= settings.patience:
             break

@@ -12,7 +12,7 @@ from pathlib import Path
 
 import pyarrow as pa
 
-from leafclick.model.saved import Model
+from leafclick.model.model import Model
 from leafclick.stream import versions
 from leafclick.stream.live.broker import Broker, Command
 from leafclick.stream.live.checkpoint import Checkpoint

@@ -10,7 +10,7 @@ from leafclick.logs.datasets.dataset import Dataset
 from leafclick.logs.datasets.rows import typed
 from leafclick.logs.io.batch import Batch
 from leafclick.logs.io.layout import fold, match
-from leafclick.model.saved import Model
+from leafclick.model.model import Model
 from leafclick.schema import LABEL, TIME, InputError
 
 log = logging.getLogger(__name__)

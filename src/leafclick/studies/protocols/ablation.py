@@ -1,16 +1,18 @@
 """Refit with one setting changed at a time."""
 
+from collections.abc import Callable
 from functools import partial
 from typing import Annotated, Any, Self
 
 from pydantic import Field, model_validator
 
-from leafclick.config import Config
+from leafclick.evaluation.bootstrap import Bootstrap
 from leafclick.schema import NotEnoughData
 from leafclick.studies.findings import Findings, Variant
-from leafclick.studies.lab import Lab
-from leafclick.studies.plan import Figure, Study
-from leafclick.studies.trial import Metrics, ModelName, Training, Trial
+from leafclick.studies.inputs import StudyInputs
+from leafclick.studies.study import Figure, Study
+from leafclick.studies.trial import ModelName, Outcome, Trial
+from leafclick.training.recipes import TrainingConfig
 
 
 class Plan(Study, frozen=True):
@@ -51,40 +53,45 @@ class Plan(Study, frozen=True):
         [(key, values)] = self.vary.items()
         return {value: self.fixed | {key: value} for value in values}
 
-    def check(self, settings: Config) -> None:
+    def check(self, training: TrainingConfig) -> None:
         for changes in self._changes().values():
-            Training.of(settings.changed(changes), f"The study of {', '.join(self.vary)}")
+            training.changed(changes, f"The study of {', '.join(self.vary)}")
 
-    def run(self, lab: Lab, findings: Findings) -> None:
+    def run(self, inputs: StudyInputs, findings: Findings) -> None:
         trials = {
-            (variant, seed): Trial(lab.training(changes | {"seed": seed}), self.models)
+            (variant, seed): Trial(inputs.training(changes | {"seed": seed}), self.models)
             for variant, changes in reversed(self._changes().items())  # larger values take longer
-            for seed in lab.seeds
+            for seed in inputs.params.seeds
         }
-        outcomes = lab.run([partial(_attempt, trial) for trial in trials.values()], "trials")
+        outcomes = inputs.run(
+            [partial(_attempt, inputs.job(trial)) for trial in trials.values()], "trials"
+        )
         results = dict(zip(trials, outcomes, strict=True))
         for model in self.models:
             for variant in self._changes():
                 with findings.unless_lacking((model, variant)):
-                    runs = [_outcome(results[variant, seed])[model] for seed in lab.seeds]
-                    means = {m: _mean(lab, [run[m] for run in runs]) for m in runs[0]}
+                    runs = [
+                        _outcome(results[variant, seed])[model].measure(inputs.bootstrap)
+                        for seed in inputs.params.seeds
+                    ]
+                    means = {m: _mean(inputs.bootstrap, [run[m] for run in runs]) for m in runs[0]}
                     findings.add(model, variant, means)
         last = list(self._changes())[-1]
         findings.relate_to(self.models[0], last if self.reference is None else self.reference)
 
 
-def _attempt(trial: Trial, lab: Lab) -> dict[str, Metrics] | NotEnoughData:
+def _attempt(job: Callable[[], dict[str, Outcome]]) -> dict[str, Outcome] | NotEnoughData:
     try:
-        return trial(lab)
+        return job()
     except NotEnoughData as lack:
         return lack
 
 
-def _outcome(result: dict[str, Metrics] | NotEnoughData) -> dict[str, Metrics]:
+def _outcome(result: dict[str, Outcome] | NotEnoughData) -> dict[str, Outcome]:
     if isinstance(result, NotEnoughData):
         raise result
     return result
 
 
-def _mean(lab: Lab, runs: list[Any]) -> Any:
-    return lab.bootstrap.across_seeds(runs) if len(runs[0]) > 1 else sum(runs) / len(runs)
+def _mean(bootstrap: Bootstrap, runs: list[Any]) -> Any:
+    return bootstrap.across_seeds(runs) if len(runs[0]) > 1 else sum(runs) / len(runs)

@@ -1,19 +1,19 @@
 """Historical against contextual features (He et al., section 5.3)."""
 
-from functools import partial
 from typing import Any
 
 import numpy as np
 from pydantic import NonNegativeInt, PositiveInt
 
-from leafclick.evaluation.bootstrap import gain
+from leafclick.evaluation.bootstrap import Bootstrap, gain
 from leafclick.schema import Array, NotEnoughData
 from leafclick.studies.ageing import aged_trials, ageing
 from leafclick.studies.findings import Findings
-from leafclick.studies.lab import Lab
-from leafclick.studies.plan import Study
+from leafclick.studies.inputs import StudyInputs
 from leafclick.studies.protocols.importance import ranked_features
+from leafclick.studies.study import Study
 from leafclick.studies.trial import Trial
+from leafclick.training.data import TrainingData
 
 GROUPS = ("historical", "contextual")
 ALL_ROWS, NEW, KNOWN = "all rows", "new users or items", "known users and items"
@@ -25,54 +25,57 @@ class Plan(Study, frozen=True):
     delays: tuple[NonNegativeInt, ...]
     training_days: PositiveInt
 
-    def run(self, lab: Lab, findings: Findings) -> None:
-        groups = np.array([feature.group for feature in lab.data.features])
+    def run(self, inputs: StudyInputs, findings: Findings) -> None:
+        groups = np.array([feature.group for feature in inputs.data.features])
         if "historical" not in groups:
             raise NotEnoughData("The dataset names no entities, so it has no historical features.")
         trials = {
-            "contextual": Trial(lab.training(self.contextual), used=tuple(groups == "contextual")),
-            "all": Trial(lab.training()),
-            "historical": Trial(lab.training(), used=tuple(groups == "historical")),
+            "contextual": Trial(
+                inputs.training(self.contextual), used=tuple(groups == "contextual")
+            ),
+            "all": Trial(inputs.training()),
+            "historical": Trial(inputs.training(), used=tuple(groups == "historical")),
         }
-        jobs = [partial(_predict, trial) for trial in trials.values()]
-        predictions = dict(zip(trials, lab.run(jobs, "groups"), strict=True))
+        outcomes = inputs.run([inputs.job(trial) for trial in trials.values()], "groups")
+        predictions = {name: o["hybrid"].p for name, o in zip(trials, outcomes, strict=True)}
         for name in ("all", *GROUPS):
-            findings.add(ALL_ROWS, name, {"ne": lab.bootstrap.ne(predictions[name])})
+            findings.add(ALL_ROWS, name, {"ne": inputs.bootstrap.ne(predictions[name])})
         findings.relate_to(ALL_ROWS, "contextual")
         with findings.unless_lacking("historical_share"):
-            historical = groups[ranked_features(lab)[0]] == "historical"
+            historical = groups[ranked_features(inputs.tuned["trees"])[0]] == "historical"
             for k, count in enumerate(historical.cumsum(), 1):
                 findings.add("forest", "all features", {"historical_share": count / k}, step=k)
         with findings.unless_lacking("cold_start"):
-            _cold_start(lab, findings, predictions)
+            _cold_start(inputs.data, inputs.bootstrap, findings, predictions)
         with findings.unless_lacking("context_ageing"):
-            self._ageing(lab, findings, trials)
+            self._ageing(inputs, findings, trials)
 
-    def _ageing(self, lab: Lab, findings: Findings, trials: dict[str, Trial]) -> None:
+    def _ageing(self, inputs: StudyInputs, findings: Findings, trials: dict[str, Trial]) -> None:
         loss = {}
         for group in GROUPS:
-            aged = aged_trials(lab, trials[group], self.delays, self.training_days)
-            results = lab.run(list(aged.values()), f"{group} delays")
-            ne = {d: result["hybrid"]["ne"] for d, result in zip(aged, results, strict=True)}
+            aged = aged_trials(inputs.data, trials[group], self.delays, self.training_days)
+            results = inputs.run([inputs.job(trial) for trial in aged.values()], f"{group} delays")
+            ne = {
+                d: inputs.bootstrap.ne(result["hybrid"].p)
+                for d, result in zip(aged, results, strict=True)
+            }
             for delay in ne:
                 findings.add(
                     group, delay, {"ne": ne[delay], "ne_to_fresh": ne[delay] / ne[min(ne)]}
                 )
-            loss[group] = ageing(ne, lab.bootstrap)
+            loss[group] = ageing(ne, inputs.bootstrap)
         how = f"What {max(ne)} days cost a contextual model, less what they cost a historical one."
         findings.effects["context_ageing"] = loss["contextual"] - loss["historical"], how
 
 
-def _predict(trial: Trial, lab: Lab) -> Array:
-    return trial.fit(lab)["hybrid"].predictor.probabilities(lab.data.test_matrix)
-
-
-def _cold_start(lab: Lab, findings: Findings, predictions: dict[str, Array]) -> None:
-    new, gains = _is_new(lab), {}
+def _cold_start(
+    data: TrainingData, bootstrap: Bootstrap, findings: Findings, predictions: dict[str, Array]
+) -> None:
+    new, gains = _is_new(data), {}
     for series, rows in ((NEW, new), (KNOWN, ~new)):
-        if (clicks := int(lab.bootstrap.labels[rows].sum())) < FEWEST_CLICKS:
+        if (clicks := np.count_nonzero(bootstrap.labels[rows])) < FEWEST_CLICKS:
             raise NotEnoughData(f"The test rows of {series} hold only {clicks} clicks.")
-        ne = {name: lab.bootstrap.ne(p, among=rows) for name, p in predictions.items()}
+        ne = {name: bootstrap.ne(p, among=rows) for name, p in predictions.items()}
         for name in ("all", *GROUPS):
             findings.add(series, name, {"ne": ne[name], "relative_ne": ne[name] / ne["contextual"]})
         gains[series] = gain(ne["all"], ne["historical"])
@@ -80,12 +83,12 @@ def _cold_start(lab: Lab, findings: Findings, predictions: dict[str, Array]) -> 
     findings.effects["cold_start"] = gains[NEW] - gains[KNOWN], how
 
 
-def _is_new(lab: Lab) -> Array:
+def _is_new(data: TrainingData) -> Array:
     """Test rows whose user or item has no history yet."""
-    schema, first = lab.data.schema, dict[tuple[str, ...], int]()
-    for j, feature in enumerate(lab.data.features):
+    schema, first = data.schema, dict[tuple[str, ...], int]()
+    for j, feature in enumerate(data.features):
         if feature.group == "historical" and feature.columns in ((schema.user,), (schema.item,)):
             first.setdefault(feature.columns, j)  # an entity's first feature counts impressions
     if not first:
         raise NotEnoughData("The dataset keeps history for neither a user nor an item.")
-    return (lab.data.test_matrix[:, list(first.values())] == 0).any(axis=1)
+    return (data.test.matrix[:, list(first.values())] == 0).any(axis=1)

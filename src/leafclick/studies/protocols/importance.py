@@ -5,12 +5,13 @@ from functools import partial
 import numpy as np
 from pydantic import Field, PositiveInt
 
-from leafclick.model.task import best_forest
+from leafclick.model.predictor import Predictor
 from leafclick.schema import Array, NotEnoughData
 from leafclick.studies.findings import Cell, Findings
-from leafclick.studies.lab import Lab
-from leafclick.studies.plan import Study
+from leafclick.studies.inputs import StudyInputs
+from leafclick.studies.study import Study
 from leafclick.studies.trial import Trial
+from leafclick.training.data import TrainingData
 
 TOP = 10
 SERIES = "hybrid"
@@ -20,41 +21,46 @@ class Plan(Study, frozen=True):
     top: tuple[PositiveInt, ...]
     refits: int = Field(ge=2)
 
-    def run(self, lab: Lab, findings: Findings) -> None:
-        ranking, shares = ranked_features(lab)
+    def run(self, inputs: StudyInputs, findings: Findings) -> None:
+        ranking, shares = ranked_features(inputs.tuned["trees"])
         counts = [len(ranking), *sorted((k for k in self.top if k < len(ranking)), reverse=True)]
-        everything = np.arange(len(lab.data.features))
+        everything = np.arange(len(inputs.data.features))
         subsets = [tuple(np.isin(everything, ranking[:k])) for k in counts[1:]]
-        trials = [Trial(lab.training(), used=used) for used in (None, *subsets)]
-        for k, result in zip(counts[::-1], lab.run(trials, "top features")[::-1], strict=True):
-            findings.add(SERIES, k, result[SERIES])
+        trials = [Trial(inputs.training(), used=used) for used in (None, *subsets)]
+        for k, result in zip(
+            counts[::-1],
+            inputs.run(list(map(inputs.job, trials)), "top features")[::-1],
+            strict=True,
+        ):
+            findings.add(SERIES, k, result[SERIES].measure(inputs.bootstrap))
         findings.relate_to(SERIES, min((k for k in counts if k >= TOP), default=counts[0]))
         for k, share in enumerate(shares.cumsum(), 1):
             findings.add("forest", "all features", {"cumulative_gain": share}, step=k)
         leaders = (
-            f"{lab.data.features[j].name} ({s:.0%})"
+            f"{inputs.data.features[j].name} ({s:.0%})"
             for j, s in zip(ranking[:5], shares, strict=False)
         )
         findings.notes.append(f"The features with the most gain: {'; '.join(leaders)}.")
         with findings.unless_lacking("top_share"):
-            self._concentration(lab, findings, len(ranking))
+            self._concentration(inputs, findings, len(ranking))
 
-    def _concentration(self, lab: Lab, findings: Findings, features: int) -> None:
+    def _concentration(self, inputs: StudyInputs, findings: Findings, features: int) -> None:
         """A forest on a random half of the rows strays from the whole one by about its error."""
         if features <= 2 * TOP:
             raise NotEnoughData(f"The top {TOP} of {features} features hold half by arithmetic.")
-        half, seed = lab.training().sampling.uniform_rate / 2, lab.settings["seed"]
+        half, seed = inputs.training().sampling.uniform_rate / 2, inputs.params.seed
         changes = [{"sampling.uniform_rate": half, "seed": seed + k} for k in range(self.refits)]
-        shares = lab.run([partial(_top_share, Trial(lab.training(c))) for c in changes], "halves")
+        shares = inputs.run(
+            [partial(_top_share, Trial(inputs.training(c)), inputs.data) for c in changes], "halves"
+        )
         whole = findings.cells[Cell("forest", "all features", "cumulative_gain", TOP)]
-        draws = whole + lab.bootstrap.noise(float(np.std(shares, ddof=1)), self.refits - 1)
+        draws = whole + inputs.bootstrap.noise(float(np.std(shares, ddof=1)), self.refits - 1)
         how = f"The top {TOP} of {features} features; the paper had about 400."
         findings.effects["top_share"] = np.clip(draws, 0, 1), how
 
 
-def ranked_features(lab: Lab) -> tuple[Array, Array]:
+def ranked_features(trees: Predictor) -> tuple[Array, Array]:
     """The features that the pipeline's trees could see, most gain first, and each one's share."""
-    trees = lab.predictor("trees")
     assert trees.forest is not None
     gains = trees.forest.gains()
     if not gains.any():
@@ -65,8 +71,10 @@ def ranked_features(lab: Lab) -> tuple[Array, Array]:
     return ranking, gains[ranking] / gains.sum()
 
 
-def _top_share(trial: Trial, lab: Lab) -> float:
-    gains = np.sort(best_forest(trial.task(lab), trial.training.trees).forest.gains())
+def _top_share(trial: Trial, data: TrainingData) -> float:
+    forest = trial.trees.fit(*trial.rows(data)).predictor.forest
+    assert forest is not None
+    gains = np.sort(forest.gains())
     if not gains.any():
         raise NotEnoughData("On half of the rows, the trees found no split worth making.")
     return float(gains[-TOP:].sum() / gains.sum())

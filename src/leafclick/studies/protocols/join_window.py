@@ -1,5 +1,7 @@
 """How long the joiner should wait for a click (He et al., section 4)."""
 
+from typing import ClassVar
+
 import numpy as np
 from pydantic import Field
 
@@ -7,9 +9,9 @@ from leafclick.compute import parallel_map
 from leafclick.schema import SECOND, Duration, microseconds
 from leafclick.stream.trainer import Learning
 from leafclick.studies.findings import Findings
-from leafclick.studies.lab import Lab
-from leafclick.studies.plan import Study
+from leafclick.studies.inputs import StudyInputs
 from leafclick.studies.rehearsal import Rehearsal, Release, Run
+from leafclick.studies.study import Study
 
 # The guard is off: it would rightly take the shortest windows for a broken click stream.
 TRAINERS = {
@@ -23,11 +25,13 @@ class Plan(Study, frozen=True):
     span: Duration
     publications: int = Field(ge=2)
 
-    def run(self, lab: Lab, findings: Findings) -> None:
-        rehearsal = Rehearsal.of(lab, findings, microseconds(self.span))
+    within_row_budget: ClassVar[bool] = False
+
+    def run(self, inputs: StudyInputs, findings: Findings) -> None:
+        rehearsal = Rehearsal.of(inputs, findings, microseconds(self.span))
         first, last = rehearsal.times[[0, -1]]
         moments = first + np.arange(self.publications + 1) * (last + 1 - first) // self.publications
-        bootstrap = rehearsal.bootstrap(lab, moments)
+        bootstrap = rehearsal.bootstrap(inputs, moments)
 
         def play(window: str) -> tuple[list[Release], dict[str, Run]]:
             releases = rehearsal.join(window, moments)

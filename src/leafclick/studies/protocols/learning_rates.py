@@ -14,10 +14,13 @@ from leafclick.evaluation.metrics import log_losses
 from leafclick.linear.online import BOPR, SGD, Learner, Schedule
 from leafclick.storage import chunks
 from leafclick.studies.findings import Findings
-from leafclick.studies.lab import Lab
-from leafclick.studies.plan import Study
-from leafclick.studies.trial import Metrics
+from leafclick.studies.inputs import StudyInputs
+from leafclick.studies.study import Study
+from leafclick.studies.trial import Outcome
+from leafclick.training.data import TrainingData
+from leafclick.training.rows import Rows
 from leafclick.trees.encoder import Encoder
+from leafclick.trees.forest import TreeEnsemble
 
 TUNED, PAPER = "tuned on validation", "the paper's settings"
 
@@ -28,14 +31,18 @@ class Plan(Study, frozen=True):
     prior_variances: tuple[PositiveFloat, ...] = Field(min_length=1)
     paper_alphas: dict[Schedule, PositiveFloat]
 
-    def run(self, lab: Lab, findings: Findings) -> None:
+    def run(self, inputs: StudyInputs, findings: Findings) -> None:
         grids: dict[tuple[str, str], list[dict[str, Any]]]
         grids = {(TUNED, name): self._grid(name) for name in self.alphas}
         grids[TUNED, "bopr"] = [{"beta": 1.0, "prior_variance": v} for v in self.prior_variances]
         grids |= {(PAPER, name): [{"alpha": alpha}] for name, alpha in self.paper_alphas.items()}
-        jobs = [partial(_best_of, name, grid) for (_, name), grid in grids.items()]
-        for (series, name), metrics in zip(grids, lab.run(jobs, "learners"), strict=True):
-            findings.add(series, name, metrics)
+        forest = inputs.tuned["trees"].forest
+        assert forest is not None
+        jobs = [
+            partial(_best_of, name, grid, forest, inputs.data) for (_, name), grid in grids.items()
+        ]
+        for (series, name), outcome in zip(grids, inputs.run(jobs, "learners"), strict=True):
+            findings.add(series, name, outcome.measure(inputs.bootstrap))
         findings.relate_to(TUNED, "per_weight")
 
     def _grid(self, schedule: Schedule) -> list[dict[str, float]]:
@@ -43,28 +50,26 @@ class Plan(Study, frozen=True):
         return [{"alpha": alpha, **beta} for alpha in self.alphas[schedule] for beta in betas]
 
 
-def _best_of(name: Any, grid: list[dict[str, Any]], lab: Lab) -> Metrics:
-    forest, data = lab.predictor("trees").forest, lab.data
-    assert forest is not None
+def _best_of(
+    name: Any, grid: list[dict[str, Any]], forest: TreeEnsemble, data: TrainingData
+) -> Outcome:
     make: Any = BOPR if name == "bopr" else partial(SGD, schedule=name)
     learners: list[Learner] = [make(forest.widths, **settings) for settings in grid]
-    learn = partial(_pass, Encoder(forest), lab)
-    learn(learners, data.split.train)
-    labels = data.labels[data.split.validation]
-    losses = [log_losses(labels, p).mean() for p in learn(learners, data.split.validation)]
+    learn = partial(_pass, Encoder(forest))
+    learn(learners, data.train)
+    held_out = data.validation
+    losses = [
+        float(np.average(log_losses(held_out.labels, p), weights=held_out.weights))
+        for p in learn(learners, held_out)
+    ]
     best = int(np.argmin(losses))
-    [p] = learn([learners[best]], data.split.test)
-    chosen = {"validation_log_loss": losses[best], **grid[best]}
-    return {
-        "ne": lab.bootstrap.ne(p),
-        "calibration": lab.bootstrap.calibration(p),
-        **{key: np.atleast_1d(value) for key, value in chosen.items()},
-    }
+    [p] = learn([learners[best]], data.test)
+    return Outcome(p, 1.0, {"validation_log_loss": losses[best], **grid[best]})
 
 
-def _pass(encoder: Encoder, lab: Lab, learners: list[Learner], rows: slice) -> np.ndarray:
+def _pass(encoder: Encoder, learners: list[Learner], rows: Rows) -> np.ndarray:
     """Each learner's progressive predictions. Leaves are found once and shared by all."""
-    matrix, labels = lab.data.matrix[rows], lab.data.labels[rows]
+    matrix, labels = rows.matrix, rows.labels
     p = np.empty((len(learners), len(labels)))
     for part in chunks(len(labels), 4000):
         codes = np.ascontiguousarray(encoder.encode(matrix[part]))

@@ -14,9 +14,10 @@ from leafclick.features.feature import Feature
 from leafclick.features.scaling import Scaler, Variant, fit_scaler
 from leafclick.schema import Array
 from leafclick.studies.findings import Findings
-from leafclick.studies.lab import Lab
-from leafclick.studies.plan import Study
+from leafclick.studies.inputs import StudyInputs
 from leafclick.studies.protocols.structure import compare
+from leafclick.studies.study import Study
+from leafclick.training.data import TrainingData
 
 CONVERGED = "at convergence"
 
@@ -41,24 +42,28 @@ class Plan(Study, frozen=True):
     log_samples: int = Field(ge=2)
     log_rows: PositiveInt
 
-    def run(self, lab: Lab, findings: Findings) -> None:
-        variants = lab.settings["normalizations"]
-        compare(lab, findings, CONVERGED, {variant: f"lr_{variant}" for variant in variants})
+    def run(self, inputs: StudyInputs, findings: Findings) -> None:
+        variants = inputs.params.normalizations
+        converged = {str(variant): inputs.tuned[f"lr_{variant}"] for variant in variants}
+        compare(converged, inputs.data.test, inputs.bootstrap, findings, CONVERGED)
         findings.relate_to(CONVERGED, variants[0])
         sources = {"breast cancer": self.cancer_splits, "click log": self.log_samples}
         cases = [(source, variant) for source in sources for variant in variants]
         jobs = [
-            partial(self._repeat, source, variant, sources[source]) for source, variant in cases
+            partial(self._repeat, source, variant, sources[source], inputs.data, inputs.params.seed)
+            for source, variant in cases
         ]
-        for (source, variant), runs in zip(cases, lab.run(jobs, "descents"), strict=True):
-            self._record(findings, f"{source}, {variant}", runs, lab.settings["seed"])
+        for (source, variant), runs in zip(cases, inputs.run(jobs, "descents"), strict=True):
+            self._record(findings, f"{source}, {variant}", runs, inputs.params.seed)
 
-    def _repeat(self, source: str, variant: Variant, times: int, lab: Lab) -> list[Descent]:
-        rng = np.random.default_rng(lab.settings["seed"])
+    def _repeat(
+        self, source: str, variant: Variant, times: int, data: TrainingData, seed: int
+    ) -> list[Descent]:
+        rng = np.random.default_rng(seed)
         draw = (
             cancer_problem
             if source == "breast cancer"
-            else partial(_log_problem, lab, self.log_rows)
+            else partial(_log_problem, data, self.log_rows)
         )
         problems = [draw(rng) for _ in range(times)]
         return [descend(problem, variant, self.rates, self.steps, rng) for problem in problems]
@@ -90,14 +95,11 @@ def cancer_problem(rng: np.random.Generator) -> Problem:
     return Problem(features, x[train], y[train], x[test], y[test])
 
 
-def _log_problem(lab: Lab, rows: int, rng: np.random.Generator) -> Problem:
-    data = lab.data
+def _log_problem(data: TrainingData, rows: int, rng: np.random.Generator) -> Problem:
     train, test = (
-        np.sort(part.start + rng.permutation(part.stop - part.start)[:rows])
-        for part in (data.split.train, data.split.test)
+        part[np.sort(rng.permutation(len(part))[:rows])] for part in (data.train, data.test)
     )
-    x, y = data.matrix, data.labels
-    return Problem(data.features, x[train], y[train], x[test], y[test])
+    return Problem(data.features, train.matrix, train.labels, test.matrix, test.labels)
 
 
 def descend(

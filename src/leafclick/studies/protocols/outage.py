@@ -1,14 +1,16 @@
 """What a stalled click stream does to the online model, with the guard and without it."""
 
+from typing import ClassVar
+
 import numpy as np
 
 from leafclick.compute import parallel_map
 from leafclick.schema import SECOND, Array, Duration, NotEnoughData, microseconds
 from leafclick.stream.trainer import Learning
 from leafclick.studies.findings import Findings
-from leafclick.studies.lab import Lab
-from leafclick.studies.plan import Study
+from leafclick.studies.inputs import StudyInputs
 from leafclick.studies.rehearsal import Rehearsal, Run
+from leafclick.studies.study import Study
 
 HEALTHY, GUARDED, UNGUARDED = "no outage", "guard on", "guard off"
 MINUTE = 60 * SECOND
@@ -21,10 +23,12 @@ class Plan(Study, frozen=True):
     window: Duration
     publish_every: Duration
 
-    def run(self, lab: Lab, findings: Findings) -> None:
-        healthy = Rehearsal.of(lab, findings, microseconds(self.span))
+    within_row_budget: ClassVar[bool] = False
+
+    def run(self, inputs: StudyInputs, findings: Findings) -> None:
+        healthy = Rehearsal.of(inputs, findings, microseconds(self.span))
         moments = self._moments(healthy.times)
-        bootstrap, start = healthy.bootstrap(lab, moments), int(moments[0])
+        bootstrap, start = healthy.bootstrap(inputs, moments), int(moments[0])
         broken = healthy.losing_clicks(start, start + microseconds(self.outage))
 
         def play(case: tuple[Rehearsal, bool]) -> Run:

@@ -1,46 +1,64 @@
-"""The recipes that the pipeline chose `best` from, beside LightGBM on the log's raw columns."""
+"""More recipes than the pipeline chooses `best` from, beside LightGBM on the log's raw columns."""
 
-from typing import Any
+from functools import partial
+from typing import Any, ClassVar
 
-from leafclick.evaluation.bootstrap import gain, interval
+from leafclick.evaluation.intervals import gain, interval
 from leafclick.model.predictor import Predictor
-from leafclick.model.recipes import Recipe
-from leafclick.model.task import best_forest
-from leafclick.schema import Array
+from leafclick.schema import SLATE
+from leafclick.studies.config import StudyParams
 from leafclick.studies.findings import Findings
-from leafclick.studies.lab import Lab
-from leafclick.studies.plan import Study
+from leafclick.studies.inputs import StudyInputs
 from leafclick.studies.protocols.structure import compare
-from leafclick.studies.trial import Training
+from leafclick.studies.study import Study
+from leafclick.training.data import TrainingData
+from leafclick.training.recipes import Baselines, Recipe, fit_recipes
+from leafclick.training.refit import refit
+from leafclick.training.trees import Trees
 
 SERIES, RAW = "model", "lightgbm_raw"
 
 
 class Plan(Study, frozen=True):
-    recipes: tuple[Recipe, ...]  # those to show
+    recipes: tuple[Recipe, ...]
     raw_tuning: tuple[dict[str, Any], ...]  # tried beside the pipeline's own tuning
 
-    def run(self, lab: Lab, findings: Findings) -> None:
-        [p] = lab.run([self._raw_lightgbm], "LightGBM on raw columns")
-        bootstrap = lab.resample(lab.full)
-        findings.add(SERIES, RAW, {"ne": bootstrap.ne(p), "calibration": bootstrap.calibration(p)})
-        fitted = {
-            name: f"recipe_{name}" for name in self.recipes if f"recipe_{name}" in lab.predictors
-        }
-        baselines = {name: name for name in ("lr", "trees", "hybrid")}
-        compare(lab, findings, SERIES, baselines | fitted | {"best": "best"})
+    within_row_budget: ClassVar[bool] = False
+
+    def run(self, inputs: StudyInputs, findings: Findings) -> None:
+        data, measured = inputs.data, inputs.measured
+        job = partial(self._raw_lightgbm, data, inputs.params)
+        [raw] = inputs.run([job], "LightGBM on raw columns")
+        baselines = {name: measured[name] for name in ("lr", "trees", "hybrid")}
+        models = {RAW: raw, **baselines, **self._recipes(inputs), "best": measured["best"]}
+        compare(models, data.test, inputs.bootstrap, findings, SERIES)
         findings.relate_to(SERIES, "trees")
         size, low, high = interval(gain(findings.get(SERIES, "best"), findings.get(SERIES, RAW)))
         findings.notes += [
-            f"Validation rows chose {lab.predictor('best').recipe['recipe']} as best.",
+            f"Validation rows chose {measured['best'].recipe['recipe']} as best.",
             f"Its gain over tuned LightGBM on raw columns: {size:.2%} ({low:.2%} to {high:.2%}).",
         ]
 
-    def _raw_lightgbm(self, lab: Lab) -> Array:
+    def _recipes(self, inputs: StudyInputs) -> dict[str, Predictor]:
+        """Tuned and refitted as the pipeline's own models are."""
+        params, data = inputs.params, inputs.data
+        rows = data.train.sampled(params.sampling, params.seed), data.validation
+        fits = fit_recipes(self.recipes, Baselines(params, inputs.tuned), *rows, False)
+        tuned = {name: fit.predictor for name, fit in fits.items()}
+        names = [name for name in self.recipes if name in tuned]
+        if params.refit:
+            return refit(names, tuned, data.before_test, params, done=inputs.measured)
+        return {name: tuned[name] for name in names}
+
+    def _raw_lightgbm(self, data: TrainingData, params: StudyParams) -> Predictor:
         """With all of the rows and the pipeline's own settings, since it is a baseline."""
-        training = Training.of(lab.settings)
-        tuning = training.trees.tuning + self.raw_tuning
-        task = lab.full.task(training.sampling, training.seed)
-        raw = [f.group == "contextual" and f.kind != "cross" for f in task.features]
-        grown = best_forest(task, training.trees.model_copy(update={"tuning": tuning}), raw)
-        return Predictor.boosted(task, grown).probabilities(lab.full.test_matrix)
+        config = params.trees.model_copy(update={"tuning": params.trees.tuning + self.raw_tuning})
+        raw = tuple(
+            f.group == "contextual" and f.kind != "cross" and SLATE not in f.columns
+            for f in data.features
+        )
+        learner, sampling = Trees(config, params.seed, raw), (params.sampling, params.seed)
+        tuned = learner.fit(data.train.sampled(*sampling), data.validation).predictor
+        if not params.refit:
+            return tuned
+        return learner.with_choices(tuned).fit(data.before_test.sampled(*sampling), None).predictor

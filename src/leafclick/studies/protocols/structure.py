@@ -1,21 +1,32 @@
-"""The pipeline's own models, side by side (He et al., section 3.1)."""
+"""The pipeline's own models (He et al., section 3.1)."""
 
+from collections.abc import Mapping
+from typing import ClassVar
+
+from leafclick.evaluation.bootstrap import Bootstrap
+from leafclick.model.predictor import Predictor
 from leafclick.studies.findings import Findings
-from leafclick.studies.lab import Lab
-from leafclick.studies.plan import Study
+from leafclick.studies.inputs import StudyInputs
+from leafclick.studies.study import Study
+from leafclick.training.rows import Rows
 
 
 class Plan(Study, frozen=True):
-    def run(self, lab: Lab, findings: Findings) -> None:
-        compare(lab, findings, "model", {name: name for name in ("lr", "trees", "hybrid")})
+    within_row_budget: ClassVar[bool] = False
+
+    def run(self, inputs: StudyInputs, findings: Findings) -> None:
+        models = {name: inputs.measured[name] for name in ("lr", "trees", "hybrid")}
+        compare(models, inputs.data.test, inputs.bootstrap, findings, "model")
         findings.relate_to("model", "trees")
 
 
-def compare(lab: Lab, findings: Findings, series: str, models: dict[str, str]) -> None:
-    """Measure models that the pipeline fitted, each under a label, on all of the test rows."""
-    bootstrap = lab.resample(lab.full)
-    for label, name in models.items():
-        p = lab.predictor(name).probabilities(lab.full.test_matrix)
-        findings.add(
-            series, label, {"ne": bootstrap.ne(p), "calibration": bootstrap.calibration(p)}
-        )
+def compare(
+    models: Mapping[str, Predictor],
+    test: Rows,
+    bootstrap: Bootstrap,
+    findings: Findings,
+    series: str,
+) -> None:
+    for name, model in models.items():
+        p = model.probabilities(test.matrix)
+        findings.add(series, name, {"ne": bootstrap.ne(p), "calibration": bootstrap.calibration(p)})

@@ -1,12 +1,16 @@
 """What every study file holds. A protocol adds its own keys, and says how the study runs."""
 
+from typing import ClassVar
+
+import numpy as np
 from pydantic import Field
 
-from leafclick.config import Config
 from leafclick.schema import Frozen
 from leafclick.studies.claims import Claim, Verdict
 from leafclick.studies.findings import Findings, Variant
-from leafclick.studies.lab import Lab
+from leafclick.studies.inputs import StudyInputs
+from leafclick.training.recipes import TrainingConfig
+from leafclick.training.rows import Rows
 
 FEWEST_CLICKS = 100  # in the test rows; with fewer, bootstrap intervals cannot be trusted
 
@@ -28,23 +32,23 @@ class Study(Frozen, frozen=True):
     claims: dict[str, Claim] = Field(default_factory=dict)
     figures: tuple[Figure, ...] = (Figure(),)
 
-    def check(self, settings: Config) -> None:
+    within_row_budget: ClassVar[bool] = True  # whether `study.max_rows` thins its rows
+
+    def check(self, training: TrainingConfig) -> None:
         """Refuse, before anything is trained, a study that these settings cannot run."""
 
-    def run(self, lab: Lab, findings: Findings) -> None:
+    def run(self, inputs: StudyInputs, findings: Findings) -> None:
         raise NotImplementedError
 
-    def conduct(self, lab: Lab) -> tuple[Findings, list[Verdict]]:
+    def conduct(self, inputs: StudyInputs) -> tuple[Findings, list[Verdict]]:
         findings = Findings()
         with findings.unless_lacking(None):
-            self.run(lab, findings)
-        findings.notes += lab.budget_note()
-        return findings, [self._judge(name, findings, lab) for name in self.claims]
+            self.run(inputs, findings)
+        return findings, [self._judge(name, findings, inputs.data.test) for name in self.claims]
 
-    def _judge(self, name: str, findings: Findings, lab: Lab) -> Verdict:
-        labels = lab.measured.labels[lab.measured.split.test]
-        clicks = int(labels.sum())
-        rarer, kind = min((clicks, "clicks"), (len(labels) - clicks, "non-clicks"))
+    def _judge(self, name: str, findings: Findings, test: Rows) -> Verdict:
+        clicks, others = np.count_nonzero(test.labels), np.count_nonzero(1 - test.labels)
+        rarer, kind = min((clicks, "clicks"), (others, "non-clicks"))
         if rarer < FEWEST_CLICKS:
             reason = f"The test rows hold {rarer} {kind}, and a verdict needs {FEWEST_CLICKS}."
             return self.claims[name].untestable(name, reason)

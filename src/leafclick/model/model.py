@@ -1,0 +1,221 @@
+"""The model that users get: raw rows in, click probabilities out, and updates from new labels."""
+
+import warnings
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from datetime import UTC, datetime, timedelta
+from os import PathLike
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+import pyarrow as pa
+
+from leafclick.features.featurizer import Featurizer
+from leafclick.features.keyed import KeyedRows
+from leafclick.features.refresh import schedule
+from leafclick.features.replay import Replay
+from leafclick.logs.datasets.dataset import Dataset
+from leafclick.logs.datasets.rows import labelled_frame, typed_batches, typed_frame
+from leafclick.model.predictor import Predictor
+from leafclick.model.saved import read_model, write_model
+from leafclick.schema import SECOND, TIME, Array, InputError, Refresh
+from leafclick.storage import chunks
+
+
+@dataclass(frozen=True)
+class Model:
+    """A click model that scores raw rows. It never changes, so threads can share it.
+
+    `load_model` opens one. Its public parts are `predict_proba`, `update`, `save`, `features` and
+    `as_of`.
+    """
+
+    dataset: Dataset
+    side_tables: Sequence[pa.Table]
+    featurizer: Featurizer
+    predictor: Predictor
+
+    @property
+    def as_of(self) -> datetime | None:
+        """The time up to which the model knows the log; None if the log has no timestamps.
+
+        Examples
+        --------
+        >>> model.as_of.date()
+        datetime.date(2024, 3, 5)
+        """
+        return _datetime(self.featurizer.history.as_of) if self.dataset.time else None
+
+    def predict_proba(self, frame: Any) -> Array:
+        """Score raw rows.
+
+        Parameters
+        ----------
+        frame : pandas.DataFrame, list of dict, or pyarrow.Table
+            Rows as in the log, with columns matched by name. They need no label. Pass all the
+            rows of a slate together. A row with no position is scored as if it were shown first.
+
+        Returns
+        -------
+        numpy.ndarray of shape (rows, 2)
+            For each row, the probabilities of no click and of a click.
+
+        Examples
+        --------
+        >>> model.predict_proba(rows[:3]).shape
+        (3, 2)
+        """
+        p = self.predictor.probabilities(self.features(frame))
+        return np.column_stack([1 - p, p])
+
+    def features(self, frame: Any) -> Array:
+        """The matrix that the trees read, and so the input of an exported LightGBM file.
+
+        Parameters
+        ----------
+        frame : pandas.DataFrame, list of dict, or pyarrow.Table
+            As for `predict_proba`.
+
+        Returns
+        -------
+        numpy.ndarray of shape (rows, features)
+
+        Examples
+        --------
+        >>> model.features(rows[:3]).dtype
+        dtype('float32')
+        """
+        return self._matrix(typed_frame(frame, self.dataset, self.side_tables))
+
+    def update(self, frame: Any, skip_seen: bool = False) -> Self:
+        """Learn from labelled rows: advance the counters and the entity effects.
+
+        The trees and the linear weights stay as they are. Many small updates equal one large one.
+
+        Parameters
+        ----------
+        frame : pandas.DataFrame, list of dict, or pyarrow.Table
+            Labelled rows that are later than `as_of`, in any order.
+        skip_seen : bool, default False
+            Leave out the rows that are not later, with a warning that counts them. Otherwise they
+            are refused, since they would count twice.
+
+        Returns
+        -------
+        Model
+            A new model. This one is unchanged.
+
+        Examples
+        --------
+        >>> model.update(rows).as_of.date()
+        datetime.date(2024, 3, 6)
+        """
+        table = labelled_frame(frame, self.dataset, self.side_tables)
+        return self.learn([table], skip_seen, "The frame")
+
+    def save(self, path: str | PathLike[str]) -> None:
+        """Write the model, whole or not at all.
+
+        Parameters
+        ----------
+        path : str or path-like
+            A new or empty folder, or a model to replace.
+
+        Examples
+        --------
+        >>> model.save(folder / "copy")
+        >>> load_model(folder / "copy").as_of == model.as_of
+        True
+        """
+        write_model(Path(path), self.dataset, self.side_tables, self.featurizer, self.predictor)
+
+    def predict_file(self, path: Path) -> Iterator[Array]:
+        for table in typed_batches(path, self.dataset, self.side_tables):
+            yield self.predictor.probabilities(self._matrix(table))
+
+    def learn(self, tables: Iterable[pa.Table], skip_seen: bool, source: str) -> Self:
+        """`update`, for typed tables in time order."""
+        featurizer, skipped, total = self.featurizer, 0, 0
+        for table in tables:
+            rows = self._labelled(table)
+            seen = self.featurizer.history.has_seen(rows)
+            if seen.any() and not skip_seen:
+                raise InputError(
+                    f"{source} has rows that the model has seen: it knows the log up to "
+                    f"{self.as_of}, and one row is from {_datetime(rows.times[seen][0])}. Leave "
+                    "those out, or pass skip_seen=True (--skip-seen)."
+                )
+            rows, skipped, total = rows[~seen], skipped + int(seen.sum()), total + len(rows)
+            for part in chunks(len(rows)):
+                featurizer = featurizer.including(rows[part])
+        if skipped:
+            message = f"Left out {skipped:,} of {total:,} rows, which the model has seen."
+            warnings.warn(message, stacklevel=3)
+        if not self.dataset.time:
+            featurizer = featurizer.advanced_to(self.featurizer.history.as_of + total * SECOND)
+        return replace(self, featurizer=featurizer)
+
+    def replay(
+        self, tables: Iterable[pa.Table], refresh: Refresh | None = None
+    ) -> Iterator[tuple[pa.Table, Array]]:
+        """Score typed, labelled tables in time order as serving would, learning at each refresh."""
+        history = self.featurizer.history
+        replay = Replay(self.featurizer, schedule(refresh or history.config.refresh, history.lag))
+        for table in tables:
+            yield table, self.predictor.probabilities(replay.transform(self._labelled(table)))
+
+    def has_seen(self, table: pa.Table) -> Array:
+        """Which rows of a typed, labelled table the model has learnt from."""
+        return self.featurizer.history.has_seen(self._labelled(table))
+
+    def _labelled(self, table: pa.Table) -> KeyedRows:
+        """With no timestamps, the rows are counted from 0 and follow those that are known."""
+        rows = self.featurizer.keyed(table)
+        start = 0 if self.dataset.time else self.featurizer.history.as_of
+        return replace(rows, times=rows.times + start)
+
+    def _matrix(self, table: pa.Table) -> Array:
+        history = self.featurizer.history
+        if not self.dataset.time:
+            table = table.append_column(TIME, pa.repeat(history.as_of, len(table)))
+        rows = self.featurizer.keyed(table)
+        if history.features and (rows.times < history.as_of).any():
+            warnings.warn(
+                f"Some rows are older than the model's counters ({self.as_of}), which have seen "
+                "their labels. Their scores will look better than they are.",
+                stacklevel=4,
+            )
+        matrix = self.featurizer.as_served(rows)
+        for name in self.featurizer.unfamiliar_columns(rows, matrix):
+            warnings.warn(
+                f"Nearly all values of {name!r} are new to the model, though it knew that column "
+                "well. Check that they are written as they were in the log.",
+                stacklevel=4,
+            )
+        return matrix
+
+
+def load_model(path: str | PathLike[str]) -> Model:
+    """Open a saved model.
+
+    Parameters
+    ----------
+    path : str or path-like
+        A model folder, such as the pipeline's ``artifacts/model``, from this or an earlier release.
+
+    Returns
+    -------
+    Model
+
+    Examples
+    --------
+    >>> p_click = load_model(folder / "model").predict_proba(rows)[:, 1]
+    >>> bool(0 < p_click.mean() < 1)
+    True
+    """
+    return Model(*read_model(Path(path)))
+
+
+def _datetime(time: int) -> datetime:
+    return datetime(1970, 1, 1, tzinfo=UTC) + timedelta(microseconds=int(time))

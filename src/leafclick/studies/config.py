@@ -1,0 +1,40 @@
+"""The settings that studies read from params.yaml."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from pydantic import Field, PositiveInt
+
+from leafclick.compute import ComputeConfig
+from leafclick.evaluation.bootstrap import EvaluationConfig
+from leafclick.features.scaling import Variant
+from leafclick.model.predictor import Predictor
+from leafclick.schema import Frozen
+from leafclick.training.recipes import TrainingConfig
+from leafclick.training.selection import BestConfig
+
+
+class StudiesConfig(Frozen, frozen=True):
+    names: tuple[str, ...]
+    max_rows: int = Field(ge=1000)
+    seeds: PositiveInt
+    trees: dict[str, Any]
+
+
+class StudyParams(TrainingConfig, frozen=True):
+    normalizations: tuple[Variant, ...]
+    best: BestConfig
+    refit: bool
+    evaluation: EvaluationConfig
+    study: StudiesConfig
+    compute: ComputeConfig
+
+    @property
+    def seeds(self) -> range:
+        return range(self.seed, self.seed + self.study.seeds)
+
+    def training(
+        self, trees: Predictor, changes: Mapping[str, Any] | None = None
+    ) -> TrainingConfig:
+        """A trial's settings: those that won the tuning of `trees`, `study.trees`, `changes`."""
+        return self.changed({"trees": trees.recipe | self.study.trees, **(changes or {})})

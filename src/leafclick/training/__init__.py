@@ -1,0 +1,1 @@
+"""Fitting and tuning: the one place that assembles a model."""

@@ -1,0 +1,119 @@
+"""Logistic regression as a learner: on the features, on a forest's leaves, or on both."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from typing import Self
+
+import numpy as np
+
+from leafclick.features.scaling import Scaler
+from leafclick.linear.batch import ROUGH, Solution, Solver
+from leafclick.linear.design import Design
+from leafclick.linear.tuning import LinearConfig, PenaltySearch
+from leafclick.model.inputs import GROUPS, Inputs
+from leafclick.model.predictor import Predictor
+from leafclick.sampling import correction
+from leafclick.schema import Array, NotEnoughData
+from leafclick.training.learner import LOCAL, Executor, Fit
+from leafclick.training.rows import Rows
+from leafclick.training.trees import Trees
+from leafclick.trees.forest import TreeEnsemble
+
+
+@dataclass(frozen=True)
+class Linear:
+    """It reads the leaves if it has a forest, and the features themselves if it has a scaler.
+
+    Validation rows choose one C for all groups, unless `c` is given, and then a C for each group
+    in `separately`.
+    """
+
+    config: LinearConfig
+    forest: TreeEnsemble | None = None
+    scaler: Scaler | None = None
+    groups: tuple[str, ...] = GROUPS
+    separately: tuple[str, ...] = ()
+    c: Mapping[str, float] | None = None
+    leaf_prior: float = 0.0  # leaf weights shrink toward this share of their boosted values
+    tolerance: float = ROUGH
+    leaves: Array | None = field(default=None, repr=False)  # of the rows' source, if known
+
+    def fit(self, train: Rows, validation: Rows | None, executor: Executor = LOCAL) -> Fit:
+        inputs = Inputs(train.features, self.forest, self.scaler)
+        blocks = inputs.blocks(train.source, slice(0, 1))
+        sizes = {group: block.size for group, block in blocks.items() if group in self.groups}
+        if not sizes:
+            raise NotEnoughData(
+                "No feature varies across the training rows. Check the dataset file."
+            )
+        solver = Solver(executor.losses(train, inputs, self.leaves)(list(sizes)))
+        search = PenaltySearch(solver, sizes, self._prior(sizes), self.config, self.c)
+        if validation is None:
+            solution = search.finish(self.tolerance)
+            return Fit(self._predictor(solution, search, train), curve=solution.curve)
+        blocks = inputs.blocks(validation.source, validation.index, self.leaves)
+        held_out, shift = Design([blocks[g] for g in sizes]), correction(train.negative_rate)
+
+        def log_odds(solution: Solution) -> Array:
+            return held_out.times(solution.weights) + solution.intercept + shift
+
+        search.tune(lambda s: validation.log_loss(log_odds(s)), self.c is None, self.separately)
+        solution = search.finish(self.tolerance)
+        predictor, scores = self._predictor(solution, search, train), log_odds(solution)
+        return Fit(predictor, scores, validation.log_loss(scores), solution.curve)
+
+    def with_choices(self, tuned: Predictor) -> Self:
+        return replace(self, c=tuned.recipe["c"], leaves=None)
+
+    def _prior(self, sizes: Mapping[str, int]) -> Array:
+        prior = np.zeros(sum(sizes.values()))
+        if self.forest and self.leaf_prior:
+            prior[: sizes["leaves"]] = self.leaf_prior * self.forest.values  # leaves come first
+        return prior
+
+    def _predictor(self, solution: Solution, search: PenaltySearch, train: Rows) -> Predictor:
+        parts = np.split(solution.weights, np.cumsum(list(search.sizes.values()))[:-1])
+        scaler = self.scaler if "numbers" in self.groups else None
+        return Predictor(
+            train.features,
+            solution.intercept,
+            dict(zip(search.sizes, parts, strict=True)),
+            self.forest,
+            scaler,
+            train.negative_rate,
+            recipe={"c": search.c} | ({"normalization": scaler.variant} if scaler else {}),
+        )
+
+
+def plain(config: LinearConfig, scaler: Scaler | None, tolerance: float = ROUGH) -> Linear:
+    """The baseline without trees: every feature, and a penalty for each group of them."""
+    return Linear(config, scaler=scaler, separately=GROUPS, tolerance=tolerance)
+
+
+@dataclass(frozen=True)
+class Hybrid:
+    """The paper's model: boosted trees, then logistic regression on their leaves.
+
+    With `disjoint`, each learns from half of the rows, so the regression meets unfitted leaves.
+    """
+
+    trees: Trees
+    linear: Linear
+    disjoint: bool = False
+
+    def fit(self, train: Rows, validation: Rows | None, executor: Executor = LOCAL) -> Fit:
+        for_trees, for_linear = _halves(train) if self.disjoint else (train, train)
+        forest = self.trees.fit(for_trees, validation, executor).predictor.forest
+        return replace(self.linear, forest=forest).fit(for_linear, validation, executor)
+
+    def with_choices(self, tuned: Predictor) -> Self:
+        as_trees = replace(tuned, recipe=self.trees.config.model_dump() | {"tuning": ()})
+        trees, linear = self.trees.with_choices(as_trees), self.linear.with_choices(tuned)
+        return replace(self, trees=trees, linear=linear)
+
+
+def _halves(rows: Rows) -> tuple[Rows, Rows]:
+    if min(np.count_nonzero(rows.labels), np.count_nonzero(1 - rows.labels)) < 2:
+        raise NotEnoughData("Each half of the training rows needs a click and a non-click.")
+    by_label = np.argsort(rows.labels, kind="stable")
+    return rows[np.sort(by_label[::2])], rows[np.sort(by_label[1::2])]

@@ -1,0 +1,66 @@
+"""Rows as learners and metrics take them: features, labels, weights, times, users and slates."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+
+from leafclick.evaluation.metrics import mean_log_loss
+from leafclick.features.feature import Feature
+from leafclick.sampling import SamplingConfig, reweighted, sample_rows
+from leafclick.schema import Array
+from leafclick.storage import take
+
+PER_ROW = ("labels", "weights", "times", "users", "slates")
+
+
+@dataclass(frozen=True)
+class Rows:
+    """Some rows of a feature matrix, which may be on disk and is read only when it is needed."""
+
+    features: Sequence[Feature]
+    source: Array
+    positions: range | Array  # of these rows in `source`
+    labels: Array  # 0 or 1, or the share of a row's impressions that were clicked
+    weights: Array | None = None
+    times: Array | None = None
+    users: Array | None = None  # keys; zero where the user is unknown
+    slates: Array | None = None  # keys; a slate's rows are adjacent
+    negative_rate: float = 1.0  # the share of the non-clicks that sampling kept
+
+    def __len__(self) -> int:
+        return len(self.labels)
+
+    def __getitem__(self, rows: slice | Array) -> Self:
+        if isinstance(rows, slice) or not isinstance(self.positions, range):
+            positions = self.positions[rows]
+        else:
+            positions = self.positions.start + rows
+        parts = {name: getattr(self, name) for name in PER_ROW}
+        chosen = {name: values[rows] for name, values in parts.items() if values is not None}
+        return replace(self, positions=positions, **chosen)
+
+    @property
+    def index(self) -> slice | Array:
+        """The positions as an index. A slice copies nothing."""
+        places = self.positions
+        return slice(places.start, places.stop) if isinstance(places, range) else places
+
+    @cached_property
+    def matrix(self) -> Array:
+        return take(self.source, self.index)
+
+    @property
+    def click_rate(self) -> float:
+        return float(np.average(self.labels, weights=self.weights))
+
+    def log_loss(self, log_odds: Array) -> float:
+        return mean_log_loss(self.labels, log_odds, self.weights)
+
+    def sampled(self, sampling: SamplingConfig, seed: int) -> Self:
+        kept = sample_rows(self.labels, sampling, np.random.default_rng(seed), self.slates)
+        sample = self if len(kept) == len(self) else self[kept]
+        labels, weights = reweighted(sample.labels, sample.weights, sampling.negative_rate)
+        return replace(sample, labels=labels, weights=weights, negative_rate=sampling.negative_rate)
