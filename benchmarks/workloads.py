@@ -5,11 +5,11 @@ from functools import cached_property
 
 import lightgbm as lgb
 import numpy as np
-from leafclick.training.data import TrainingData
 from scipy.special import expit
 
 from benchmarks.project import project, repro
 from leafclick import LeafEncoder
+from leafclick.training.data import TrainingData
 
 ROWS, TEST_ROWS, TREES = 200_000, 50_000, 500
 PARAMS = {"objective": "binary", "num_leaves": 12, "learning_rate": 0.05, "verbosity": -1}

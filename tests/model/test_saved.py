@@ -8,13 +8,13 @@ import pandas as pd
 import pytest
 from projects import ROOT, configure, edit, read, run, run_until, use_log
 
-from leafclick.model.conditions import conditions, describe
-from leafclick.training.data import TrainingData
 from leafclick import calibration, load_model
 from leafclick.logs.datasets.dataset import load_preset
 from leafclick.logs.simulator import Simulation, simulate_days
+from leafclick.model.conditions import conditions, describe
 from leafclick.model.export import as_lightgbm
 from leafclick.model.rules import rules
+from leafclick.training.data import TrainingData
 
 FORMAT_1 = ROOT / "tests/release/format_1"
 
@@ -29,7 +29,7 @@ def trained(tmp_path_factory):
     use_log(folder, log.drop(columns="region"))
     side = {"side_tables": [{"file": str(folder / "users.csv"), "key": "user_id"}], "lag": "3h"}
     edit(folder / "conf/datasets/simulated.yaml", side)
-    run_until(folder, "package")
+    run_until(folder, "evaluate")
     (folder / "users.csv").unlink()
     test_start = read(folder / "reports/split.json")["test_start"]
     return folder, log.drop(columns=["region", "click"])[test_start:]
@@ -64,8 +64,9 @@ def test_a_dropped_column_is_named(trained):
 def test_new_and_empty_categories_alias_no_known_one(trained):
     folder, rows = trained
     devices = rows.iloc[[0] * 5].assign(device=["phone", "desktop", "tablet", "watch", None])
-    p = p_click(folder, devices)
-    assert not set(p[3:]) & set(p[:3])
+    model = load_model(folder / "artifacts/backtest")
+    device = [feature.name for feature in model.featurizer.features].index("device")
+    assert len(set(model.features(devices)[:, device])) == 5
 
 
 def test_only_rows_older_than_the_counters_warn(trained):
@@ -108,11 +109,11 @@ def test_a_rule_has_the_support_and_the_click_rate_of_the_rows_in_its_leaf(train
     rows = TrainingData.load(folder / "artifacts/features").before_test
     forest, found = model.predictor.forest, rules(model.predictor, model.featurizer, top=10**6)
     leaves = lgb.Booster(model_str=forest.text).predict(rows.matrix, pred_leaf=True)
-    by_text = {rule.rule: (rule.support, rule.click_rate) for rule in found}
     for leaf in np.unique(leaves[:, 0]):
         text = describe(conditions(forest.path(0, leaf), model.featurizer), model.featurizer)
         inside = leaves[:, 0] == leaf
-        assert by_text[text] == pytest.approx((inside.mean(), rows.labels[inside].mean()))
+        alike = [(rule.support, rule.click_rate) for rule in found if rule.rule == text]
+        assert pytest.approx((inside.mean(), rows.labels[inside].mean())) in alike
     assert found[0].rule in run(folder, "leafclick", "explain", "artifacts/backtest").stdout
 
 

@@ -1,13 +1,13 @@
 import numpy as np
 import pandas as pd
 import pytest
-from leafclick.training.data import TrainingData
 from projects import configure, contents, read, run_until, use_log
 from sklearn.metrics import log_loss, roc_auc_score
 
 from leafclick.logs.datasets.dataset import load_preset
 from leafclick.logs.simulator import Simulation, simulate_days
 from leafclick.model.predictor import Predictor
+from leafclick.training.data import TrainingData
 
 
 def test_test_labels_choose_nothing_and_fit_nothing(tmp_path):

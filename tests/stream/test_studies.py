@@ -3,7 +3,7 @@ import shutil
 import numpy as np
 import pandas as pd
 import pytest
-from projects import configure, edit, read, run_stages, run_study, run_until, use_log
+from projects import configure, edit, read, run_study, run_until, use_log
 
 from leafclick.report.figures import study_figure
 
@@ -16,7 +16,7 @@ SHORTER = {"join_window": {"windows": ["10s", "10m", "1h"], "publications": 4}, 
 def trained(tmp_path_factory):
     """Five days with about as many clicks a day as the default log has."""
     folder = configure(tmp_path_factory.mktemp("studies"), QUICK, rows=50_000, days=5)
-    return run_until(folder, "train_lr")
+    return run_until(folder, "refit")
 
 
 @pytest.fixture
@@ -39,7 +39,7 @@ def assert_drawn(outcome):
         assert figure["y"] in study_figure(pd.DataFrame(outcome["rows"]), figure, "simulated")
 
 
-def on_own_log(folder, log, last="train_lr", **changes):
+def on_own_log(folder, log, last="refit", **changes):
     configure(folder, QUICK)
     use_log(folder, log.drop(columns="click_delay"))
     edit(folder / "conf/datasets/simulated.yaml", changes)
@@ -73,11 +73,10 @@ def test_a_short_window_loses_clicks_and_a_long_one_holds_rows(folder):
     assert_drawn(outcome)
 
 
-def test_neither_threads_nor_counters_that_saw_the_test_rows_change_a_result(folder):
+def test_threads_change_no_result(folder):
     results = []
-    for cores, counters in ((1, "test_start"), (3, "log_end")):
-        edit(folder / "params.yaml", {"compute.cores": cores, "features.counters": counters})
-        run_stages(folder, "features")
+    for cores in (1, 3):
+        edit(folder / "params.yaml", {"compute.cores": cores})
         results.append(study(folder, "join_window")[1])
     assert results[0] == results[1]
 

@@ -47,7 +47,7 @@ def test_every_claim_gets_a_verdict_and_every_study_a_figure(copy):
 def test_a_log_too_thin_for_verdicts_still_gets_its_report(tmp_path):
     folder = configure(tmp_path, rows=2500, days=1, click_rate=0.02)
     edit(folder / "conf/datasets/simulated.yaml", {"entities": []})
-    tables, claims = run_all(run_until(folder, "package"))
+    tables, claims = run_all(run_until(folder, "evaluate"))
     assert len(claims) == 14 and set(claims["verdict"]) == {"not_applicable"}
     assert "too few to vary" in tables["freshness"]["note"][0]
     assert "no entities" in tables["feature_groups"]["note"][0]

@@ -49,7 +49,11 @@ def load_leaves() -> Array | None:
 def load_baselines(features: Sequence[Feature]) -> dict[str, Predictor]:
     """`trees`, the forests that lost to it, `lr` and `hybrid`, as tuned on the training rows."""
     folders = {"trees": paths.TREES, **_subfolders(paths.TREES), **_subfolders(paths.LINEAR)}
-    return {name: Predictor.load(folder, features) for name, folder in folders.items()}
+    return {
+        name: Predictor.load(folder, features)
+        for name, folder in folders.items()
+        if folder.exists()
+    }
 
 
 def load_tuned(features: Sequence[Feature]) -> dict[str, Predictor]:
