@@ -5,7 +5,7 @@ A learner's whole state is its fields, and batch boundaries never change it.
 """
 
 from dataclasses import dataclass, field
-from typing import Literal, get_args
+from typing import Any, Literal, get_args
 
 import numpy as np
 from scipy.special import expit, ndtr
@@ -81,6 +81,10 @@ class Learner:
         if len(added):
             self.state, self.widths = np.insert(self.state, added, self.blank(1), axis=0), widths
 
+    def continue_from(self, other: Any) -> None:
+        """Take over what a learner of the same kind has learnt, keeping this one's settings."""
+        self.widths, self.state, self.steps = other.widths, other.state, other.steps
+
     def _sum(self, codes: Array, column: int) -> Array:
         return Block(codes, self.widths).times(np.ascontiguousarray(self.state[:, column]))
 
@@ -103,6 +107,14 @@ class SGD(Learner):
 
     def predict(self, codes: Array, offsets: Array | float = 0.0) -> Array:
         return expit(self._sum(codes, 0) + self.offset + offsets)
+
+    def continue_from(self, other: Any) -> None:
+        if (self.schedule == "per_coordinate") != (other.schedule == "per_coordinate"):
+            raise InputError(
+                f"The schedule {self.schedule} cannot continue {other.schedule}: one counts rows, "
+                "and the other sums gradients. Start afresh with `fit`."
+            )
+        super().continue_from(other)
 
     def _learn(
         self,
@@ -133,6 +145,12 @@ class BOPR(Learner):
 
     def blank(self, n: int) -> Array:
         return np.tile([0.0, self.prior_variance], (n, 1))
+
+    def continue_from(self, other: Any) -> None:
+        super().continue_from(other)
+        if self.prior_variance != other.prior_variance:
+            untouched = (other.state == other.blank(1)).all(axis=1, keepdims=True)
+            self.state = np.where(untouched, self.blank(1), other.state)
 
     def variance(self, codes: Array) -> Array:
         """The variance of each row's score that is due to uncertain weights."""
