@@ -5,12 +5,16 @@ that runs beside others gets its share of the cores, so nested work never oversu
 """
 
 import logging
+import math
 import os
+import re
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from contextvars import ContextVar
+from functools import cache
+from pathlib import Path
 from typing import NamedTuple, Self, TypeVar
 
 from pydantic import ByteSize, Field, PositiveInt, model_validator
@@ -66,8 +70,23 @@ def threads() -> int:
 
 def _cores() -> int:
     if hasattr(os, "sched_getaffinity"):
-        return len(os.sched_getaffinity(0))
+        return math.ceil(min(len(os.sched_getaffinity(0)), _cpu_quota()))
     return os.cpu_count() or 1
+
+
+@cache
+def _cpu_quota(root: Path = Path("/")) -> float:
+    """The cores' worth of time that a container or a service is allowed. It sees all the host's."""
+    mount, quotas = root / "sys/fs/cgroup", [math.inf]
+    sources = [[mount / "cpu" / f"cpu.cfs_{part}_us" for part in ("quota", "period")]]  # cgroup v1
+    with suppress(OSError):
+        for group in re.findall(r"^0::/(.*)", (root / "proc/self/cgroup").read_text(), re.M):
+            sources += [[mount / level / "cpu.max"] for level in (group, *Path(group).parents)]
+    for files in sources:
+        with suppress(OSError, ValueError):  # no such file, or the quota "max"
+            quota, period = map(int, " ".join(file.read_text() for file in files).split())
+            quotas.append(quota / period if quota > 0 else math.inf)
+    return min(quotas)
 
 
 def parallel_map(

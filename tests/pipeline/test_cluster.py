@@ -3,20 +3,35 @@
 import os
 import signal
 import subprocess
+import sys
 import threading
 import time
 from contextlib import ExitStack
 
 import pytest
 from distributed import Client
-from projects import configure, contents, edit, free_port, read, run_stages, run_study, run_until
+from projects import (
+    configure,
+    contents,
+    edit,
+    free_port,
+    read,
+    run,
+    run_stages,
+    run_study,
+    run_until,
+)
+
+from leafclick.cluster.connection import connect
+from leafclick.compute import ComputeConfig
+from leafclick.schema import InputError
 
 
 class Cluster:
     def __init__(self, folder):
         self.folder, self.stack, port = folder, ExitStack(), free_port()
         self.address = f"tcp://127.0.0.1:{port}"
-        self.start("scheduler", "--port", str(port))
+        self.scheduler = self.start("scheduler", "--port", str(port))
         self.workers = {}
         self.client = self.stack.enter_context(Client(self.address, set_as_default=False))
 
@@ -103,3 +118,42 @@ def test_trials_give_the_local_results_even_if_a_worker_is_killed(cluster, copy)
 def test_a_missing_scheduler_stops_the_first_stage(tmp_path, settings, message):
     with pytest.raises(ValueError, match=message):
         run_stages(configure(tmp_path, settings), "check")
+
+
+def kill_during_work(cluster, victims, needing_every_worker=False):
+    with connect(ComputeConfig(scheduler=cluster.address)) as connected, ExitStack() as stack:
+        if needing_every_worker:
+            stack.enter_context(connected.needing_every_worker())
+        work = connected.submit(time.sleep, 60)
+        threading.Timer(0.2, lambda: [victim.kill() for victim in victims]).start()
+        work.result()
+
+
+def test_the_death_of_a_needed_worker_or_of_all_ends_in_one_error(cluster, monkeypatch, caplog):
+    monkeypatch.setattr("leafclick.cluster.connection.WORKER_SECONDS", 3)
+    with pytest.raises(InputError, match="died while it was growing trees"):
+        kill_during_work(cluster, [cluster.workers.popitem()[1]], needing_every_worker=True)
+    with pytest.raises(InputError, match=r"Every Dask worker has died.*dask worker tcp"):
+        kill_during_work(cluster, [cluster.workers.popitem()[1]])
+    assert "waiting 3 s for another" in caplog.text
+
+
+def test_the_death_of_the_scheduler_ends_in_one_line(tmp_path):
+    cluster = Cluster(tmp_path)
+    with cluster.stack:
+        cluster.start("worker", cluster.address, "--nthreads", "1", "--no-nanny")
+        cluster.client.wait_for_workers(1, 60)
+        cluster.client.close()
+        program = f"""if True:
+            import os, sys, time
+            from leafclick.cluster.connection import ComputeConfig, InputError, connect
+            try:
+                with connect(ComputeConfig(scheduler="{cluster.address}")) as cluster:
+                    work = cluster.submit(time.sleep, 60)
+                    os.kill({cluster.scheduler.pid}, 9)
+                    work.result()
+            except InputError as error:
+                sys.exit(error)"""
+        said = run(tmp_path, sys.executable, "-c", program, check=False).stderr
+    assert said.count("\n") == 1, said
+    assert said.startswith(f"The Dask scheduler at {cluster.address} has stopped answering")

@@ -1,7 +1,10 @@
 """A checked connection to a Dask cluster, and jobs on its workers."""
 
+import logging
+import threading
+import time
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
@@ -14,14 +17,63 @@ from leafclick.compute import ComputeConfig, Item, Result
 from leafclick.schema import InputError
 from leafclick.storage import code_digest
 
+log = logging.getLogger(__name__)
+
 SCHEDULER_SECONDS = 5
 WORKER_SECONDS = 30
+
+
+class _Watchdog(threading.Thread):
+    """Dask waits for ever for workers that are gone. Closing the client ends every such wait."""
+
+    def __init__(self, client: Any, address: str) -> None:
+        super().__init__(name="dask-watchdog", daemon=True)
+        self.client, self.address, self.done = client, address, threading.Event()
+        self.essential: set[str] = set()  # workers whose work no other can take over
+        self.fault: str | None = None
+        self._none_since: float | None = None
+
+    def run(self) -> None:
+        while not self.done.wait(0.5):
+            if self.check():
+                with suppress(Exception):
+                    self.client.close()
+                return
+
+    def check(self) -> str | None:
+        """What has made the work impossible, if anything."""
+        self.fault = self.fault or self._find_fault()
+        return self.fault
+
+    def _find_fault(self) -> str | None:
+        try:
+            workers = set(self.client.nthreads(callback_timeout=WORKER_SECONDS))
+        except Exception:  # its type depends on how far the client has got in giving up
+            return f"The Dask scheduler at {self.address} has stopped answering. Start it again"
+        if lost := self.essential - workers:
+            return f"The Dask worker {min(lost)} died while it was growing trees. Restart it"
+        if workers:
+            self._none_since = None
+        elif self._none_since is None:
+            log.warning("Every Dask worker has died; waiting %g s for another.", WORKER_SECONDS)
+            self._none_since = time.monotonic()
+        elif time.monotonic() - self._none_since > WORKER_SECONDS:
+            return f"Every Dask worker has died. Start one with `dask worker {self.address}`"
+        return None
 
 
 @dataclass(frozen=True)
 class Cluster:
     client: Any
     limits: ComputeConfig
+    _watchdog: _Watchdog
+
+    @contextmanager
+    def needing_every_worker(self) -> Iterator[None]:
+        """For work that Dask cannot move: give up as soon as one of the workers dies."""
+        self._watchdog.essential = set(self.client.nthreads())
+        yield
+        self._watchdog.essential = set()
 
     def submit(self, task: Callable[..., object], *arguments: object, **options: object) -> Any:
         return self.client.submit(
@@ -39,16 +91,52 @@ class Cluster:
 @contextmanager
 def connect(limits: ComputeConfig, shared: Path | None = None) -> Iterator[Cluster]:
     """Reach the scheduler, and check that its workers have our code and can see `shared`."""
-    with _client(str(limits.scheduler)) as client:
+    with _quiet(), _client(str(limits.scheduler)) as client:
         try:
             client.wait_for_workers(1, WORKER_SECONDS)
         except TimeoutError:
             raise InputError(
                 f"The Dask scheduler has no workers. Start one: dask worker {limits.scheduler}"
             ) from None
-        for worker, found in client.run(_inspect, shared, on_error="return").items():
-            _check(worker, found, shared)
-        yield Cluster(client, limits)
+        with _watched(client, str(limits.scheduler)) as watchdog:
+            for worker, found in client.run(_inspect, shared, on_error="return").items():
+                _check(worker, found, shared)
+            yield Cluster(client, limits, watchdog)
+
+
+@contextmanager
+def _watched(client: Any, address: str) -> Iterator[_Watchdog]:
+    """Turn the failure of the cluster into one message."""
+    from distributed import KilledWorker
+
+    watchdog = _Watchdog(client, address)
+    watchdog.start()
+    try:
+        yield watchdog
+    except KilledWorker:
+        raise InputError(
+            "One task has killed several Dask workers, probably for lack of memory. Give them "
+            "more memory or fewer threads, and run this again."
+        ) from None
+    except Exception:
+        if fault := watchdog.check():
+            raise InputError(f"{fault}, and run this again.") from None
+        raise
+    finally:
+        watchdog.done.set()
+
+
+@contextmanager
+def _quiet() -> Iterator[None]:
+    """The client logs a traceback for each call that a dead scheduler fails."""
+    loggers = [logging.getLogger(name) for name in ("distributed.client", "distributed.core")]
+    for logger in loggers:
+        logger.disabled = True
+    try:
+        yield
+    finally:
+        for logger in loggers:
+            logger.disabled = False
 
 
 def _client(address: str) -> Any:

@@ -67,7 +67,7 @@ class _Forested(BaseEstimator):
     def _seed(self) -> int:
         if isinstance(self.random_state, Integral):
             return int(self.random_state)
-        return int(np.random.default_rng(self.random_state).integers(2**31))  # type: ignore[arg-type]
+        return int(np.random.default_rng(self.random_state).integers(2**31))
 
     def _adopt(self, forest: TreeEnsemble) -> None:
         self._encoder, self.n_leaves_ = Encoder(forest), forest.widths
