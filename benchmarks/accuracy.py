@@ -24,7 +24,8 @@ from benchmarks.project import ROOT, project, repro
 from leafclick.evaluation.bootstrap import Bootstrap
 from leafclick.evaluation.days import local_days
 from leafclick.evaluation.intervals import Draws, gain, interval
-from leafclick.logs.datasets.dataset import load_preset, source_files
+from leafclick.logs.datasets.dataset import load_preset
+from leafclick.logs.datasets.files import source_files
 from leafclick.schema import LABEL, TIME, InputError, Schema, microseconds
 from leafclick.stages import paths
 from leafclick.storage import read_json, write_json

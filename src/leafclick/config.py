@@ -8,12 +8,12 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import yaml
 from hydra import compose, initialize_config_dir
 from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.errors import HydraException
 from omegaconf import OmegaConf
 from omegaconf.errors import OmegaConfBaseException
-from yaml import YAMLError
 
 from leafclick.schema import InputError, Parsed, parse
 
@@ -45,7 +45,7 @@ def load(*, outdated_ok: bool = False) -> Config:
     """
     if not Path("params.yaml").is_file():
         raise InputError("There is no params.yaml here. Run this in a leafclick project's folder.")
-    config = Config(_compose([], "params.yaml"))
+    config = Config(_compose("config", [], "params.yaml"))
     found = config.values.get("format")
     if found not in range(1, FORMAT + 1):
         raise InputError(
@@ -60,16 +60,24 @@ def load(*, outdated_ok: bool = False) -> Config:
     return config
 
 
-def load_files(group: str, names: Sequence[str]) -> list[tuple[dict[str, Any], str]]:
+def load_files(
+    group: str, names: Sequence[str], root: Path = Path()
+) -> list[tuple[dict[str, Any], str]]:
     """The content of each dataset or study file, and its path for messages."""
-    known = sorted(path.stem for path in Path("conf", group).glob("*.yaml"))
+    known = sorted(path.stem for path in Path(root, "conf", group).glob("*.yaml"))
     sources = [f"conf/{group}/{name}.yaml" for name in names]
     for name, source in zip(names, sources, strict=True):
         if name not in known:
             raise InputError(f"params.yaml: there is no {source}. Choose from: {', '.join(known)}.")
     overrides = [f"+{group}@file{k}='{name}'" for k, name in enumerate(names)]
-    composed = _compose(overrides, sources[0] if len(sources) == 1 else f"A file in conf/{group}")
+    blamed = sources[0] if len(sources) == 1 else f"A file in conf/{group}"
+    composed = _compose(None, overrides, blamed, root)
     return [(composed.get(f"file{k}", {}), source) for k, source in enumerate(sources)]
+
+
+def as_written(path: Path) -> dict[str, Any]:
+    """A YAML file with every value as text."""
+    return yaml.load(path.read_bytes(), yaml.BaseLoader) or {}
 
 
 def sweep_jobs(arguments: Sequence[str]) -> list[list[str]]:
@@ -87,11 +95,13 @@ def sweep_jobs(arguments: Sequence[str]) -> list[list[str]]:
         raise InputError(f"Write each setting as KEY=A,B. {error}") from None
 
 
-def _compose(overrides: list[str], source: str) -> dict[str, Any]:
+def _compose(
+    name: str | None, overrides: list[str], source: str, root: Path = Path()
+) -> dict[str, Any]:
     try:
-        with initialize_config_dir(str(Path("conf").resolve()), version_base="1.3"):
-            return _plain(compose("config", overrides))
-    except (HydraException, OmegaConfBaseException, YAMLError) as error:
+        with initialize_config_dir(str((root / "conf").resolve()), version_base="1.3"):
+            return _plain(compose(name, overrides))
+    except (HydraException, OmegaConfBaseException, yaml.YAMLError) as error:
         raise InputError(f"{source} cannot be read: {error}") from None
 
 

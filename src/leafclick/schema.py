@@ -22,6 +22,7 @@ SEGMENT = "@segment:"  # text; the prefix of each segment column's name
 SECOND = 1_000_000
 HOUR = 3600 * SECOND
 DAY = 24 * HOUR
+_LONGEST = 3_650_000 * DAY  # so that sums of times fit 64 bits
 _UNITS = {"s": SECOND, "m": 60 * SECOND, "h": HOUR, "d": DAY}
 
 
@@ -46,6 +47,8 @@ def microseconds(duration: str) -> int:
     match = re.fullmatch(r"(\d+(?:\.\d+)?) ?([smhd])", duration.strip())
     if match is None:
         raise InputError(f"{duration!r} is not a duration. Write it like 30s, 10m, 2h or 7d.")
+    if float(match[1]) * _UNITS[match[2]] > _LONGEST:
+        raise InputError(f"{duration[:20]!r} is too long a duration: the limit is 10,000 years.")
     return round(float(match[1]) * _UNITS[match[2]])
 
 

@@ -2,6 +2,7 @@
 
 import hashlib
 import shutil
+import tarfile
 import threading
 from functools import partial
 from http.server import HTTPServer, SimpleHTTPRequestHandler
@@ -57,3 +58,17 @@ def test_a_failed_request_says_what_to_do(server, tmp_path):
 def test_a_dataset_behind_a_login_says_how_to_obtain_it():
     with pytest.raises(InputError, match=r"kaggle\.com"):
         download(load_preset("avazu"))
+
+
+@pytest.mark.parametrize("name", ["../outside.csv", "link.csv"])
+def test_an_archive_may_hold_only_plain_files_within_it(server, tmp_path, name):
+    member = tarfile.TarInfo(name)
+    if name == "link.csv":
+        member.type, member.linkname = tarfile.SYMTYPE, "../outside.csv"
+    with tarfile.open(tmp_path / "odd.tar", "w") as archive:
+        archive.addfile(member)
+    checksum = hashlib.md5((tmp_path / "odd.tar").read_bytes()).hexdigest()
+    source = {"url": f"{server}/odd.tar", "checksum": f"md5:{checksum}"}
+    with pytest.raises(InputError, match="not a plain file"):
+        download(Dataset(files="x", label="y", columns={"a": "count"}, download=source))
+    assert not list(tmp_path.rglob("outside.csv"))

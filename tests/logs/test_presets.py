@@ -6,7 +6,8 @@ import pyarrow.parquet as pq
 import pytest
 import yaml
 
-from leafclick.logs.datasets.dataset import Dataset, load_preset, source_files
+from leafclick.logs.datasets.dataset import Dataset, load_preset
+from leafclick.logs.datasets.files import source_files
 from leafclick.logs.datasets.ingest import ingest
 from leafclick.logs.inference.propose import dataset_yaml, propose
 from leafclick.schema import DAY, LABEL, SECOND, TIME, InputError, parse
@@ -151,3 +152,18 @@ def test_a_wrong_dataset_file_names_its_key(change, message):
     settings = {"files": "x", "label": "y", "columns": {"c": "categorical", "n": "count"}}
     with pytest.raises(InputError, match=message):
         parse(Dataset, settings | change, "mine.yaml")
+
+
+def test_the_terabyte_preset_also_reads_parquet_folders(save, ingested, tmp_path, monkeypatch):
+    rows = {"label": [0, 1]} | {f"integer_feature_{k}": k for k in range(1, 14)}
+    rows |= {f"categorical_feature_{k}": f"{k:08x}" for k in range(1, 27)}
+    for day in (15, 16):
+        save(rows, f"criteo_1tb/data/day=2015-02-{day}/part-00000.snappy.parquet")
+    monkeypatch.setenv("LEAFCLICK_DATA", str(tmp_path))
+    for dataset in (
+        load_preset("criteo_1tb"),
+        propose(tmp_path / "criteo_1tb", "criteo_1tb").dataset,
+    ):
+        log, summary = ingested(dataset)
+        assert (log["I13"][0].as_py(), log["C26"][0].as_py()) == (13, "0000001a")
+        assert [day["day"] for day in summary["by_day"]] == ["2015-02-15", "2015-02-16"]

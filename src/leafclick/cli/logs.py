@@ -14,9 +14,11 @@ Time = Annotated[str | None, Option(help="The column with the time, or none for 
 TimeFormat = Annotated[
     str | None, Option(help="iso, seconds, milliseconds, or a pattern such as '%d/%m/%Y %H:%M'.")
 ]
+TimeOfDay = Annotated[str | None, Option(help="The column with the time of day, if it is apart.")]
 Zone = Annotated[str | None, Option(help="The time zone, such as Europe/Berlin. UTC if not given.")]
 Encoding = Annotated[str | None, Option(help="The text encoding, such as cp1252, if not UTF-8.")]
 Decimal = Annotated[str | None, Option(help="The decimal mark: a point or a comma.")]
+Quoting = Annotated[str | None, Option(help="How CSV is quoted: standard, backslash or none.")]
 Lag = Annotated[str | None, Option(help="How long a label takes to be known, such as 10m.")]
 Slate = Annotated[str | None, Option(help="The column shared by rows shown together, or none.")]
 Position = Annotated[str | None, Option(help="The column with the place on the page, or none.")]
@@ -41,9 +43,11 @@ def inspect(
     label: Label = None,
     time: Time = None,
     time_format: TimeFormat = None,
+    time_of_day: TimeOfDay = None,
     zone: Zone = None,
     encoding: Encoding = None,
     decimal: Decimal = None,
+    quoting: Quoting = None,
     lag: Lag = None,
     slate: Slate = None,
     position: Position = None,

@@ -20,9 +20,11 @@ def init(
     label: logs.Label = None,
     time: logs.Time = None,
     time_format: logs.TimeFormat = None,
+    time_of_day: logs.TimeOfDay = None,
     zone: logs.Zone = None,
     encoding: logs.Encoding = None,
     decimal: logs.Decimal = None,
+    quoting: logs.Quoting = None,
     lag: logs.Lag = None,
     slate: logs.Slate = None,
     position: logs.Position = None,
@@ -32,6 +34,9 @@ def init(
     negative_rate: logs.NegativeRate = None,
     baseline: logs.Baseline = None,
     segments: logs.Segments = None,
+    absolute_paths: Annotated[
+        bool, Option("--absolute-paths", help="Record the log's absolute path.")
+    ] = False,
 ) -> None:
     """Create a project in which `dvc repro` runs the whole pipeline on your log."""
     from leafclick.commands import project
@@ -40,7 +45,7 @@ def init(
 
     project.refuse_existing(folder)
     proposal = propose(data, preset, **asdict(Hints.among(locals())))
-    project.create(folder, proposal, data, preset)
+    project.create(folder, proposal, data, preset, absolute_paths)
 
 
 @app.command()

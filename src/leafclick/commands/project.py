@@ -1,5 +1,6 @@
 """A new project for a user's log, derived from leafclick's own pipeline files."""
 
+import glob
 import logging
 import os
 import re
@@ -8,16 +9,27 @@ import subprocess
 import sys
 import sysconfig
 import tempfile
+from dataclasses import replace
 from pathlib import Path
 
-from leafclick.logs.datasets.dataset import pipeline_folder
+from leafclick.logs.datasets.dataset import Dataset, pipeline_folder
+from leafclick.logs.datasets.files import LOCAL_FOLDER
 from leafclick.logs.inference.hints import Proposal
 from leafclick.logs.inference.propose import dataset_yaml
 from leafclick.schema import InputError
 from leafclick.storage import write_text
 
 log = logging.getLogger(__name__)
-IGNORED = ["/artifacts/", "/.mlflow/", "/.environment", "/.venv/", "/dvc_plots/", ".partial-*/"]
+IGNORED = [
+    "/artifacts/",
+    "/.mlflow/",
+    "/.environment",
+    f"/{LOCAL_FOLDER}",
+    "/data/",
+    "/.venv/",
+    "/dvc_plots/",
+    ".partial-*/",
+]
 
 
 def refuse_existing(folder: Path) -> None:
@@ -25,20 +37,40 @@ def refuse_existing(folder: Path) -> None:
         raise InputError(f"{folder} exists and is not empty. Choose a new folder.")
 
 
-def create(folder: Path, proposal: Proposal, data: Path, preset: str | None) -> None:
+def create(
+    folder: Path, proposal: Proposal, data: Path, preset: str | None, absolute_paths: bool = False
+) -> None:
     name = preset or _dataset_name(data)
+    home = next(parent for parent in data.expanduser().resolve().parents if parent.is_dir())
+    if not absolute_paths:
+        proposal = replace(proposal, dataset=_relative(proposal.dataset, home, folder))
     with tempfile.TemporaryDirectory(prefix="leafclick-") as scratch:
         draft = Path(scratch) / "project"
         _copy_pipeline(draft, name)
         write_text(draft / f"conf/datasets/{name}.yaml", dataset_yaml(proposal))
         write_text(draft / ".gitignore", "\n".join(IGNORED) + "\n")
         write_text(draft / ".environment", sysconfig.get_path("scripts"))
+        write_text(draft / LOCAL_FOLDER, str(home))
         _start_repository(draft)
         refuse_existing(folder)
         shutil.copytree(draft, folder, dirs_exist_ok=True)  # a shell may be standing in the folder
     for warning in proposal.warnings:
         log.warning("warning: %s", warning)
     log.info("Created %s. Check conf/datasets/%s.yaml, then run `dvc repro` there.", folder, name)
+
+
+def _relative(dataset: Dataset, home: Path, project: Path) -> Dataset:
+    """The dataset with its paths from `home`, and with `home` as a path from the project."""
+
+    def inside(path: str) -> str:
+        escaped = Path(glob.escape(str(home)))
+        return (
+            Path(path).relative_to(home if Path(path).is_relative_to(home) else escaped).as_posix()
+        )
+
+    sides = [side.model_copy(update={"file": inside(side.file)}) for side in dataset.side_tables]
+    paths = {"files": tuple(map(inside, dataset.files)), "side_tables": tuple(sides)}
+    return dataset.model_copy(update=paths | {"folder": os.path.relpath(home, project.resolve())})
 
 
 def _dataset_name(data: Path) -> str:

@@ -41,7 +41,7 @@ def write_model(
 
 def _portable(dataset: Dataset) -> dict[str, object]:
     """The dataset's file, with no trace of the folders it was read from."""
-    values = dataset.model_dump(mode="json")
+    values = dataset.model_dump(mode="json", exclude={"folder"})
     values["files"] = [Path(file).name for file in dataset.files]
     for side in values["side_tables"]:
         side["file"] = Path(side["file"]).name
@@ -53,7 +53,7 @@ def read_model(path: Path) -> tuple[Dataset, list[pa.Table], Featurizer, Predict
     if not folder.exists():
         recover(folder.parent)
     _verify(folder)
-    dataset = Dataset(**read_json(folder / "dataset.json"))
+    dataset = Dataset.from_saved(read_json(folder / "dataset.json"))
     sides = [pq.read_table(folder / f"side{k}.parquet") for k in range(len(dataset.side_tables))]
     featurizer = load_featurizer(folder)
     return dataset, sides, featurizer, Predictor.load(folder, featurizer.features)

@@ -11,13 +11,15 @@ from typing import Annotated
 import yaml
 from pydantic import AfterValidator, Field
 
-from leafclick import config
 from leafclick.cluster.connection import connect
 from leafclick.config import Config
 from leafclick.features.refresh import ServingConfig
 from leafclick.features.scaling import Variant
-from leafclick.logs.datasets.dataset import Dataset, source_files
+from leafclick.logs.datasets.dataset import load_dataset
+from leafclick.logs.datasets.defaults import with_defaults
+from leafclick.logs.datasets.files import source_files
 from leafclick.logs.datasets.split import SplitConfig
+from leafclick.logs.io.folders import partitions
 from leafclick.schema import parse
 from leafclick.stages import paths
 from leafclick.stages.sources import source_digest
@@ -71,12 +73,13 @@ def _write_code_fingerprints() -> None:
 
 
 def _data_fingerprint(params: Params) -> dict[str, object]:
-    [(values, source)] = config.load_files("datasets", [params.dataset])
-    dataset = parse(Dataset, values, source)
-    declared = {"dataset": dataset.model_dump(mode="json")}
+    dataset = load_dataset(params.dataset)
     if dataset.simulate is None:
-        return declared | {"files": [(path.name, digest(path)) for path in source_files(dataset)]}
+        files = [
+            (path.name, digest(path), *partitions(path).items()) for path in source_files(dataset)
+        ]
+        return {"dataset": with_defaults(dataset).model_dump(mode="json"), "files": files}
     from leafclick.logs.simulator import parse_simulation
 
-    parse_simulation(dataset.simulate, source)
-    return declared | {"seed": params.seed}
+    parse_simulation(dataset.simulate, f"conf/datasets/{params.dataset}.yaml")
+    return {"dataset": dataset.model_dump(mode="json"), "seed": params.seed}

@@ -4,7 +4,8 @@ import logging
 from contextlib import closing
 
 from leafclick.config import Config
-from leafclick.logs.datasets.dataset import Dataset, log_files
+from leafclick.logs.datasets.dataset import Dataset
+from leafclick.logs.datasets.files import log_files
 from leafclick.logs.datasets.ingest import ingest
 from leafclick.logs.datasets.shown import one_row_per_item
 from leafclick.logs.io.batch import file_batches

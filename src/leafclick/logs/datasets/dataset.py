@@ -1,12 +1,11 @@
 """A dataset file: where a click log is, how to read it, and what its columns mean."""
 
-import os
 from pathlib import Path
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, model_validator
 
-from leafclick.logs.io.folders import expand
+from leafclick.logs.datasets import multi
 from leafclick.logs.io.options import Reading, Text, Texts, TimeColumn
 from leafclick.schema import (
     BASELINE,
@@ -22,6 +21,8 @@ from leafclick.schema import (
     parse,
 )
 from leafclick.storage import project_root
+
+ColumnRole = Literal[Role, "multi"]
 
 
 class SideTable(Frozen, frozen=True):
@@ -40,12 +41,15 @@ class Download(Frozen, frozen=True):
 class Dataset(Frozen, frozen=True):
     """The content of one file of `conf/datasets`. docs/datasets.md describes each key."""
 
+    folder: Text | None = None
     files: Texts = ()
     read: Reading = Reading()
     side_tables: tuple[SideTable, ...] = ()
     label: Text
     time: TimeColumn | None = None
-    columns: dict[Text, Role]
+    columns: dict[Text, ColumnRole]
+    flags: Texts | None = None  # None: found from the first rows
+    common_values: dict[Text, Annotated[Texts, Field(max_length=256)]] = Field(default_factory=dict)
     missing: Texts = ()
     missing_in: dict[Text, Texts] = Field(default_factory=dict)
     entities: tuple[Texts, ...] = ()
@@ -65,8 +69,13 @@ class Dataset(Frozen, frozen=True):
     credit: str | None = None
     simulate: dict[str, Any] | None = None
 
+    @classmethod
+    def from_saved(cls, values: dict[str, Any]) -> Self:
+        """The dataset of a saved model. One that states no version of its reading has the first."""
+        return cls(**values | {"read": {"version": 1} | values["read"]})
+
     @property
-    def features(self) -> dict[str, Role]:
+    def features(self) -> dict[str, ColumnRole]:
         return {name: role for name, role in self.columns.items() if role != "ignore"}
 
     @property
@@ -82,8 +91,15 @@ class Dataset(Frozen, frozen=True):
 
     @property
     def meaning(self) -> Schema:
+        roles: dict[str, Role] = {}
+        for name, role in self.features.items():
+            roles |= (
+                multi.roles(name, self.common_values.get(name, ()))
+                if role == "multi"
+                else {name: role}
+            )
         return Schema(
-            roles=self.features,
+            roles=roles,
             entities=self.entities,
             user=self.user,
             item=self.item,
@@ -119,6 +135,8 @@ class Dataset(Frozen, frozen=True):
                 raise ValueError(f"{name!r} cannot be both {taken[name]} and {key}")
             if name:
                 taken[name] = key
+        if several := [name for name in self.segments if self.columns.get(name) == "multi"]:
+            raise ValueError(f"segments: {several[0]!r} has several values on a row")
         if self.shown and self.impressions:
             raise ValueError("with shown, the label lists items, so impressions cannot apply")
         if self.label in self.segments or len(set(self.segments)) < len(self.segments):
@@ -153,11 +171,6 @@ class Dataset(Frozen, frozen=True):
         return self
 
 
-def data_folder() -> Path:
-    """The folder that relative paths in a dataset file start from."""
-    return project_root() / Path(os.environ.get("LEAFCLICK_DATA") or "data").expanduser()
-
-
 def pipeline_folder() -> Path:
     """The folder that holds conf/, dvc.yaml and params.yaml, in a wheel or in a checkout."""
     package = Path(__file__).resolve().parents[2]
@@ -166,43 +179,28 @@ def pipeline_folder() -> Path:
 
 def load_preset(name: str) -> Dataset:
     """A dataset file by its name: the project's own, or else one that ships with leafclick."""
-    import yaml
-
-    folders = [root / "conf" / "datasets" for root in (pipeline_folder(), project_root())]
-    paths = {path.stem: path for folder in folders for path in folder.glob("*.yaml")}
-    if name not in paths:
-        raise InputError(f"There is no preset {name!r}. Choose one of: {', '.join(sorted(paths))}.")
-    try:
-        return parse(Dataset, yaml.safe_load(paths[name].read_bytes()), str(paths[name]))
-    except yaml.YAMLError as error:
-        raise InputError(f"{paths[name]} is not valid YAML: {error}") from None
+    roots = (pipeline_folder(), project_root())
+    found = {path.stem: root for root in roots for path in root.glob("conf/datasets/*.yaml")}
+    if name not in found:
+        raise InputError(f"There is no preset {name!r}. Choose one of: {', '.join(sorted(found))}.")
+    return load_dataset(name, found[name])
 
 
-def source_files(dataset: Dataset) -> list[Path]:
-    """Every file that the dataset reads: its logs in order, then its side tables."""
-    return log_files(dataset) + side_files(dataset)
+def load_dataset(name: str, root: Path = Path()) -> Dataset:
+    """The file `conf/datasets/NAME.yaml` of the project at `root`."""
+    from leafclick import config  # Hydra is slow to import, and scoring has no need of it
+
+    [(values, source)] = config.load_files("datasets", [name], root)
+    written = config.as_written(root / source)
+    for key in values.keys() & written.keys() & {"missing", "missing_in", "common_values"}:
+        values[key] = _with_spelling(values[key], written[key])
+    return parse(Dataset, values, source)
 
 
-def log_files(dataset: Dataset) -> list[Path]:
-    found = [path for pattern in dataset.files for path in _find(pattern, dataset)]
-    sides = side_files(dataset)
-    return [path for path in dict.fromkeys(found) if path not in sides]
-
-
-def side_files(dataset: Dataset) -> list[Path]:
-    files = []
-    for side in dataset.side_tables:
-        found = _find(side.file, dataset)
-        if len(found) > 1:
-            raise InputError(f"side_tables: {side.file} matches {len(found)} files. Name one.")
-        files += found
-    return files
-
-
-def _find(pattern: str, dataset: Dataset) -> list[Path]:
-    path = Path(pattern).expanduser()
-    if found := expand(path, data_folder()):
-        return found
-    where = "" if path.is_absolute() else f" LEAFCLICK_DATA names the data folder, {data_folder()}."
-    remedy = dataset.obtain or "Correct the path in the dataset file."
-    raise InputError(f"No file matches {data_folder() / path}. {remedy.strip()}{where}")
+def _with_spelling(value: Any, written: Any) -> Any:
+    """Undo YAML's reading of a value like 00000 or 1.10 as a number."""
+    if isinstance(value, dict) and isinstance(written, dict):
+        return {key: _with_spelling(item, written.get(key)) for key, item in value.items()}
+    if isinstance(value, list) and isinstance(written, list):
+        return [_with_spelling(*pair) for pair in zip(value, written, strict=True)]
+    return written if type(value) in (int, float) and written else value

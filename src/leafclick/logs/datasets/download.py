@@ -2,14 +2,16 @@
 
 import logging
 import shutil
-import tempfile
+import tarfile
 from pathlib import Path, PurePosixPath
 from urllib.parse import urlsplit
 
 import pooch
 
-from leafclick.logs.datasets.dataset import Dataset, Download, data_folder, source_files
+from leafclick.logs.datasets.dataset import Dataset, Download
+from leafclick.logs.datasets.files import data_folder, source_files
 from leafclick.schema import InputError
+from leafclick.storage import partial_folder
 
 log = logging.getLogger(__name__)
 
@@ -21,9 +23,9 @@ def download(dataset: Dataset) -> list[Path]:
         raise InputError(f"leafclick cannot download this dataset. {remedy.strip()}")
     folder = data_folder()
     fetched = _fetch(dataset.download, folder / "downloads")
-    with tempfile.TemporaryDirectory(dir=folder, prefix=".partial-") as draft:
-        _unpack(fetched, Path(draft))
-        for file in [path for path in Path(draft).rglob("*") if path.is_file()]:
+    with partial_folder(folder) as draft:
+        _unpack(fetched, draft)
+        for file in [path for path in draft.rglob("*") if path.is_file()]:
             target = folder / file.relative_to(draft)
             target.parent.mkdir(parents=True, exist_ok=True)
             file.replace(target)
@@ -52,6 +54,22 @@ def _unpack(file: Path, folder: Path) -> None:
     if file.suffix == ".zip":
         shutil.unpack_archive(file, folder)
     elif file.name.endswith((".tar", ".tar.gz", ".tgz", ".tar.bz2", ".tar.xz")):
-        shutil.unpack_archive(file, folder, filter="data")
+        _untar(file, folder)
     else:
         shutil.copyfile(file, folder / file.name)
+
+
+def _untar(file: Path, folder: Path) -> None:
+    """Plain files only, and only into `folder`. tarfile's own filter needs Python 3.11.4."""
+    with tarfile.open(file) as archive:
+        for member in archive:
+            if member.isdir():
+                continue
+            target = (folder / member.name).resolve()
+            if not (member.isfile() and target.is_relative_to(folder.resolve())):
+                raise InputError(
+                    f"{file} holds {member.name!r}, which is not a plain file within the archive. "
+                    "Check where the archive is from, and unpack it yourself."
+                )
+            target.parent.mkdir(parents=True, exist_ok=True)
+            archive.makefile(member, str(target))

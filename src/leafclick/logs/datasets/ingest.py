@@ -39,9 +39,9 @@ def ingest(dataset: Dataset, target: Path) -> dict[str, Any]:
 
 def _observed(scan: Scan, sample: Sample, database: DuckDBPyConnection) -> Iterator[pa.Table]:
     """Pass the typed rows on, keeping a sample of them and a 64-bit hash of each raw row."""
-    for raw, table in scan:
+    for batch, table in scan:
         sample.add(table)
-        columns = [raw[name] for name in sorted(raw.column_names, key=fold)]
+        columns = [batch.table[name] for name in sorted(batch.names, key=fold)]
         names = [f"c{at}" for at in range(len(columns))]
         rows = database.from_arrow(pa.table(columns, names))
         rows.project(f"hash({', '.join(names)})").insert_into("fingerprints")

@@ -8,6 +8,7 @@ import pyarrow.compute as pc
 
 from leafclick.logs.datasets.columns import read_numbers, typed
 from leafclick.logs.datasets.dataset import Dataset
+from leafclick.logs.datasets.days import UnitCheck
 from leafclick.logs.datasets.shown import is_listed, one_row_per_item
 from leafclick.logs.datasets.slates import slate_ids
 from leafclick.logs.io import values
@@ -30,6 +31,7 @@ class LabelledReader:
         self._listed = training and dataset.shown is not None
         self._read = self._kept = self._unseen = self._overclicked = 0
         self._first_overclicked = ""
+        self._units = UnitCheck(dataset.time)
         self._first_negative: dict[int, str] = {}
 
     def read(self, batch: Batch) -> tuple[Batch, pa.Table, dict[str, pa.Array]]:
@@ -50,6 +52,7 @@ class LabelledReader:
         if dataset.baseline:
             columns[BASELINE] = self._baseline(batch, dataset.baseline)
         features, unmatched = typed(batch, dataset, self._side_tables, dataset.segments)
+        self._units.add(batch, features.get(TIME))
         table = pa.table({LABEL: columns[LABEL], TIME: numbers * SECOND} | columns | features)
         return batch, table, unmatched
 

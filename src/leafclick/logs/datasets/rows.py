@@ -8,8 +8,9 @@ import numpy as np
 import pyarrow as pa
 
 from leafclick.logs.datasets import slates
-from leafclick.logs.datasets.columns import load_side_tables, typed
+from leafclick.logs.datasets.columns import absent_columns, load_side_tables, typed
 from leafclick.logs.datasets.dataset import Dataset
+from leafclick.logs.datasets.days import UnitCheck
 from leafclick.logs.datasets.labels import LabelledReader
 from leafclick.logs.datasets.shown import is_listed, one_row_per_item
 from leafclick.logs.io.batch import Batch, file_batches, filled_rows
@@ -57,11 +58,12 @@ def typed_batches(
 def _unlabelled(
     batches: Iterable[Batch], dataset: Dataset, side_tables: Sequence[pa.Table]
 ) -> Iterator[pa.Table]:
-    before, listed = 0, False
-    for batch in batches:
+    before, listed, units = 0, False, UnitCheck(dataset.time)
+    for batch in _warn_of_absent_columns(batches, dataset, side_tables):
         if listed := listed or is_listed(batch, dataset):
             batch = one_row_per_item(batch, dataset, before, labelled=False)
         columns, _ = typed(batch, dataset, side_tables)
+        units.add(batch, columns.get(TIME))
         if dataset.slate:
             columns[SLATE] = slates.slate_ids(batch, dataset, before + np.arange(len(batch)))
         before += len(batch)
@@ -94,13 +96,25 @@ def _labelled(
     batches: Iterable[Batch], dataset: Dataset, side_tables: Sequence[pa.Table]
 ) -> Iterator[pa.Table]:
     reader = LabelledReader(dataset, side_tables, training=False)
-    for batch in batches:
+    for batch in _warn_of_absent_columns(batches, dataset, side_tables):
         yield reader.read(batch)[1]
     reader.check()
     for warning in reader.warnings():
         log.warning("warning: %s", warning)
 
 
+def _warn_of_absent_columns(
+    batches: Iterable[Batch], dataset: Dataset, side_tables: Sequence[pa.Table]
+) -> Iterator[Batch]:
+    for batch in batches:
+        if batch.start == 0 and (absent := absent_columns(batch, dataset, side_tables)):
+            if not any(map(batch.has, dataset.inputs)):
+                batch.raw(absent[0])  # so this is some other file
+            names = ", ".join(map(repr, absent))
+            log.warning("warning: %s has no value for %s, taken as missing.", batch.source, names)
+        yield batch
+
+
 def _as_batch(rows: Frame, dataset: Dataset, *more: str | None) -> Batch:
     wanted = [*dataset.inputs, *filter(None, more)]
-    return frame_batch(rows, wanted, lists=dataset.shown is not None)
+    return frame_batch(rows, wanted, bool(dataset.shown) or "multi" in dataset.columns.values())

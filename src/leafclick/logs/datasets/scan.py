@@ -1,17 +1,18 @@
 """One pass over a dataset's log files: typed, labelled rows in file order, and what was seen."""
 
 import logging
-from collections import defaultdict
 from collections.abc import Iterator
-from dataclasses import dataclass
+from datetime import date
 from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from leafclick.logs.datasets.columns import load_side_tables
-from leafclick.logs.datasets.dataset import Dataset, log_files
+from leafclick.logs.datasets.columns import absent_columns, load_side_tables
+from leafclick.logs.datasets.dataset import Dataset
+from leafclick.logs.datasets.days import Counts
+from leafclick.logs.datasets.files import log_files
 from leafclick.logs.datasets.labels import LabelledReader
 from leafclick.logs.io import values
 from leafclick.logs.io.batch import Batch, file_batches
@@ -22,29 +23,19 @@ log = logging.getLogger(__name__)
 _PROGRESS_ROWS = 2_000_000
 
 
-@dataclass
-class Counts:
-    rows: int = 0
-    impressions: float = 0.0  # weighted, as the clicks are
-    clicks: float = 0.0
-
-    def add(self, rows: int, impressions: float, clicks: float) -> None:
-        self.rows += int(rows)
-        self.impressions += float(impressions)
-        self.clicks += float(clicks)
-
-
 class Scan:
     """Iterate once for pairs of raw and typed rows. The counts are then complete."""
 
     def __init__(self, dataset: Dataset) -> None:
         self.dataset = dataset
         self.files: list[Path] = log_files(dataset)
-        self.reader = LabelledReader(dataset, load_side_tables(dataset), training=True)
+        self._side_tables = load_side_tables(dataset)
+        self._absent = list(dataset.features)  # from every file so far
+        self.reader = LabelledReader(dataset, self._side_tables, training=True)
         self.total = Counts()
-        self.days: defaultdict[str, Counts] = defaultdict(Counts)
+        self.days: dict[date, Counts] = {}
         self.empty_rows = self.outside_dates = 0
-        self.missing = dict.fromkeys(dataset.features, 0)
+        self.missing = dict.fromkeys(dataset.meaning.roles, 0)
         self.unmatched = {side.file: 0 for side in dataset.side_tables}
         self.in_order = True
         self._latest = np.iinfo(np.int64).min
@@ -53,7 +44,7 @@ class Scan:
     def rows(self) -> int:
         return self.total.rows
 
-    def __iter__(self) -> Iterator[tuple[pa.Table, pa.Table]]:
+    def __iter__(self) -> Iterator[tuple[Batch, pa.Table]]:
         for path in self.files:
             for batch in file_batches(path, self.dataset.read):
                 batch = batch.without_empty_rows()
@@ -61,27 +52,31 @@ class Scan:
                 if len(batch):
                     yield self._take(batch)
 
-    def _take(self, batch: Batch) -> tuple[pa.Table, pa.Table]:
+    def _take(self, batch: Batch) -> tuple[Batch, pa.Table]:
+        absent = absent_columns(batch, self.dataset, self._side_tables)
+        self._absent = [name for name in self._absent if name in absent]
         batch, table, unmatched = self.reader.read(batch)
-        raw = batch.table
         if (inside := self._inside_dates(table)) is not None:
             self.outside_dates += inside.false_count
-            raw, table = raw.filter(inside), table.filter(inside)
+            batch, table = batch.take(pc.indices_nonzero(inside)), table.filter(inside)
             unmatched = {file: rows.filter(inside) for file, rows in unmatched.items()}
         for file, rows in unmatched.items():
             self.unmatched[file] += rows.true_count
-        self._count(table)
-        return raw, table
+        self._count(batch, table)
+        return batch, table
 
     def _inside_dates(self, table: pa.Table) -> pa.BooleanArray | None:
-        clock = self.dataset.time
-        if clock is None or not (clock.first_day or clock.last_day):
+        time = self.dataset.time
+        if time is None or not (time.first_day or time.last_day or time.skip_days):
             return None
-        days = local_days(values.plain(table[TIME]), clock.zone)
-        first, last = clock.first_day or days, clock.last_day or days
-        return pc.and_(pc.greater_equal(days, first), pc.less_equal(days, last))
+        days = local_days(values.plain(table[TIME]), time.zone)
+        first, last = time.first_day or days, time.last_day or days
+        skipped = pc.is_in(days, pa.array(time.skip_days, pa.date32()))
+        return pc.and_not(
+            pc.and_(pc.greater_equal(days, first), pc.less_equal(days, last)), skipped
+        )
 
-    def _count(self, table: pa.Table) -> None:
+    def _count(self, batch: Batch, table: pa.Table) -> None:
         times = table[TIME].to_numpy()
         self.in_order &= bool((times >= np.append(self._latest, times[:-1])).all())
         self._latest = times.max(initial=self._latest)
@@ -92,9 +87,12 @@ class Scan:
             self.missing[name] += table[name].null_count
         if self.dataset.time:
             days = local_days(pa.array(times), self.dataset.time.zone).dictionary_encode()
-            sums = [np.bincount(days.indices.to_numpy(), of) for of in (None, weights, clicks)]
-            for day, *counts in zip(days.dictionary.to_pylist(), *sums, strict=True):
-                self.days[day.isoformat()].add(*counts)
+            codes = days.indices.to_numpy()
+            sums = [np.bincount(codes, of) for of in (None, weights, clicks)]
+            for code, day in enumerate(days.dictionary.to_pylist()):
+                if day not in self.days:
+                    self.days[day] = Counts(first=batch.place(int((codes == code).argmax())))
+                self.days[day].add(*(total[code] for total in sums))
         if self.rows % _PROGRESS_ROWS < len(table) < self.rows:
             log.info("Read %s rows", f"{self.rows:,}")
 
@@ -109,6 +107,10 @@ class Scan:
             )
         if self.rows == 0:
             raise InputError(f"{source} has no rows. Export it again.")
+        if self._absent:
+            raise InputError(
+                f"{source} has no column {self._absent[0]!r}. Add it, or correct its name."
+            )
         if (clicks := self.total.clicks) in (0, self.total.impressions):
             raise InputError(
                 f"{source}, column {self.dataset.label!r}: {'every' if clicks else 'no'} row "

@@ -36,19 +36,18 @@ def one_row_per_item(batch: Batch, dataset: Dataset, before: int, labelled: bool
         dataset.slate: slate_ids(batch, dataset, before + starts, required=False).take(rows),
         dataset.position: pa.array(np.arange(len(rows)) - starts[rows] + 1),
     }
-    others = [*dataset.features, *([dataset.baseline, *dataset.segments] if labelled else [])]
-    for name in others:
-        if (
-            name
-            and name != dataset.shown
-            and batch.has(name)
-            and batch.read(name, lists.holds_lists)
-        ):
-            columns[name] = batch.read(name, lists.aligned, sizes, dataset.read.list_separators)
     if labelled:
         columns[dataset.label] = _clicked(batch, dataset, items, rows)
-    # Lists that are of no use would be copied once for each item.
-    unused = [name for name in batch.names if lists.is_list(batch.raw(name))]
+    others = [*dataset.features, *([dataset.baseline, *dataset.segments] if labelled else [])]
+    for name in filter(None, others):
+        if name == dataset.shown or not batch.has(name):
+            continue
+        if dataset.columns.get(name) != "multi" and batch.read(name, lists.holds_lists):
+            columns[name] = batch.read(name, lists.aligned, sizes, dataset.read.list_separators)
+        elif name not in columns:
+            columns[name] = batch.raw(name).take(rows)
+    # A list that is of no use would be copied once for each of its items.
+    unused = [name for name in batch.names if batch.read(name, lists.holds_lists)]
     narrow = batch.with_columns(dict.fromkeys([*unused, *columns], pa.nulls(len(batch))))
     return narrow.take(pa.array(rows)).with_columns(columns)
 

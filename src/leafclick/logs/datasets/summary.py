@@ -6,15 +6,18 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from leafclick.logs.datasets.dataset import Dataset
+from leafclick.logs.datasets.days import Counts, outage_days, stray_days
 from leafclick.logs.datasets.leaks import find_leaks
-from leafclick.logs.datasets.scan import Counts, Scan
+from leafclick.logs.datasets.scan import Scan
 from leafclick.logs.datasets.slates import SlateCounts
 from leafclick.logs.io.layout import find_layout
 from leafclick.logs.io.sort import external_sort
 from leafclick.schema import LABEL, SLATE, TIME
 
+ROUNDED_ID = r"^\d([.,]\d{1,5})?E\+(1[1-9]|[23]\d)$"
 _SAMPLE_CELLS = 10_000_000
 _SAMPLE_ROWS = 200_000
 _FEW_CLICKS = 1_000  # with fewer, the test rows hold too few to tell models apart
@@ -40,7 +43,7 @@ class Sample:
             self._parts, self._draws = [self.table().filter(keep)], self._draws[keep]
 
     def table(self) -> pa.Table:
-        return pa.concat_tables(self._parts)
+        return pa.concat_tables(self._parts, promote_options="default")
 
 
 def read_through(scan: Scan, tables: Iterable[pa.Table]) -> dict[str, Any]:
@@ -62,7 +65,7 @@ def read_through(scan: Scan, tables: Iterable[pa.Table]) -> dict[str, Any]:
 
 
 def summarize(scan: Scan, sample: Sample, slates: SlateCounts) -> dict[str, Any]:
-    days = [{"day": day, **_rate(scan.days[day])} for day in sorted(scan.days)]
+    days = [{"day": day.isoformat(), **_rate(scan.days[day])} for day in sorted(scan.days)]
     return {
         **_rate(scan.total),
         "by_day": days,
@@ -75,7 +78,10 @@ def summarize(scan: Scan, sample: Sample, slates: SlateCounts) -> dict[str, Any]
         "warnings": [
             *_thin_data(scan),
             *_reading_warnings(scan),
+            *stray_days(scan.days),
+            *outage_days(scan.days, bool(scan.dataset.impressions)),
             *slates.warnings(),
+            *_rounded_ids(sample.table(), scan.dataset),
             *_leak_warnings(sample.table(), scan.dataset),
         ],
     }
@@ -119,7 +125,7 @@ def _reading_warnings(scan: Scan) -> list[str]:
     warnings += [
         f"The column {name!r} is missing on every row."
         for name, rows in scan.missing.items()
-        if rows == scan.rows
+        if rows == scan.rows and not name.endswith("#other")
     ]
     titled = {path: find_layout(path, scan.dataset.read).titles for path in scan.files}
     if titled := {path: titles for path, titles in titled.items() if titles}:
@@ -130,6 +136,21 @@ def _reading_warnings(scan: Scan) -> list[str]:
             f"In {path.name}{others}, the text above the header is not read: {above!r}."
         )
     return warnings
+
+
+def _rounded_ids(sample: pa.Table, dataset: Dataset) -> list[str]:
+    ids = {name: name for name, role in dataset.features.items() if role == "categorical"}
+    ids |= {dataset.slate: SLATE} if dataset.slate else {}
+    found = {
+        name: sample[column].filter(pc.match_substring_regex(sample[column], ROUNDED_ID))
+        for name, column in ids.items()
+    }
+    return [
+        f"The column {name!r} has ids like {rounded[0]}, which a spreadsheet rounded, so different "
+        "ids have become one. Export it again, as text."
+        for name, rounded in found.items()
+        if len(rounded)
+    ]
 
 
 def _leak_warnings(sample: pa.Table, dataset: Dataset) -> list[str]:

@@ -9,6 +9,7 @@ import pyarrow.compute as pc
 
 from leafclick.logs.io import lists, values
 from leafclick.logs.io.layout import fold
+from leafclick.logs.io.options import Reading
 from leafclick.schema import Array
 
 
@@ -53,9 +54,16 @@ class Column:
 
     @cached_property
     def holds_lists(self) -> bool:
-        """Whether values are in brackets, or are often short words joined by a separator."""
-        joined = r"^[^\s|,;]+([|,;][^\s|,;]+)+$|^[^|]+(\|[^|]+)+$"
-        return self.share(lists.BRACKETED) == 1 or self.share(joined) > 0.3
+        """Whether values are in brackets, or often have a separator."""
+        return self.share(lists.BRACKETED) == 1 or self.share(r"\S ?[|,;] ?\S") > 0.3
+
+    @cached_property
+    def items(self) -> pa.Array:
+        """The values within the cells, taken as lists."""
+        try:
+            return lists.categories(self.texts, Reading().list_separators)[0].drop_null()
+        except values.BadValue:
+            return self.distinct
 
     def share(self, pattern: str) -> float:
         """The share of the distinct values that a pattern finds."""

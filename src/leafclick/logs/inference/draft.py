@@ -12,8 +12,9 @@ from leafclick.logs.inference.hints import COLUMN_KEYS, Hints, Proposal
 from leafclick.logs.inference.label import guess_label
 from leafclick.logs.inference.sample import TextSample, sample_text
 from leafclick.logs.inference.separators import guess_decimal, guess_thousands
-from leafclick.logs.inference.time import guess_format, guess_time
+from leafclick.logs.inference.time import guess_format, guess_time, guess_time_of_day
 from leafclick.logs.io.batch import Batch
+from leafclick.logs.io.delimited import QuotingError
 from leafclick.logs.io.layout import Layout, find_layout, match
 from leafclick.logs.io.options import Reading, TimeColumn
 from leafclick.schema import Array, InputError, parse
@@ -28,9 +29,8 @@ _GUESSED = {
 
 def draft(path: Path, files: list[Path], hints: Hints) -> Proposal:
     source = str(path)
-    reading = parse(Reading, hints.given("encoding"), "--encoding")
+    reading, sample = _sample(files, hints, source)
     layout = find_layout(files[0], reading)
-    sample = sample_text(files, reading, source)
     names = [name for name in sample.rows.names if name not in sample.partial]
     columns = {name: Column(name, sample.rows.raw(name)) for name in names}
     reading = _reading(list(columns.values()), layout, reading, hints, source)
@@ -52,6 +52,18 @@ def draft(path: Path, files: list[Path], hints: Hints) -> Proposal:
     return proposal
 
 
+def _sample(files: list[Path], hints: Hints, source: str) -> tuple[Reading, TextSample]:
+    reading = parse(Reading, hints.stated("encoding", "quoting"), source, "read")
+    try:
+        return reading, sample_text(files, reading, source)
+    except QuotingError as error:
+        with suppress(InputError):
+            if error.likely:
+                reading = reading.model_copy(update={"quoting": error.likely})
+                return reading, sample_text(files, reading, source)
+        raise
+
+
 def _spelled(name: str, rows: Batch) -> str:
     """The file's own spelling of a column that the user named."""
     rows.raw(name)
@@ -65,7 +77,7 @@ def _unclaimed(columns: dict[str, Column], keys: dict[str, Any]) -> list[Column]
 def _reading(
     columns: list[Column], layout: Layout, reading: Reading, hints: Hints, source: str
 ) -> Reading:
-    settings: dict[str, Any] = reading.model_dump() | hints.given("decimal")
+    settings: dict[str, Any] = reading.model_dump() | hints.stated("decimal")
     parse(Reading, settings, "--decimal")
     if layout.format == "csv":
         settings["decimal"] = hints.decimal or guess_decimal(columns, layout.delimiter, source)
@@ -106,11 +118,14 @@ def _time(columns: list[Column], hints: Hints, rows: Batch) -> TimeColumn | None
         raise InputError(f"{rows.source}: name the column for --time-format, with --time.")
     else:
         return None
-    settings = {
+    settings: dict[str, Any] = {
         "column": column.name,
         "format": hints.time_format or guess_format(column, rows.source),
     }
-    return parse(TimeColumn, settings | hints.given("zone"), rows.source, "time")
+    settings |= {"time_of_day": guess_time_of_day(columns, column)} | hints.given(
+        "time_of_day", "zone"
+    )
+    return parse(TimeColumn, settings, rows.source, "time")
 
 
 def _head_times(head: Batch, time: TimeColumn | None, reading: Reading) -> Array | None:
@@ -147,6 +162,10 @@ def _warnings(dataset: Dataset, hints: Hints, layout: Layout) -> list[str]:
         and not getattr(hints, key)
         and not (key == "slate" and dataset.shown)
     ]
+    if dataset.read.quoting != hints.quoting:
+        warnings.append(
+            f"The quotes are not standard CSV, so read.quoting is {dataset.read.quoting}."
+        )
     if not layout.has_header:
         warnings.append("The first line looks like data, so the columns are named by their place.")
     return warnings

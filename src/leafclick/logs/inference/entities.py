@@ -7,9 +7,9 @@ import pyarrow as pa
 
 from leafclick.logs.inference.column import Column
 
-_USER = ["user|uid|visitor|cookie|member|viewer", "customer|device|client"]
+_USER = ["user|user_pseudo|uid|visitor|cookie|member|viewer", "customer|device|client"]
 _ITEM = ["ad|item|creative|video|product|article|banner|offer", "ad_?group|campaign"]
-_SESSION = ["session|visit"]
+_SESSION = ["(ga_)?session|visit"]
 _CATEGORY = r"cat|cate|category|topic|section|genre|tag|brand"
 _MAX_SINGLES, _MAX_PAIRS = 4, 3
 _MIN_VALUES = 8  # the model learns the rate of fewer values without a history

@@ -37,9 +37,15 @@ class Hints:
     def among(cls, arguments: dict[str, Any]) -> "Hints":
         return cls(**{hint.name: arguments.get(hint.name) for hint in fields(cls)})
 
+    def stated(self, *keys: str) -> dict[str, Any]:
+        """Those of `keys` that the user gave."""
+        return {key: getattr(self, key) for key in keys if getattr(self, key) is not None}
+
     def given(self, *keys: str) -> dict[str, Any]:
-        found = {key: getattr(self, key) for key in keys if getattr(self, key) is not None}
-        return {key: None if value == "none" else value for key, value in found.items()}
+        """The same, with "none" as None."""
+        return {
+            key: None if value == "none" else value for key, value in self.stated(*keys).items()
+        }
 
 
 @dataclass

@@ -43,14 +43,14 @@ def inspect(path: Path, preset: str | None, hints: Hints) -> dict[str, Any]:
 
         def counted() -> Iterator[pa.Table]:
             for raw, table in scan:
-                counter.add(_every_column(Batch(raw, ""), table, dataset))
+                counter.add(_every_column(raw, table, dataset))
                 yield table
 
         summary = read_through(scan, counted())
         counts = counter.counts()
     roles = {**dataset.columns, dataset.label: "label"}
     if dataset.time:
-        roles.setdefault(dataset.time.column, "time")
+        roles = dict.fromkeys(dataset.time.columns, "time") | roles
     return {
         **{key: summary[key] for key in _COUNTS},
         "days": len(summary["by_day"]),
@@ -71,9 +71,10 @@ def _every_column(raw: Batch, table: pa.Table, dataset: Dataset) -> dict[str, pa
     used = {dataset.label: table[LABEL]}
     if dataset.time:
         used[dataset.time.column] = table[TIME]
-    used |= {name: table[name] for name in dataset.features}
-    declared = {match(name, raw.names): name for name in [*dataset.columns, *used]}
-    columns = {declared.get(name, name): raw.raw(name) for name in raw.names}
+    used |= {name: table[name] for name in dataset.features if name in table.column_names}
+    names = raw.flat_names()
+    declared = {match(name, names): name for name in [*dataset.columns, *used]}
+    columns = {declared.get(name, name): raw.raw(name) for name in names}
     return columns | {name: values.plain(column) for name, column in used.items()}
 
 

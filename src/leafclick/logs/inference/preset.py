@@ -4,7 +4,8 @@ import glob
 from pathlib import Path
 from typing import Any
 
-from leafclick.logs.datasets.dataset import Dataset, load_preset, log_files
+from leafclick.logs.datasets.dataset import Dataset, load_preset
+from leafclick.logs.datasets.files import log_files
 from leafclick.logs.datasets.rows import load_side_tables
 from leafclick.logs.inference.hints import COLUMN_KEYS, Hints, Proposal
 from leafclick.logs.io.batch import file_batches
@@ -42,10 +43,12 @@ def _beside(folder: Path, name: str) -> str | None:
 
 
 def _overrides(preset: Dataset, hints: Hints) -> dict[str, Any]:
-    read = preset.read.model_dump() | hints.given("encoding", "decimal")
-    clock = preset.time.model_dump() if preset.time else {}
-    clock |= _given(column=hints.time, format=hints.time_format, zone=hints.zone)
-    time = clock if "column" in clock and hints.time != "none" else None
+    read = preset.read.model_dump() | hints.stated("encoding", "decimal", "quoting")
+    column = preset.time.model_dump() if preset.time else {}
+    column |= _given(
+        column=hints.time, format=hints.time_format, zone=hints.zone, time_of_day=hints.time_of_day
+    )
+    time = column if "column" in column and hints.time != "none" else None
     keys = hints.given("label", "lag", "negative_rate", "segments", *COLUMN_KEYS)
     return {"read": read, "time": time, **keys}
 

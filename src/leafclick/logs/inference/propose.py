@@ -10,6 +10,7 @@ import pyarrow as pa
 import yaml
 
 from leafclick.logs.datasets.dataset import Dataset
+from leafclick.logs.datasets.defaults import with_defaults
 from leafclick.logs.datasets.scan import Scan
 from leafclick.logs.datasets.summary import read_through
 from leafclick.logs.inference.draft import draft
@@ -19,6 +20,7 @@ from leafclick.logs.inference.sample import ROWS_READ
 from leafclick.logs.io.folders import find_files
 
 _COMMENTS = {
+    "folder": "Where the files are, from this project. On another machine, set LEAFCLICK_DATA.",
     "files": "Paths, folders or globs.",
     "read": "How the text is written.",
     "side_tables": "Files with one row per key, joined to the log.",
@@ -28,9 +30,12 @@ _COMMENTS = {
     "weight": "How many rows each row stands for.",
     "negative_rate": "The share of non-clicks that the log kept.",
     "time": "The zone sets where days begin, and is the zone of times that name none.\n"
-    "first_day and last_day, like 2026-01-31, keep a range of days. null means row order.",
-    "columns": "categorical, numeric, count (a number with a long tail) or ignore.\n"
+    "first_day and last_day, like 2026-01-31, keep a range of days, and skip_days\n"
+    "lists days to leave out. null means row order.",
+    "columns": "categorical, numeric, count (a long-tailed number), multi (a list) or ignore.\n"
     "Use only what is known before the impression is shown.",
+    "flags": "Categorical columns that mean yes or no, so that t, true, y and 1 are one value.",
+    "common_values": "The values of a multi column that each become a feature.",
     "missing": 'Spellings that mean a missing value, like ["NULL"]. An empty cell always does.',
     "missing_in": 'The same for single columns, like {"age": ["-1"]}.',
     "entities": "Categorical columns, or pairs of them, whose past clicks become features.",
@@ -43,7 +48,16 @@ _COMMENTS = {
     "segments": "Columns to break the results down by.",
     "credit": "Where the data comes from.",
 }
-_ONLY_IF_SET = ("side_tables", "shown", "impressions", "weight", "negative_rate", "credit")
+_ONLY_IF_SET = (
+    "folder",
+    "common_values",
+    "side_tables",
+    "shown",
+    "impressions",
+    "weight",
+    "negative_rate",
+    "credit",
+)
 
 
 def propose(
@@ -76,6 +90,7 @@ def untried(path: Path, preset: str | None, hints: Hints) -> Proposal:
     path = path.expanduser().resolve()
     files = find_files(path)
     proposal = from_preset(path, preset, hints) if preset else draft(path, files, hints)
+    proposal.dataset = with_defaults(proposal.dataset)
     if proposal.dataset.time is None:
         proposal.warnings.append("There is no time column, so the rows are taken in file order.")
     return proposal
@@ -96,6 +111,7 @@ def _settings(dataset: Dataset) -> dict:
     settings = dataset.model_dump(mode="json")
     for key in ("read", "time"):
         settings[key] = settings[key] and {name: v for name, v in settings[key].items() if v}
+    del settings["read"]["version"]
     settings["entities"] = [
         names[0] if len(names) == 1 else names for names in settings["entities"]
     ]
@@ -107,8 +123,11 @@ def _entry(key: str, value: object, reasons: dict[str, str]) -> list[str]:
     if key == "columns" and isinstance(value, dict):
         notes = {name: f"  # {reason}" for name, reason in reasons.items()}
         lines = [f"  {_flow(name)}: {role}{notes.get(name, '')}" for name, role in value.items()]
-    elif key in ("read", "time") and isinstance(value, dict):
-        lines = [f"  {name}: {_flow(setting)}" for name, setting in value.items()]
+    elif key in ("read", "time", "common_values") and isinstance(value, dict):
+        lines = [
+            f"  {_flow(name) if key == 'common_values' else name}: {_flow(setting)}"
+            for name, setting in value.items()
+        ]
     elif isinstance(value, list) and value:
         lines = [f"  - {_flow(item)}" for item in value]
     else:

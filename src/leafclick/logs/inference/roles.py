@@ -6,12 +6,15 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from leafclick.logs.datasets.dataset import ColumnRole
+from leafclick.logs.datasets.summary import ROUNDED_ID
 from leafclick.logs.inference.column import Column
-from leafclick.logs.inference.time import time_formats
+from leafclick.logs.inference.time import TIME_OF_DAY, time_formats
 from leafclick.logs.io import lists, values
 from leafclick.logs.io.batch import shown
+from leafclick.logs.io.nested import JSON_RECORDS
 from leafclick.logs.io.options import Reading
-from leafclick.schema import Array, Role
+from leafclick.schema import Array
 
 _ID = r"id|uid|uuid|guid|key|code|hash|(user|item|ad|site|app|device|request|session|row)id"
 _CATEGORY = (
@@ -22,12 +25,14 @@ _QUANTITY = (
     r"n|num|count|cnt|total|sum|price|bid|cost|amount|age|score|rate|ratio|width|height|length|"
     r"duration|days|hours|minutes|seconds|ms|views|visits|clicks|impressions|position|pos|rank|i"
 )
-_NOT_AS_A_NUMBER = r"^(0\d|\d{16,}$|\d\d+[eE]\d+$)"  # 007, twenty digits, hexadecimal 12e45678
+_NOT_AS_A_NUMBER = r"^(0\d|\d\d+[eE]\d+$)"  # 007, hexadecimal 12e45678
+_LONG_ID = rf"^\d{{16,}}$|{ROUNDED_ID}"
+_ANALYTICS_ID = r"^\d{6,10}\.\d{10}$"  # as Google Analytics writes them
 _FEW = 12  # so few whole numbers do as well as categories, whatever they are
 
 
 class Guess(NamedTuple):
-    role: Role
+    role: ColumnRole
     reason: str
     missing: tuple[str, ...] = ()  # words among its numbers
     warn: bool = False
@@ -39,12 +44,23 @@ def guess_role(column: Column, reading: Reading, sampled: float) -> Guess:
         return Guess("ignore", "no plain values")
     if len(column.distinct) == 1 and column.texts.null_count == 0:
         return Guess("ignore", "constant")
-    if column.share(lists.BRACKETED) == 1:
-        return Guess("ignore", "lists")
+    if column.is_named(r"index_level_\d+|unnamed_0"):
+        return Guess("ignore", "pandas' index")
+    if column.share(JSON_RECORDS) == 1:
+        return Guess("ignore", "records with too many fields")
+    if column.share(lists.BRACKETED) == 1 and column.share(r"^\[[\pL _-]+\]$") < 1:
+        recur = len(column.items.unique()) < len(column.items) / 2
+        return (
+            Guess("multi", "lists")
+            if recur
+            else Guess("ignore", "lists of values that seldom recur")
+        )
     if time_formats(column):
         return Guess("ignore", "another time")
-    if column.share(r"^\d\d?:\d\d(:\d\d)?( ?[AP]M)?$") == 1 and len(column.stated) > 24:
-        reason = "holds a time of day, so it is ignored. To use it, put it in the date's column"
+    if column.share(TIME_OF_DAY) == 1 and len(column.stated) > 24:
+        reason = (
+            "holds a time of day, so it is ignored. To add it to the date, pass it as --time-of-day"
+        )
         return Guess("ignore", reason, warn=True)
     unique = len(column.distinct) >= max(20, column.counts.sum() * (1 - 0.05 * sampled))
     words = column.stated.filter(
@@ -62,7 +78,7 @@ def guess_role(column: Column, reading: Reading, sampled: float) -> Guess:
 
 def _numbers(column: Column, words: list[str], reading: Reading) -> Array | None:
     """The column's numbers in row order, if it holds numbers and at most a few words."""
-    if len(words) > min(3, len(column.stated) // 4) or column.share(_NOT_AS_A_NUMBER):
+    if len(words) > min(3, len(column.stated) // 4) or _is_written_like_an_id(column):
         return None
     try:
         found = values.numbers(column.texts, words, reading.decimal, reading.thousands)
@@ -71,7 +87,19 @@ def _numbers(column: Column, words: list[str], reading: Reading) -> Array | None
     return found.drop_null().to_numpy() if found.null_count < len(found) else None
 
 
+def _is_written_like_an_id(column: Column) -> bool:
+    """One long number is an outlier, such as a placeholder for infinity. Many are ids."""
+    long = pc.match_substring_regex(column.distinct, _LONG_ID).to_numpy(zero_copy_only=False)
+    dotted = column.is_named(rf"(.*_)?({_ID})") and column.share(r"^\d+\.\d*[1-9]") > 0
+    many = long.sum() > 1 and column.counts[long].sum() > 0.01 * column.counts.sum()
+    return bool(
+        many or dotted or column.share(_ANALYTICS_ID) > 0.9 or column.share(_NOT_AS_A_NUMBER)
+    )
+
+
 def _text_role(column: Column, unique: bool) -> Guess:
+    if column.holds_lists and len(column.items.unique()) < len(column.distinct):
+        return Guess("multi", "several values in a cell")
     if spoiler := _spoiler(column):
         reason = f"holds amounts but also {shown(spoiler)}, so it is not read as a quantity"
         return Guess("ignore" if unique else "categorical", reason, warn=True)
@@ -96,6 +124,8 @@ def _is_named_quantity(column: Column) -> bool:
 def _number_role(column: Column, numbers: Array, unique: bool) -> Guess:
     if (numbers != np.floor(numbers)).any():
         return Guess("numeric", "fractional numbers")
+    size = np.abs(numbers)
+    numbers = numbers[size <= 1000 * (np.quantile(size, 0.99, method="lower") + 1)]  # no outliers
     named_quantity = _is_named_quantity(column)
     if unique and not named_quantity and _is_row_id(column, numbers):
         return Guess("ignore", "a row id")

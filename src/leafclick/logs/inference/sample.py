@@ -27,30 +27,33 @@ class TextSample:
 
 
 def sample_text(files: list[Path], reading: Reading, source: str) -> TextSample:
-    sample, head = Sample(), pa.table({})
+    sample, head = Sample(), []
     names: list[str] = []
-    partial: dict[str, None] = {}
+    headers = []  # of the files that must have every column. JSON may leave keys out.
     for path in files:
         with closing(file_batches(path, reading)) as batches:
             for batch in batches:
-                names = names or batch.names
-                partial |= {name: None for name in names if not batch.has(name)}
-                partial |= {name: None for name in batch.names if not match(name, names)}
-                filled = batch.without_empty_rows()
-                table = pa.table({name: _texts(filled, name) for name in names})
+                batch = batch.without_empty_rows()
+                own = _as_first_spelled(batch.flat_names(), names)
+                names += [name for name in own if name not in names]
+                table = pa.table({name: _texts(batch, spelled) for name, spelled in own.items()})
                 sample.add(table)
-                head = (
-                    pa.concat_tables([head, table])[:_HEAD_ROWS]
-                    if len(head)
-                    else table[:_HEAD_ROWS]
-                )
+                head.append(table[: _HEAD_ROWS - sum(map(len, head))])
                 if batch.start + len(batch) >= ROWS_READ / len(files):
                     break
-    if len(head) == 0:
+        headers += [] if batch.is_json else [batch.take(pa.array([], pa.int64()))]
+    rows = Batch(sample.table(), source)
+    if len(rows) == 0:
         raise InputError(f"{source} has no rows. Export it again.")
-    return TextSample(
-        Batch(sample.table(), source), sample.rate, Batch(head, source), list(partial)
-    )
+    first = Batch(pa.concat_tables(head, promote_options="default"), source)
+    partial = [name for name in names if not all(header.has(name) for header in headers)]
+    return TextSample(rows, sample.rate, first, partial)
+
+
+def _as_first_spelled(own: tuple[str, ...], known: list[str]) -> dict[str, str]:
+    """A file's names, by the spelling that earlier files gave them."""
+    absent = [name for name in known if name not in own]
+    return {name if name in known else match(name, absent) or name: name for name in own}
 
 
 def _texts(batch: Batch, name: str) -> pa.Array:

@@ -12,6 +12,7 @@ from leafclick.logs.io.options import EPOCH_UNITS
 from leafclick.logs.io.times import from_pattern
 from leafclick.schema import InputError
 
+TIME_OF_DAY = r"^\d\d?:\d\d(:\d\d(\.\d+)?)?( ?[AP]M)?$"
 _INSTANT = (
     r"((event|impression|imp|request|log|server|unix|epoch|shown?|served|created)_?)?"
     r"(time|time_?stamp|date_?time|ts|at|epoch)(_?(s|sec|ms|us|ns|utc))?"
@@ -48,6 +49,20 @@ def guess_time(columns: list[Column], source: str) -> Column | None:
     return candidates[0] if candidates else None
 
 
+def guess_time_of_day(columns: list[Column], dates: Column) -> str | None:
+    """The one column of times of day, when the time column has none."""
+    if dates.share(r":|T\d|^\d{9}|^\d{4}-\d\d-\d\d \d") > dates.share(r"[T ]00:00:00(\.0+)?$"):
+        return None
+    found = [
+        column
+        for column in columns
+        if column.share(TIME_OF_DAY) >= _MOST
+        and not column.mentions(f"{_OTHER_EVENT}|duration|length")
+    ]
+    found = [column for column in found if column.mentions(_TIMELY)] or found
+    return found[0].name if len(found) == 1 and found[0].texts.null_count == 0 else None
+
+
 def guess_format(column: Column, source: str) -> str:
     formats = time_formats(column, is_time=True)
     if len(formats) == 1:
@@ -65,7 +80,7 @@ def guess_format(column: Column, source: str) -> str:
 
 def time_formats(column: Column, is_time: bool = False) -> list[str]:
     """The formats that fit a column best. Numbers count only with a reason to think them times."""
-    if column.share(r"^\d{4}-\d\d-\d\d([T ]\d\d.*)?$") >= _MOST / 2:
+    if column.share(r"^(\d{4}-\d\d-\d\d([T ]\d[\d:].*)?|\d{8}T\d\d[\d.:+Z-]*)$") >= _MOST / 2:
         return ["iso"]
     if column.share(r"^\d+([.,]\d+)?$") >= _MOST:
         return _number_formats(column, is_time or column.mentions(_TIMELY))
@@ -84,7 +99,9 @@ def _number_formats(column: Column, is_time: bool) -> list[str]:
         if formats := _best(texts, [p for p in patterns if _fits(texts[0].as_py(), p)]):
             return formats[:1]
     numbers = pc.replace_substring(texts, ",", ".").cast(pa.float64())
-    low, high = pc.quantile(numbers, [0.02, 0.98], interpolation="nearest").to_pylist()
+    # Of a column that is surely times, the middle tells the unit, and reading names the misfits.
+    ends = [0.5, 0.5] if is_time and column.is_named(_INSTANT) else [0.02, 0.98]
+    low, high = pc.quantile(numbers, ends, interpolation="nearest").to_pylist()
     for unit, nanoseconds in list(EPOCH_UNITS.items())[1:]:
         first, last = low * nanoseconds / 1e9, high * nanoseconds / 1e9
         brief = first >= _YEAR_2010 and 0 < last - first < 3e7 and not column.mentions("id|key")

@@ -1,8 +1,8 @@
 """Raw rows that know where they came from, so that a fault can be named exactly."""
 
 import logging
-from collections.abc import Callable, Generator
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Generator, Iterator
+from dataclasses import dataclass, field, replace
 from difflib import get_close_matches
 from functools import cached_property
 from pathlib import Path
@@ -11,11 +11,12 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from leafclick.logs.io import values
-from leafclick.logs.io.layout import find_layout, match
+from leafclick.logs.io import times, values
+from leafclick.logs.io.folders import partitions
+from leafclick.logs.io.layout import check_names, find_layout, match
+from leafclick.logs.io.nested import MAX_DEPTH, MAX_FIELDS, Records
 from leafclick.logs.io.options import Reading, TimeColumn
 from leafclick.logs.io.reader import empty_rows, read_batches
-from leafclick.logs.io.times import microseconds_utc
 from leafclick.schema import InputError
 
 log = logging.getLogger(__name__)
@@ -23,12 +24,16 @@ log = logging.getLogger(__name__)
 
 @dataclass
 class Batch:
+    """Columns are found by name. `device.os` also finds the field `os` of the column `device`."""
+
     table: pa.Table
     source: str
     start: int = 0  # rows of the source before this batch
     kept: pa.Array | None = None  # where each row stood, if rows were taken out or repeated
     empty: int = 0
     is_json: bool = False
+    partitions: tuple[str, ...] = ()  # the columns that are from the file's path
+    _records: dict[str, Records] = field(default_factory=dict, init=False, repr=False)
 
     def __len__(self) -> int:
         return self.table.num_rows
@@ -38,39 +43,89 @@ class Batch:
         return self.table.column_names
 
     def has(self, name: str) -> bool:
-        return match(name, self.names) is not None
+        return match(name, self.names) is not None or self._field(name) is not None
 
     def raw(self, name: str) -> pa.Array:
-        found = match(name, self.names)
-        if found is None:
-            near = get_close_matches(name, self.names, n=3) or self.names[:12]
-            raise InputError(
-                f"{self.source} has no column {name!r}. Add it, or correct its name. "
-                f"Its columns include {', '.join(map(shown, near))}."
-            )
-        return values.plain(self.table.column(found))
+        if (found := match(name, self.names)) is not None:
+            return values.plain(self.table.column(found))
+        if (column := self._field(name)) is not None:
+            return column
+        near = get_close_matches(name, self.names, n=3) or self.names[:12]
+        raise InputError(
+            f"{self.source} has no column {name!r}. Add it, or correct its name. "
+            f"Its columns include {', '.join(map(shown, near))}."
+        )
 
-    def read(self, name: str, how: Callable[..., pa.Array], *settings: Any) -> pa.Array:
+    def _field(self, name: str) -> pa.Array | None:
+        parent = name
+        while parent := parent.rpartition(".")[0]:
+            if self.has(parent):
+                records, key = self._records_of(parent), name[len(parent) + 1 :]
+                if (found := match(key, records.keys)) is not None or records.open_ended:
+                    return records.field(found or key)
+                return None
+        return None
+
+    def _records_of(self, name: str) -> Records:
+        if name not in self._records:
+            records = Records(self.raw(name))
+            self.read(name, lambda _: records.keys)
+            self._records[name] = records
+        return self._records[name]
+
+    def flat_names(self) -> tuple[str, ...]:
+        """The names of the columns, with a record's fields in its place."""
+        found = (leaf for name in self.names for leaf in self._leaves(name, 0))
+        return check_names(self.source, list(dict.fromkeys(found)))
+
+    def _leaves(self, name: str, depth: int) -> Iterator[str]:
+        try:
+            keys = self._records_of(name).keys
+        except InputError:
+            keys = []  # text that only begins like JSON
+        if keys and depth == MAX_DEPTH:
+            raise InputError(
+                f"{self.source}, column {shown(name)}: records are nested more than {MAX_DEPTH} "
+                "deep, the limit. Flatten or remove that column."
+            )
+        if not 0 < len(keys) <= MAX_FIELDS:
+            yield name
+            return
+        for key in keys:
+            yield from self._leaves(f"{name}.{key}", depth + 1)
+
+    def read(self, name: str, how: Callable[..., Any], *settings: Any) -> Any:
         """The column `name`, converted by `how`."""
         raw = self.raw(name)
         try:
             return how(raw, *settings)
         except values.BadValue as bad:
             value = raw[bad.index].as_py() if len(raw) else None
+            other = (
+                ""
+                if bad.unlike is None
+                else f" Row {self._row(bad.unlike)} has {shown(raw[bad.unlike].as_py())}."
+            )
             raise InputError(
-                f"{self.place(bad.index)}, column {name!r}: {shown(value)} {bad.fault}."
+                f"{self.place(bad.index)}, column {name!r}: {shown(value)} {bad.fault}.{other}"
             ) from None
 
     def times(self, time: TimeColumn, reading: Reading) -> pa.Array:
         """Each row's time, in microseconds since 1970 UTC."""
-        return self.timed_by_path(time).read(time.column, microseconds_utc, time, reading.decimal)
+        if time.time_of_day is None:
+            batch = self.timed_by_path(time)
+            return batch.read(time.column, times.microseconds_utc, time, reading.decimal)
+        dates = self.times(time.model_copy(update={"zone": "UTC", "time_of_day": None}), reading)
+        return self.read(time.time_of_day, times.on_dates, dates, time.zone)
 
     def place(self, index: int) -> str:
-        row = index if self.kept is None else self.kept[index].as_py()
-        return f"{self.source}, row {self.start + row + 1}"
+        return f"{self.source}, row {self._row(index)}"
+
+    def _row(self, index: int) -> int:
+        return self.start + (index if self.kept is None else self.kept[index].as_py()) + 1
 
     def without_empty_rows(self) -> "Batch":
-        empty = empty_rows(self.table)
+        empty = empty_rows(self.table.drop_columns(list(self.partitions)))
         if empty is None:
             return self
         kept = pc.indices_nonzero(pc.invert(values.plain(empty)))
@@ -82,29 +137,37 @@ class Batch:
 
     def with_columns(self, columns: dict[str, pa.Array]) -> "Batch":
         """These rows, with columns added or replaced."""
-        named = {match(name, self.names) or name: column for name, column in columns.items()}
-        return replace(
-            self, table=pa.table(dict(zip(self.names, self.table.columns, strict=True)) | named)
-        )
+        old = dict(zip(self.names, self.table.columns, strict=True))
+        new = {match(name, self.names) or name: column for name, column in columns.items()}
+        return replace(self, table=pa.table(old | new))
 
-    def timed_by_path(self, clock: TimeColumn | None) -> "Batch":
+    def timed_by_path(self, time: TimeColumn | None) -> "Batch":
         """Add the time column from the file's path, where the dataset says it is there."""
-        if clock is None or clock.from_path is None or self.has(clock.column):
+        if time is None or time.from_path is None or self.has(time.column):
             return self
-        found = clock.from_path.findall(Path(self.source).as_posix())
+        found = time.from_path.findall(Path(self.source).as_posix())
         if not found:
             raise InputError(
-                f"{self.source} has no column {clock.column!r}, and its path does not match "
-                f"{clock.from_path.pattern}. Rename the file, or add the column."
+                f"{self.source} has no column {time.column!r}, and its path does not match "
+                f"{time.from_path.pattern}. Rename the file, or add the column."
             )
-        return self.with_columns({clock.column: pa.repeat(found[-1], len(self))})
+        return self.with_columns({time.column: pa.repeat(found[-1], len(self))})
 
 
 def file_batches(path: Path, reading: Reading, optional: str | None = None) -> Generator[Batch]:
     """The rows of a file. One with no header may lack the column `optional`."""
     layout, start = find_layout(path, reading, optional), 0
-    for table in read_batches(path, layout, reading.encoding):
-        yield Batch(table, str(path), start, is_json=layout.format == "jsonl")
+    in_path = {} if reading.version == 1 else partitions(path)
+    for table in read_batches(path, layout, reading):
+        added = {key: value for key, value in in_path.items() if not match(key, table.column_names)}
+        for key, value in added.items():
+            table = table.append_column(key, pa.repeat(pa.scalar(value, pa.string()), len(table)))
+        if reading.aliases:
+            names = [reading.aliases.get(name, name) for name in table.column_names]
+            table = table.rename_columns(check_names(path, names))
+        yield Batch(
+            table, str(path), start, is_json=layout.format == "jsonl", partitions=tuple(added)
+        )
         start += table.num_rows
 
 

@@ -15,21 +15,36 @@ from typing import TextIO
 import pyarrow as pa
 import pyarrow.csv
 
-from leafclick.logs.io.layout import MAX_LINE, Layout, lines, long_line, open_text, split
+from leafclick.logs.io.compression import open_text
+from leafclick.logs.io.layout import MAX_LINE, NUMBER, Layout, lines, long_line, split, unescaped
+from leafclick.logs.io.options import Reading
 from leafclick.schema import InputError
 
+_QUOTING = {
+    "backslash": 'If it writes a quote as \\", as Spark does',
+    "none": "If its quotes are plain text",
+}
 
-def delimited_batches(path: Path, layout: Layout, encoding: str) -> Iterator[pa.Table]:
+
+class QuotingError(InputError):
+    """The quotes of a file are not standard. `likely` is the setting that would explain them."""
+
+    def __init__(self, message: str, likely: str | None) -> None:
+        super().__init__(message)
+        self.likely = likely
+
+
+def delimited_batches(path: Path, layout: Layout, reading: Reading) -> Iterator[pa.Table]:
     schema = pa.schema([(name, pa.string()) for name in layout.names])
-    with open_text(path, encoding) as file:
-        above = split(lines(file, path), layout.delimiter)
+    with open_text(path, reading.encoding) as file:
+        above = split(lines(file, path), layout.delimiter, reading.quoting)
         list(islice(above, layout.skip))
         line, table = above.line_num, None
         while block := _next_block(file, path, line):
             count = block.count("\n")
-            if (table := _parse_quickly(block, count, schema, layout.delimiter)) is None:
+            if (table := _parse_quickly(block, count, schema, layout.delimiter, reading)) is None:
                 rest = lines(file, path)
-                rows, count = _parse_strictly(block, rest, layout, f"{path}, line ", line)
+                rows, count = _parse_strictly(block, rest, layout, reading.quoting, path, line)
                 table = _table(rows, schema)
             line += count
             yield table
@@ -46,9 +61,12 @@ def _next_block(file: TextIO, path: Path, line: int) -> str:
     return block + "\n" if block and not block.endswith("\n") else block
 
 
-def _parse_quickly(block: str, count: int, schema: pa.Schema, delimiter: str) -> pa.Table | None:
-    quoted = '"' in block
-    if quoted and f'{delimiter} "' in block:
+def _parse_quickly(
+    block: str, count: int, schema: pa.Schema, delimiter: str, reading: Reading
+) -> pa.Table | None:
+    quoted = reading.quoting != "none" and '"' in block
+    block = unescaped(block, reading.quoting)
+    if quoted and (f'{delimiter} "' in block or (reading.version > 1 and '\\"' in block)):
         return None
     data = block.encode()
     try:
@@ -57,7 +75,9 @@ def _parse_quickly(block: str, count: int, schema: pa.Schema, delimiter: str) ->
             pyarrow.csv.ReadOptions(
                 use_threads=False, block_size=len(data), column_names=schema.names
             ),
-            pyarrow.csv.ParseOptions(delimiter=delimiter, newlines_in_values=True),
+            pyarrow.csv.ParseOptions(
+                delimiter=delimiter, quote_char=quoted and '"', newlines_in_values=True
+            ),
             pyarrow.csv.ConvertOptions(
                 column_types=schema, null_values=[""], strings_can_be_null=True
             ),
@@ -70,28 +90,64 @@ def _parse_quickly(block: str, count: int, schema: pa.Schema, delimiter: str) ->
 
 
 def _parse_strictly(
-    block: str, rest: Iterator[str], layout: Layout, where: str, before: int
+    block: str, rest: Iterator[str], layout: Layout, quoting: str | None, path: Path, before: int
 ) -> tuple[list[list[str]], int]:
     """The rows that start in a block, and the number of lines they take. The last may run on."""
-    reader = split(chain(io.StringIO(block), rest), layout.delimiter, strict=True)
+    taken: list[str] = []  # the lines of the current row
+
+    def recorded() -> Iterator[str]:
+        for line in chain(io.StringIO(block), rest):
+            taken.append(line)
+            yield line
+
+    reader = split(recorded(), layout.delimiter, quoting, strict=True)
     rows, width, count = [], len(layout.names), block.count("\n")
     while reader.line_num < count:
         line = before + reader.line_num + 1
+        taken.clear()
         try:
             row = next(reader)
         except csv.Error:
-            raise _faulty(
-                f"{where}{line}: a quoted value does not end where its field does"
-            ) from None
+            fault = f"{path}, line {line}: a quoted value does not end where its field does"
+            raise _faulty(fault, taken, layout, quoting) from None
+        if len(taken) > 1 and quoting is None and _are_rows(taken, layout):
+            fault = (
+                f"{path}, line {line}: a quote joins {len(taken):,} lines that each look like a "
+                "row (if they are one, pass --quoting standard)"
+            )
+            raise _faulty(fault, taken, layout, quoting)
         if len(row) >= width and not any(row[width:]):
             rows.append(row)
         elif any(cell.strip() for cell in row):
-            raise _faulty(f"{where}{line}: expected {width} fields, found {len(row)}")
+            fault = f"{path}, line {line}: expected {width} fields, found {len(row)}"
+            raise _faulty(fault, taken, layout, quoting)
     return rows, reader.line_num
 
 
-def _faulty(fault: str) -> InputError:
-    return InputError(f"{fault}. Mend that line, or copy the file again if it was cut.")
+def _are_rows(taken: list[str], layout: Layout) -> bool:
+    """Whether the first and last lines of a quoted value are whole rows, with numbers alike."""
+    first, last = (line.rstrip("\n").split(layout.delimiter) for line in (taken[0], taken[-1]))
+    if not len(first) == len(last) == len(layout.names):
+        return False
+    if layout.delimiter == "\t":
+        return True
+    pairs = [
+        pair for pair in zip(first, last, strict=True) if all(pair) and '"' not in "".join(pair)
+    ]
+    alike = [bool(NUMBER.fullmatch(a)) == bool(NUMBER.fullmatch(b)) for a, b in pairs]
+    return '"' not in last and sum(alike) > 0.75 * len(alike)
+
+
+def _faulty(fault: str, taken: list[str], layout: Layout, quoting: str | None) -> InputError:
+    message = f"{fault}. Correct that line, or copy the file again if it was cut."
+    if quoting or '"' not in taken[0]:
+        return InputError(message)
+    other = "backslash" if '\\"' in "".join(taken[:100]) else "none"
+    message += f" {_QUOTING[other]}, pass --quoting {other} (read.quoting in a dataset file)."
+    # Commas need quotes, so a CSV file with an unclosed one is more likely to be damaged.
+    return QuotingError(
+        message, other if other == "backslash" or layout.delimiter == "\t" else None
+    )
 
 
 def _table(rows: list[list[str]], schema: pa.Schema) -> pa.Table:

@@ -11,15 +11,20 @@ import duckdb
 import pyarrow as pa
 
 from leafclick.engine import connect, quoted, quoted_path
-from leafclick.logs.io import layout as layouts
-from leafclick.logs.io.layout import MAX_COLUMNS, batch_rows, check_names, named
+from leafclick.logs.io.compression import (
+    compression,
+    cut_archive,
+    is_utf8,
+    open_text,
+    wrong_encoding,
+)
+from leafclick.logs.io.layout import MAX_COLUMNS, batch_rows, check_names, long_line, named
 from leafclick.schema import InputError
 
 
 def jsonl_batches(path: Path, encoding: str) -> Iterator[pa.Table]:
     with _as_utf8(path, encoding) as plain, connect() as database:
-        compression = "gzip" if layouts.is_gzip(plain) else "uncompressed"
-        source = f"""{quoted_path(plain)}, compression = '{compression}',
+        source = f"""{quoted_path(plain)}, compression = '{compression(plain) or "uncompressed"}',
             format = 'newline_delimited', hive_partitioning = false"""
         try:
             names = _jsonl_keys(source, path, database)
@@ -35,12 +40,12 @@ def jsonl_batches(path: Path, encoding: str) -> Iterator[pa.Table]:
 
 @contextmanager
 def _as_utf8(path: Path, encoding: str) -> Iterator[Path]:
-    if layouts.is_utf8(encoding):
+    if is_utf8(encoding) and compression(path) in (None, "gzip"):
         yield path
         return
     with tempfile.TemporaryDirectory(prefix="leafclick-") as folder:
         plain = Path(folder) / "utf8"
-        with layouts.open_text(path, encoding) as text, plain.open("w", encoding="utf-8") as copy:
+        with open_text(path, encoding) as text, plain.open("w", encoding="utf-8") as copy:
             shutil.copyfileobj(text, copy)
         yield plain
 
@@ -65,14 +70,14 @@ def _explain(message: str, path: Path) -> InputError:
     line = re.search(r"in line (\d+)", message)
     where = f"{path}, near line {line[1]}" if line else str(path)
     if "maximum_object_size" in message:
-        return layouts.long_line(where)
+        return long_line(where)
     if "UTF-8" in message:
-        return layouts.wrong_encoding(where, "utf-8")
+        return wrong_encoding(where, "utf-8")
     if "GZIP" in message or "gzip stream" in message:
-        return layouts.cut_archive(path)
+        return cut_archive(path)
     if line:
         return InputError(
-            f"{where}: not one whole JSON object with distinct keys. Mend that line, or copy the "
-            "file again if it was cut."
+            f"{where}: not one whole JSON object with distinct keys. Correct that line, or copy "
+            "the file again if it was cut."
         )
     return InputError(f"{path} cannot be read: {message.splitlines()[0]}")

@@ -1,15 +1,11 @@
 """What the first lines of a file say: its format, its delimiter and its header."""
 
-import codecs
 import csv
-import gzip
 import io
 import re
 import unicodedata
-import zlib
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
@@ -17,6 +13,7 @@ from typing import TYPE_CHECKING, Literal, TextIO
 
 import pyarrow as pa
 
+from leafclick.logs.io.compression import magic, open_text, wrong_encoding
 from leafclick.logs.io.options import Reading
 from leafclick.schema import InputError
 
@@ -28,7 +25,7 @@ MAX_LINE = 4_000_000
 _BATCH_CELLS = 2_000_000
 _HEAD_LINES = 100
 _DELIMITERS = ",\t;|"
-_NUMBER = re.compile(r"-?\d+([.,]\d+)?")
+NUMBER = re.compile(r"-?\d+([.,]\d+)?")
 
 
 @dataclass(frozen=True)
@@ -53,45 +50,6 @@ def named(batches: Iterator[pa.RecordBatch], schema: pa.Schema, names: list) -> 
         yield schema.empty_table().rename_columns(names)
 
 
-def is_gzip(path: Path) -> bool:
-    return _magic(path).startswith(b"\x1f\x8b")
-
-
-def is_utf8(encoding: str) -> bool:
-    return codecs.lookup(encoding).name == "utf-8"
-
-
-def _magic(path: Path) -> bytes:
-    if not path.is_file():
-        raise InputError(f"{path} is not a file. Check the path.")
-    with path.open("rb") as file:
-        return file.read(4)
-
-
-@contextmanager
-def open_text(path: Path, encoding: str) -> Iterator[TextIO]:
-    """The text of a file, unzipped, with no byte-order mark and with LF for every line end."""
-    codec = "utf-8-sig" if is_utf8(encoding) else encoding
-    try:
-        with (gzip.open if is_gzip(path) else open)(path, "rt", encoding=codec) as file:
-            yield file
-    except UnicodeError:
-        raise wrong_encoding(path, encoding) from None
-    except (EOFError, gzip.BadGzipFile, zlib.error):
-        raise cut_archive(path) from None
-
-
-def wrong_encoding(where: Path | str, encoding: str) -> InputError:
-    return InputError(
-        f"{where} is not {encoding} text. Save it as UTF-8, or name its encoding, such as cp1252 "
-        "or utf-16 (--encoding of init and inspect; read.encoding in a dataset file)."
-    )
-
-
-def cut_archive(path: Path) -> InputError:
-    return InputError(f"{path} is a gzip file that is cut short or damaged. Copy it again.")
-
-
 def long_line(where: Path | str) -> InputError:
     return InputError(
         f"{where}: a line is longer than the limit of {MAX_LINE:,} characters. "
@@ -101,16 +59,18 @@ def long_line(where: Path | str) -> InputError:
 
 def find_layout(path: Path, reading: Reading, optional: str | None = None) -> Layout:
     """Read the top of a file. One with no header may lack the column `optional`."""
-    if _magic(path) == b"PAR1":
+    if magic(path) == b"PAR1":
         return Layout("parquet")
-    if _magic(path) in (b"PK\x03\x04", b"\xd0\xcf\x11\xe0"):
+    if magic(path) in (b"PK\x03\x04", b"\xd0\xcf\x11\xe0"):
         raise InputError(f"{path} is a zip archive or a workbook. Unpack it, or save it as CSV.")
     head = _head(path, reading.encoding)
     if re.match(r"\s*\[\s*\{", head):
         raise InputError(f"{path} is one JSON array. Save it as JSON Lines, one object a line.")
     if re.match(r'(.*\n)?\s*\{\s*["}]', head):
         return Layout("jsonl")
-    splits = {mark: _head_rows(head, mark) for mark in reading.delimiter or _DELIMITERS}
+    splits = {
+        mark: _head_rows(head, mark, reading.quoting) for mark in reading.delimiter or _DELIMITERS
+    }
     delimiter = max(splits, key=lambda mark: _regularity(splits[mark]))
     return _find_header(path, splits[delimiter], delimiter, reading.names, optional)
 
@@ -132,13 +92,28 @@ def lines(file: TextIO, path: Path) -> Iterator[str]:
         yield line
 
 
-def split(text: Iterable[str], delimiter: str, strict: bool = False) -> "Reader":
+def unescaped(text: str, quoting: str | None) -> str:
+    """Quotes that Spark escaped with a backslash, doubled as standard CSV has them."""
+    if quoting != "backslash":
+        return text
+    return re.sub(r'\\(["\\])', lambda escape: escape[1].replace('"', '""'), text)
+
+
+def split(
+    text: Iterable[str], delimiter: str, quoting: str | None, strict: bool = False
+) -> "Reader":
     csv.field_size_limit(max(csv.field_size_limit(), MAX_LINE))
-    return csv.reader(text, delimiter=delimiter, skipinitialspace=True, strict=strict)
+    return csv.reader(
+        (unescaped(line, quoting) for line in text),
+        delimiter=delimiter,
+        quoting=csv.QUOTE_NONE if quoting == "none" else csv.QUOTE_MINIMAL,
+        skipinitialspace=True,
+        strict=strict,
+    )
 
 
-def _head_rows(head: str, delimiter: str) -> list[list[str]]:
-    return list(split(io.StringIO(head[:MAX_LINE]), delimiter))
+def _head_rows(head: str, delimiter: str, quoting: str | None) -> list[list[str]]:
+    return list(split(io.StringIO(head[:MAX_LINE]), delimiter, quoting))
 
 
 def _width(rows: list[list[str]]) -> int:
@@ -177,10 +152,10 @@ def _is_data(first: list[str], rest: list[list[str]]) -> bool:
         return False
     for at, cell in enumerate(first):
         below = [row[at] for row in rest if len(row) > at and row[at]]
-        numbers_below = len(below) > 1 and all(map(_NUMBER.fullmatch, below))
-        if cell and not _NUMBER.fullmatch(cell) and numbers_below:
+        numbers_below = len(below) > 1 and all(map(NUMBER.fullmatch, below))
+        if cell and not NUMBER.fullmatch(cell) and numbers_below:
             return False
-    return any(map(_NUMBER.fullmatch, first))
+    return any(map(NUMBER.fullmatch, first))
 
 
 def _given_names(

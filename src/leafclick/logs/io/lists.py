@@ -22,7 +22,7 @@ def is_list(column: pa.Array) -> bool:
 
 def holds_lists(column: pa.Array) -> bool:
     """Whether a column is of lists by its type, or by the brackets around every value."""
-    if pa.types.is_nested(column.type) or values.is_number(column):
+    if column.type not in (pa.string(), pa.large_string()):
         return is_list(column)
     bracketed = pc.match_substring_regex(values.without(values.text(column), [""]), BRACKETED)
     return bracketed.true_count > 0 and bracketed.false_count == 0
@@ -73,6 +73,11 @@ def _unescaped(text: str) -> str:
 
 def lengths(lists: pa.Array) -> Array:
     return pc.list_value_length(lists).fill_null(0).to_numpy()
+
+
+def from_items(items: pa.Array, sizes: Array, absent: pa.Array | None = None) -> pa.Array:
+    offsets = pa.array(np.r_[0, np.cumsum(sizes)].astype(np.int32))
+    return pa.ListArray.from_arrays(offsets, items, mask=absent)
 
 
 def parents(lists: pa.Array) -> Array:

@@ -21,7 +21,7 @@ EPOCH_UNITS = {
 
 
 def _listed(value: object) -> object:
-    return [value] if isinstance(value, str) else value
+    return [value] if isinstance(value, str | date) else value
 
 
 def _spelled(value: object) -> object:
@@ -57,7 +57,7 @@ Texts = Annotated[tuple[Text, ...], BeforeValidator(_listed)]
 
 
 class Reading(Frozen, frozen=True):
-    """How a text file is written."""
+    """How a file is written."""
 
     encoding: Annotated[str, AfterValidator(_check_encoding)] = "utf-8"
     delimiter: str | None = Field(None, min_length=1, max_length=1)  # None: as the file shows
@@ -65,6 +65,11 @@ class Reading(Frozen, frozen=True):
     thousands: Literal[",", ".", " ", "'"] | None = None
     names: Texts = ()  # the log's columns, when its files have no header
     list_separators: str = Field("|,;", min_length=1)  # between the items of a list in one cell
+    quoting: Literal["standard", "backslash", "none"] | None = None  # None: standard, if plausible
+    aliases: dict[Text, Text] = Field(default_factory=dict)  # a file's name for a column, and ours
+    # A saved model reads values by the rules that it was trained with. Version 2 added Hive
+    # partitions, INT96 times as UTC, and one spelling for spaces and for a decimal zero.
+    version: Literal[1, 2] = 2
 
     @model_validator(mode="after")
     def _check(self) -> Self:
@@ -79,13 +84,15 @@ class TimeColumn(Frozen, frozen=True):
     column: Text
     format: Annotated[str, AfterValidator(_check_format)] = "iso"
     zone: Annotated[str, AfterValidator(_check_zone)] = "UTC"  # of days, and of bare times
+    time_of_day: Text | None = None  # another column, when `column` holds only the date
     from_path: re.Pattern[str] | None = None  # its group finds the time in a file's path
     first_day: date | None = None
     last_day: date | None = None
+    skip_days: Annotated[tuple[date, ...], BeforeValidator(_listed)] = ()
 
     @property
     def columns(self) -> tuple[str, ...]:
-        return (self.column,)
+        return (self.column, self.time_of_day) if self.time_of_day else (self.column,)
 
     @model_validator(mode="after")
     def _check(self) -> Self:

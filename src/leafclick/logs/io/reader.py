@@ -9,31 +9,46 @@ import pyarrow.parquet as pq
 
 from leafclick.logs.io.delimited import delimited_batches
 from leafclick.logs.io.layout import Layout, batch_rows, check_names, named
+from leafclick.logs.io.options import Reading
 from leafclick.schema import InputError
 
 
-def read_batches(path: Path, layout: Layout, encoding: str) -> Iterator[pa.Table]:
+def read_batches(path: Path, layout: Layout, reading: Reading) -> Iterator[pa.Table]:
     """Yield the rows of a file. A file with a header and no rows gives one empty batch."""
     if layout.format == "parquet":
-        yield from _parquet_batches(path)
+        yield from _parquet_batches(path, reading)
     elif layout.format == "jsonl":
         from leafclick.logs.io.jsonl import jsonl_batches  # DuckDB is slow to import
 
-        yield from jsonl_batches(path, encoding)
+        yield from jsonl_batches(path, reading.encoding)
     else:
         size = batch_rows(len(layout.names))
-        for block in delimited_batches(path, layout, encoding):
+        for block in delimited_batches(path, layout, reading):
             yield from (block[start : start + size] for start in range(0, len(block) or 1, size))
 
 
-def _parquet_batches(path: Path) -> Iterator[pa.Table]:
+def _parquet_batches(path: Path, reading: Reading) -> Iterator[pa.Table]:
     try:
-        with pq.ParquetFile(path, buffer_size=1 << 20, pre_buffer=False) as file:
+        with pq.ParquetFile(
+            path, buffer_size=1 << 20, pre_buffer=False, coerce_int96_timestamp_unit="us"
+        ) as file:
             names = list(check_names(path, file.schema_arrow.names))
+            # Spark and Hive write INT96 times in UTC, and Arrow reads them without a zone.
+            in_utc = {column.path for column in file.schema if column.physical_type == "INT96"}
             batches = file.iter_batches(batch_rows(len(names)), use_threads=False)
-            yield from named(batches, file.schema_arrow, names)
+            for table in named(batches, file.schema_arrow, names):
+                if in_utc and reading.version > 1:
+                    table = table.cast(pa.schema([_zoned(field, in_utc) for field in table.schema]))
+                yield table
     except (OSError, pa.ArrowException) as error:
         raise InputError(f"{path} is cut short or damaged. Copy it again. ({error})") from None
+
+
+def _zoned(field: pa.Field, in_utc: set[str], parent: str = "") -> pa.Field:
+    path = parent + field.name
+    if pa.types.is_struct(field.type):
+        return field.with_type(pa.struct([_zoned(part, in_utc, f"{path}.") for part in field.type]))
+    return field.with_type(pa.timestamp("us", "UTC")) if path in in_utc else field
 
 
 def empty_rows(batch: pa.Table) -> pa.ChunkedArray | None:

@@ -1,5 +1,6 @@
 """Raw times as microseconds since 1970 UTC."""
 
+import re
 from contextlib import suppress
 
 import numpy as np
@@ -7,35 +8,51 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from leafclick.logs.io.options import EPOCH_UNITS, TimeColumn
-from leafclick.logs.io.values import NO_TEXT, categories, convert, is_number, refuse, text, without
-from leafclick.schema import InputError
+from leafclick.logs.io.values import (
+    NO_TEXT,
+    BadValue,
+    categories,
+    convert,
+    is_number,
+    refuse,
+    text,
+    without,
+)
+from leafclick.schema import DAY, SECOND, InputError
 
 _REMEDY = (
-    "Write it as ISO 8601, or state its format (--time-format of init and inspect; time.format in "
-    "a dataset file)"
+    "Write it as ISO 8601, or state its format (the flag --time-format; time.format in a "
+    "dataset file)"
 )
 _NUMBER = r"^[-+]?\d+(\.\d*)?([eE][-+]?\d+)?$"
 _OFFSET = r"[T ]\d\d.*(Z|[-+]\d\d(:?\d\d)?)$"
+_ISO_VARIANTS = [
+    (r"^(\d{4})(\d\d)(\d\d)T(\d\d)(\d\d)(\d\d)", r"\1-\2-\3T\4:\5:\6"),
+    (r"^(\d{4})(\d\d)(\d\d)T(\d\d)(\d\d)", r"\1-\2-\3T\4:\5"),
+    (r"^(\d{4})(\d\d)(\d\d)T", r"\1-\2-\3T"),
+    (r"^(.{10}[T ])(\d:)", r"\10\2"),
+]
+_TIME_OF_DAY = re.compile(r"(?i)(\d\d?)(?::([0-5]\d)(?::([0-5]\d(?:\.\d+)?))?)? ?([AP]M)?")
 _LATEST = 9.2e18  # nanoseconds that fit 64 bits: the year 2261
 _EARLIEST_BARE = 1e8  # with no unit stated, a smaller number could be a date such as 20260131
 
 
-def microseconds_utc(values: pa.Array, clock: TimeColumn, decimal: str = ".") -> pa.Array:
-    """Read times in the clock's format. Datetimes and ISO 8601 are understood under any format.
+def microseconds_utc(values: pa.Array, time: TimeColumn, decimal: str = ".") -> pa.Array:
+    """Read times in the column's format. Datetimes and ISO 8601 are understood under any format.
 
-    >>> clock = TimeColumn(column="t", format="seconds")
-    >>> microseconds_utc(pa.array(["1.5", "1970-01-01T01:00:02+01:00"]), clock).to_pylist()
+    >>> time = TimeColumn(column="t", format="seconds")
+    >>> microseconds_utc(pa.array(["1.5", "1970-01-01T01:00:02+01:00"]), time).to_pylist()
     [1500000, 2000000]
     """
     if pa.types.is_timestamp(values.type) or pa.types.is_date(values.type):
-        found = _from_datetimes(values, clock.zone)
-    elif "%" in clock.format:
+        found = _from_datetimes(values, time.zone)
+    elif "%" in time.format:
         texts = categories(values)
-        found = _fill(from_pattern(texts, clock.format, clock.zone), texts, clock)
+        found = _fill(from_pattern(texts, time.format, time.zone), texts, time)
     elif is_number(values):
-        found = _from_numbers(values, clock.format)
+        found = _from_numbers(values, time.format)
     else:
-        found = _from_text(without(text(values), [""]), clock, decimal)
+        found = _from_text(without(text(values), [""]), time, decimal)
     refuse(found.is_null(), "is not a time. Every row needs one")
     return found
 
@@ -55,19 +72,23 @@ def _from_numbers(values: pa.Array, format: str) -> pa.Array:
     known = values.is_valid().to_numpy(zero_copy_only=False)
     wrong = ~(np.abs(counts) < _LATEST / unit) | ((format == "iso") & (counts < _EARLIEST_BARE))
     name = "seconds" if format == "iso" else format
-    refuse(pa.array(wrong & known), f"is not a time in {name} since 1970. {_REMEDY}")
+    if (wrong & known).any():
+        good = int((known & ~wrong).argmax()) if (known & ~wrong).any() else None
+        raise BadValue(
+            int((wrong & known).argmax()), f"is not a time in {name} since 1970. {_REMEDY}", good
+        )
     if unit == 1 and pa.types.is_integer(values.type):
         return pc.divide(values.cast(pa.int64()), 1000)
     return pa.array(np.rint(np.nan_to_num(counts) * (unit / 1000)).astype(np.int64), mask=~known)
 
 
-def _from_text(texts: pa.Array, clock: TimeColumn, decimal: str) -> pa.Array:
+def _from_text(texts: pa.Array, time: TimeColumn, decimal: str) -> pa.Array:
     if decimal == ",":
         texts = pc.replace_substring(texts, ",", ".")
     if counts := _as_numbers(texts):
-        return _from_numbers(counts, clock.format)
+        return _from_numbers(counts, time.format)
     counts = pc.if_else(pc.match_substring_regex(texts, _NUMBER), texts, NO_TEXT)
-    return _fill(_from_numbers(counts.cast(pa.float64()), clock.format), texts, clock)
+    return _fill(_from_numbers(counts.cast(pa.float64()), time.format), texts, time)
 
 
 def _as_numbers(texts: pa.Array) -> pa.Array | None:
@@ -92,16 +113,19 @@ def from_pattern(texts: pa.Array, pattern: str, zone: str) -> pa.Array:
     return _from_datetimes(pa.array(parsed), zone).take(distinct.indices)
 
 
-def _fill(found: pa.Array, texts: pa.Array, clock: TimeColumn) -> pa.Array:
+def _fill(found: pa.Array, texts: pa.Array, time: TimeColumn) -> pa.Array:
     """Read as ISO 8601 the texts that have no time yet."""
     if found.null_count == texts.null_count:
         return found
     rest = pc.if_else(found.is_null(), texts, NO_TEXT)
-    fault = f"is not a time in the format {clock.format!r}. {_REMEDY}"
-    return pc.coalesce(found, convert(rest, lambda part: _from_iso(part, clock.zone), fault))
+    fault = f"is not a time in the format {time.format!r}. {_REMEDY}"
+    return pc.coalesce(found, convert(rest, lambda part: _from_iso(part, time.zone), fault))
 
 
 def _from_iso(texts: pa.Array, zone: str) -> pa.Array:
+    if pc.match_substring_regex(texts, r"^\d{8}T|[T ]\d:").true_count:
+        for written, extended in _ISO_VARIANTS:
+            texts = pc.replace_substring_regex(texts, written, extended)
     if pc.match_substring_regex(texts, r" [-+UZ]").true_count:  # as databases export them
         texts = pc.replace_substring_regex(texts, r" (UTC|Z)$", "Z")
         texts = pc.replace_substring_regex(texts, r" ([-+][\d:]+)$", r"\1")
@@ -111,6 +135,23 @@ def _from_iso(texts: pa.Array, zone: str) -> pa.Array:
     return pc.coalesce(_from_datetimes(absolute, zone), _from_datetimes(local, zone))
 
 
+def on_dates(times_of_day: pa.Array, dates: pa.Array, zone: str) -> pa.Array:
+    """Local times like 9:30, 09:30:15.5 or 9 PM, on the UTC days of `dates`."""
+    distinct = categories(times_of_day).dictionary_encode()
+    parsed = pa.array(map(_since_midnight, distinct.dictionary.to_pylist()), pa.int64())
+    offsets = parsed.take(distinct.indices)
+    refuse(offsets.is_null(), "is not a time of day. Write it like 09:30 or 09:30:15")
+    local = dates.to_numpy() // DAY * DAY + offsets.to_numpy()
+    return _from_datetimes(pa.array(local, pa.timestamp("us")), zone)
+
+
+def _since_midnight(written: str) -> int | None:
+    if not (found := _TIME_OF_DAY.fullmatch(written)) or int(found[1]) > (12 if found[4] else 23):
+        return None
+    hour = int(found[1]) % 12 + 12 * (found[4].upper() == "PM") if found[4] else int(found[1])
+    return round((hour * 3600 + int(found[2] or 0) * 60 + float(found[3] or 0)) * SECOND)
+
+
 def local_days(times: pa.Array, zone: str) -> pa.Array:
-    """The date on the wall in `zone` at each time."""
+    """The local date in `zone` at each time."""
     return pc.local_timestamp(times.cast(pa.timestamp("us", zone))).cast(pa.date32())

@@ -4,12 +4,14 @@ import unicodedata
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import cache
+from itertools import chain
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
 NO_TEXT = pa.scalar(None, pa.string())
 NOT_A_NUMBER = ("", "NA", "N/A", "n/a", "#N/A", "NULL", "null", "None", "<NA>", "\\N")
+FLAG_SPELLINGS = (("0", "1"), ("f", "t"), ("false", "true"), ("n", "y"), ("no", "yes"))
 _NO_NUMBER = pa.scalar(None, pa.float64())
 _BOOLEANS = {"true": "1", "True": "1", "TRUE": "1", "false": "0", "False": "0", "FALSE": "0"}
 _LABELS = {"1": 1, "0": 0, "-1": -1, "+1": 1, "yes": 1, "no": 0, "t": 1, "f": 0, "y": 1, "n": 0}
@@ -18,8 +20,9 @@ _LABELS = {"1": 1, "0": 0, "-1": -1, "+1": 1, "yes": 1, "no": 0, "t": 1, "f": 0,
 class BadValue(Exception):
     """The value at `index` cannot be read. The caller knows the file and the column."""
 
-    def __init__(self, index: int, fault: str) -> None:
+    def __init__(self, index: int, fault: str, unlike: int | None = None) -> None:
         self.index, self.fault = index, fault
+        self.unlike = unlike  # a good value to show beside it
 
 
 def refuse(wrong: pa.Array, fault: str) -> None:
@@ -60,7 +63,9 @@ def text(values: pa.Array) -> pa.Array:
     if isinstance(values.type, pa.UuidType):
         return pa.array([value and str(value) for value in values.to_pylist()], pa.string())
     if pa.types.is_nested(values.type):
-        raise BadValue(0, "is a list or a record. Flatten the column, or give it the role ignore")
+        raise BadValue(
+            0, "is a list or a record. Give a list the role multi, and name a field like device.os"
+        )
     texts = convert(values, lambda part: part.cast(pa.string()), "is not UTF-8 text. Decode it")
     return pc.utf8_trim_whitespace(texts)
 
@@ -83,7 +88,9 @@ def without(texts: pa.Array, spellings: Sequence[str]) -> pa.Array:
     return pc.if_else(missing, NO_TEXT, texts) if missing.true_count else texts
 
 
-def categories(values: pa.Array, missing: Sequence[str] = (), decimal: str = ".") -> pa.Array:
+def categories(
+    values: pa.Array, missing: Sequence[str] = (), decimal: str = ".", version: int = 2
+) -> pa.Array:
     """One text for a value, however it was stored. Ids that look like numbers stay as written.
 
     >>> categories(pa.array(["1.0", "true", " 1", "007", "1e2", "1.10", ""])).to_pylist()
@@ -100,12 +107,26 @@ def categories(values: pa.Array, missing: Sequence[str] = (), decimal: str = "."
     if any(pc.match_substring(texts, f"{mark}0").true_count for mark in {".", decimal}):
         whole = rf"^(-?(?:0|[1-9][0-9]*))[.{decimal}]0+$"
         texts = without(pc.replace_substring_regex(texts, whole, r"\1"), missing)
+    if version > 1 and pc.starts_with(texts, "0E-").true_count:  # how a DECIMAL zero is printed
+        texts = without(pc.replace_substring_regex(texts, r"^0E-\d+$", "0"), missing)
     if pc.string_is_ascii(texts).false_count:
-        texts = without(_composed(texts), missing)
+        texts = without(_composed(_plain_spaces(texts) if version > 1 else texts), ("", *missing))
     boolean = pc.index_in(texts, _array(tuple(_BOOLEANS)))
     if boolean.null_count < len(boolean):
         texts = pc.coalesce(_array(tuple(_BOOLEANS.values())).take(boolean), texts)
     return texts
+
+
+def flags(categories: pa.Array) -> pa.Array:
+    """Categories that mean yes or no as 1 and 0, however they are spelled."""
+    known = pc.index_in(pc.utf8_lower(categories), _array(tuple(chain(*FLAG_SPELLINGS))))
+    return pc.coalesce(_array(("0", "1") * len(FLAG_SPELLINGS)).take(known), categories)
+
+
+def _plain_spaces(texts: pa.Array) -> pa.Array:
+    """A no-break space, or any other, as an ordinary one; and without those of no width."""
+    visible = pc.replace_substring_regex(texts, "[\u200b\u2060\ufeff]", "")
+    return pc.utf8_trim_whitespace(pc.replace_substring_regex(visible, r"\p{Zs}", " "))
 
 
 def _composed(texts: pa.Array) -> pa.Array:
