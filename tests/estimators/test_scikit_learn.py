@@ -25,9 +25,10 @@ from leafclick import (
 
 
 def excused(estimator):
-    reason = "the check shuffles the rows, and online learning depends on their order"
-    online = isinstance(estimator, OnlineLogistic | BayesianProbit)
-    return {"check_sample_weight_equivalence_on_dense_data": reason} if online else {}
+    """Weights are compared with repeated rows and with LogisticRegression in tests of our own."""
+    reason = "it passes fractions as codes, and shuffles rows that are learnt from in order"
+    on_codes = estimator.__sklearn_tags__().input_tags.categorical
+    return {"check_sample_weight_equivalence_on_dense_data": reason} if on_codes else {}
 
 
 @parametrize_with_checks(
@@ -231,3 +232,23 @@ def test_n_jobs_limits_the_threads_of_that_estimator_alone(monkeypatch, kind, n_
     monkeypatch.setattr(compute, "limited", watched)
     kind(n_jobs=n_jobs).fit([[0], [1]], [0, 1])
     assert seen[0] == expected and compute.threads() == 5
+
+
+def test_weights_that_undo_down_sampling_restore_calibration(clicks):
+    x, y = clicks
+    kept = (y == 1) | (y.index % 10 == 0)
+    sample, weights = (x[kept], y[kept]), np.where(y[kept], 1, 10)
+    hybrid = HybridClassifier(max_trees=5, max_leaves=4, C=0.1).fit(*sample, sample_weight=weights)
+    assert calibration(y, hybrid.predict_proba(x)[:, 1]) == pytest.approx(1, abs=0.05)
+    encoder = LeafEncoder(max_trees=5, max_leaves=4).fit(*sample, sample_weight=weights)
+    leaves = encoder.transform(sample[0])
+    for linear in (LogisticRegression(C=0.1, tol=1e-10, max_iter=1000), BatchLogistic(C=0.1)):
+        p = linear.fit(leaves, sample[1], sample_weight=weights).predict_proba(encoder.transform(x))
+        np.testing.assert_allclose(p, hybrid.predict_proba(x), atol=2e-3)
+
+
+@pytest.mark.parametrize("weights", [[1, -1], [1, np.nan], [1, np.inf], [1], [0, 0], [0, 1]])
+@pytest.mark.parametrize("kind", [HybridClassifier, BatchLogistic, BayesianProbit])
+def test_impossible_weights_are_refused(kind, weights):
+    with pytest.raises(ValueError, match="sample_weight"):
+        kind().fit([[0], [1]], [0, 1], sample_weight=weights)

@@ -53,7 +53,7 @@ class PartitionedExecutor(Executor):
         config: BoostingConfig,
         seed: int,
     ) -> list[BoostedForest]:
-        with self.growing, warnings.catch_warnings():
+        with self.growing, self.cluster.needing_every_worker(), warnings.catch_warnings():
             warnings.filterwarnings("ignore", "Parameter n_jobs")  # its own default
             return [self._grow(train, validation, columns, c, seed) for c in config.candidates()]
 

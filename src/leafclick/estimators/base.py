@@ -1,6 +1,7 @@
 """What the classifiers share: two classes, and a probability for the second."""
 
-from contextlib import AbstractContextManager
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager
 from numbers import Integral
 from typing import Any
 
@@ -13,8 +14,6 @@ from sklearn.utils.validation import check_array, check_is_fitted
 from threadpoolctl import threadpool_limits
 
 from leafclick import compute
-from leafclick.linear.batch import LogLoss, Solution, Solver
-from leafclick.linear.design import Block
 from leafclick.schema import Array, InputError, NotEnoughData
 
 
@@ -85,6 +84,13 @@ def limited(n_jobs: int | None) -> AbstractContextManager[None]:
     return compute.limited(int(n_jobs if n_jobs > 0 else max(1, compute.threads() + 1 + n_jobs)))
 
 
+@contextmanager
+def solving(n_jobs: int | None) -> Iterator[None]:
+    """`limited`, for a batch fit. BLAS's idle threads would spin against the kernels'."""
+    with limited(n_jobs), threadpool_limits(1, "blas"):
+        yield
+
+
 def as_weights(sample_weight: ArrayLike | None, rows: int) -> Array | None:
     if sample_weight is None:
         return None
@@ -117,8 +123,7 @@ def as_labels(y: Array, classes: Array) -> Array:
     return (y == classes[1]).astype(np.int8)
 
 
-def solve(codes: Block, labels: Array, c: float) -> Solution:
+def checked_c(c: float) -> float:
     if not 0 < c < np.inf:
         raise InputError(f"C must be positive and finite, not {c}.")
-    with threadpool_limits(1, "blas"):  # its idle threads would spin against the kernels'
-        return Solver(LogLoss([codes], labels)).solve(c)
+    return float(c)

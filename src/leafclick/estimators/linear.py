@@ -7,9 +7,10 @@ from numpy.typing import ArrayLike
 from scipy.special import expit
 from sklearn.utils.validation import check_is_fitted
 
-from leafclick.estimators.base import as_labels, limited, solve, two_classes
+from leafclick.estimators.base import as_labels, as_weights, checked_c, solving, two_classes
 from leafclick.estimators.codes import CodeClassifier, by_field
 from leafclick.estimators.online import OnlineClassifier
+from leafclick.linear.batch import LogLoss, Solver
 from leafclick.linear.design import Block
 from leafclick.linear.online import BOPR, SGD, Learner, Schedule
 from leafclick.schema import Array
@@ -42,7 +43,7 @@ class BatchLogistic(CodeClassifier):
     def __init__(self, C: float = 1.0, n_jobs: int | None = None) -> None:
         self.C, self.n_jobs = C, n_jobs
 
-    def fit(self, X: Any, y: ArrayLike) -> Self:
+    def fit(self, X: Any, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
         """Minimize the penalized log loss.
 
         Parameters
@@ -51,6 +52,8 @@ class BatchLogistic(CodeClassifier):
             Codes, or a one-hot matrix such as `LeafEncoder.transform` returns.
         y : array-like of shape (n_samples,)
             Labels of two classes. The greater one is the click.
+        sample_weight : array-like of shape (n_samples,), default=None
+            How many impressions each row stands for.
 
         Returns
         -------
@@ -62,13 +65,15 @@ class BatchLogistic(CodeClassifier):
         (1, 5)
         """
         x, y = self._validated(X, y, reset=True)
-        self.classes_ = two_classes(y)
+        weights = as_weights(sample_weight, len(y))
+        self.classes_ = two_classes(y, weights)
         codes, widths = self._training_codes(x)
         if self._one_hot:
             codes, widths = by_field(codes, self.n_features_in_)
         self._widths = widths
-        with limited(self.n_jobs):
-            solution = solve(Block(codes, widths), as_labels(y, self.classes_), self.C)
+        with solving(self.n_jobs):
+            loss = LogLoss([Block(codes, widths)], as_labels(y, self.classes_), weights)
+            solution = Solver(loss).solve(checked_c(self.C))
         self.coef_, self.intercept_ = solution.weights[None], np.array([solution.intercept])
         return self
 

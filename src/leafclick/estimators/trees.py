@@ -1,87 +1,26 @@
 """Boosted trees as a transformer, and trees with a linear layer as one classifier."""
 
 from copy import copy
-from numbers import Integral
 from typing import Any, Self
 
 import numpy as np
-import pandas as pd
 from numpy.typing import ArrayLike
 from scipy import sparse
 from scipy.special import expit
-from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
-from sklearn.utils import ClassifierTags, Tags
-from sklearn.utils.validation import check_array, check_is_fitted, check_X_y, validate_data
+from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 
-from leafclick.estimators.base import ClickClassifier, as_labels, limited, solve, two_classes
-from leafclick.estimators.frames import FrameEncoder, as_lightgbm_reads
-from leafclick.linear.design import Block
-from leafclick.sampling import SamplingConfig, sample_rows
-from leafclick.schema import Array, InputError, parse
-from leafclick.trees.boosting import BoostingConfig, Columns, Examples, grow
-from leafclick.trees.encoder import Encoder
+from leafclick.estimators.base import ClickClassifier, checked_c, limited, solving
+from leafclick.estimators.boosted import BoostedEstimator, Seed
+from leafclick.estimators.frames import as_lightgbm_reads
+from leafclick.linear.batch import EXACT
+from leafclick.linear.tuning import LinearConfig
+from leafclick.sampling import SamplingConfig, correction
+from leafclick.schema import Array, parse
+from leafclick.training.linear import Hybrid, Linear
 from leafclick.trees.forest import TreeEnsemble
 
-Seed = int | np.random.RandomState | np.random.Generator | None
-_MATRIX = {"dtype": [np.float64, np.float32], "ensure_all_finite": False}
-_DEFAULTS = {"min_rows_per_leaf": 20, "l2": 0, "feature_fraction": 1, "random_splits": False}
 
-
-class _Forested(BaseEstimator):
-    """Grows a forest, and reads arrays and frames for it. Text columns are categories."""
-
-    max_trees: int
-    max_leaves: int
-    learning_rate: float
-    tree_params: dict[str, Any] | None
-    random_state: Seed
-    n_jobs: int | None
-
-    def __sklearn_tags__(self) -> Tags:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.allow_nan = tags.target_tags.required = True
-        tags.classifier_tags = ClassifierTags(multi_class=False)
-        return tags
-
-    def _training_rows(self, X: Any, y: Any) -> tuple[Array, Array, Array]:
-        """The matrix, the labels as 0 and 1, and the two classes."""
-        validate_data(self, X, y, skip_check_array=True)
-        self._frames = FrameEncoder.fit(X)
-        x, labels = check_X_y(self._frames.transform(X), y, estimator=self, **_MATRIX)
-        classes = two_classes(labels)
-        return x, as_labels(labels, classes), classes
-
-    def _grow(self, x: Array, labels: Array, rows: Array) -> None:
-        own = {key: getattr(self, key) for key in ("max_trees", "max_leaves", "learning_rate")}
-        fixed = {"patience": None, "max_categories": 2**31, "tuning": ()}
-        values = _DEFAULTS | fixed | (self.tree_params or {}) | own
-        names = getattr(self, "feature_names_in_", range(x.shape[1]))
-        widths = np.array([len(self._frames.categories.get(k, ())) for k in range(len(names))])
-        columns = Columns([str(name) for name in names], widths, np.ones(len(widths), bool))
-        settings = parse(BoostingConfig, values, type(self).__name__)
-        if unknown := sorted((self.tree_params or {}).keys() - _DEFAULTS.keys()):
-            raise InputError(f"tree_params takes {', '.join(_DEFAULTS)}, and not {unknown[0]}.")
-        [grown, *_] = grow(Examples(x, rows, labels[rows]), None, columns, settings, self._seed())
-        self._adopt(grown.forest)
-
-    def _seed(self) -> int:
-        if isinstance(self.random_state, Integral):
-            return int(self.random_state)
-        return int(np.random.default_rng(self.random_state).integers(2**31))
-
-    def _adopt(self, forest: TreeEnsemble) -> None:
-        self._encoder, self.n_leaves_ = Encoder(forest), forest.widths
-
-    def _matrix(self, X: Any) -> Array:
-        check_is_fitted(self)
-        X = self._frames.in_order(X)
-        if not (self._frames.categories or isinstance(X, pd.DataFrame)):
-            return validate_data(self, X, reset=False, **_MATRIX)
-        validate_data(self, X, reset=False, skip_check_array=True)
-        return check_array(self._frames.transform(X), estimator=self, input_name="X", **_MATRIX)
-
-
-class LeafEncoder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, _Forested):
+class LeafEncoder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BoostedEstimator):
     """Each boosted tree as one categorical feature: the leaf that a row lands in.
 
     Parameters
@@ -161,7 +100,9 @@ class LeafEncoder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, _Forested):
     def __sklearn_clone__(self) -> Self:
         return super().__sklearn_clone__() if self._booster_categories is None else copy(self)
 
-    def fit(self, X: Any, y: ArrayLike | None = None) -> Self:
+    def fit(
+        self, X: Any, y: ArrayLike | None = None, sample_weight: ArrayLike | None = None
+    ) -> Self:
         """Grow the trees, unless they came from `from_booster`.
 
         Parameters
@@ -170,6 +111,8 @@ class LeafEncoder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, _Forested):
             A frame's text and `category` columns are categorical. Values may be missing.
         y : array-like of shape (n_samples,)
             Labels of two classes. The greater one is the click.
+        sample_weight : array-like of shape (n_samples,), default=None
+            How many impressions each row stands for. `min_rows_per_leaf` still counts rows.
 
         Returns
         -------
@@ -182,9 +125,9 @@ class LeafEncoder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, _Forested):
         [2, 2]
         """
         if self._booster_categories is None:
-            x, labels, _ = self._training_rows(X, y)
+            rows, _ = self._training_rows(X, y, sample_weight)
             with limited(self.n_jobs):
-                self._grow(x, labels, np.arange(len(x)))
+                self._adopt(self._trees().fit(rows, None).predictor.forest)
         return self
 
     def apply(self, X: Any) -> Array:
@@ -244,7 +187,7 @@ class LeafEncoder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, _Forested):
         return int(self.n_leaves_.sum())
 
 
-class HybridClassifier(ClickClassifier, _Forested):
+class HybridClassifier(ClickClassifier, BoostedEstimator):
     """The paper's model: boosted trees, then logistic regression on their leaves.
 
     Parameters
@@ -299,7 +242,7 @@ class HybridClassifier(ClickClassifier, _Forested):
         self.C, self.negative_rate = C, negative_rate
         self.tree_params, self.random_state, self.n_jobs = tree_params, random_state, n_jobs
 
-    def fit(self, X: Any, y: ArrayLike) -> Self:
+    def fit(self, X: Any, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
         """Grow the trees, then fit the weights of their leaves on the same rows.
 
         Parameters
@@ -308,6 +251,8 @@ class HybridClassifier(ClickClassifier, _Forested):
             A frame's text and `category` columns are categorical. Values may be missing.
         y : array-like of shape (n_samples,)
             Labels of two classes. The greater one is the click.
+        sample_weight : array-like of shape (n_samples,), default=None
+            How many impressions each row stands for. `min_rows_per_leaf` still counts rows.
 
         Returns
         -------
@@ -321,14 +266,14 @@ class HybridClassifier(ClickClassifier, _Forested):
         """
         rates = {"uniform_rate": 1, "negative_rate": self.negative_rate}
         sampling = parse(SamplingConfig, rates, type(self).__name__)
-        x, labels, self.classes_ = self._training_rows(X, y)
-        rows = sample_rows(labels, sampling, np.random.default_rng(self._seed()))
-        with limited(self.n_jobs):
-            self._grow(x, labels, rows)
-            leaves = Block(self._encoder.encode(x[rows]), self.n_leaves_)
-            solution = solve(leaves, labels[rows], self.C)
-        self.coef_ = solution.weights[None]
-        self.intercept_ = np.array([solution.intercept + np.log(self.negative_rate)])
+        rows, self.classes_ = self._training_rows(X, y, sample_weight)
+        trees = self._trees()
+        hybrid = Hybrid(trees, Linear(LinearConfig(c=(checked_c(self.C),)), tolerance=EXACT))
+        with solving(self.n_jobs):
+            fitted = hybrid.fit(rows.sampled(sampling, trees.seed), None).predictor
+        self._adopt(fitted.forest)
+        self.coef_ = fitted.weights["leaves"][None]
+        self.intercept_ = np.array([fitted.intercept + correction(fitted.negative_rate)])
         return self
 
     def _p_click(self, X: Any) -> Array:
