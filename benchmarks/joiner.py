@@ -72,7 +72,7 @@ def batch_join(shown: Path, clicked: Path, target: Path) -> None:
 def stream_join(shown: Path, clicked: Path, target: Path) -> None:
     pa.set_cpu_count(THREADS)
     with compute.limited(THREADS):
-        files.join_files(shown, clicked, JOINING, target)
+        files.join_files(files.EventFile(shown), files.EventFile(clicked), JOINING, target)
 
 
 def compare_speed(folder: Path, rows: int, suffix: str) -> Line:
@@ -127,8 +127,8 @@ def join_live(address: str, name: str) -> None:
 
 def sources_of(events: tuple[Path, Path]) -> dict[str, Source]:
     return {
-        "impressions": partial(files.read_impressions, events[0]),
-        "clicks": partial(files.read_clicks, events[1]),
+        "impressions": partial(files.read_impressions, files.EventFile(events[0])),
+        "clicks": partial(files.read_clicks, files.EventFile(events[1])),
     }
 
 

@@ -18,7 +18,7 @@ simulate:
 
 label: click
 time: {column: time, zone: UTC}
-slate: request_id
+slate: slate_id
 position: position
 columns:
   user_id: categorical

@@ -1,6 +1,8 @@
 """Rows typed for scoring equal rows typed for training, however they arrive."""
 
 import io
+import subprocess
+import sys
 from concurrent.futures import ThreadPoolExecutor
 from decimal import Decimal
 
@@ -13,7 +15,7 @@ from leafclick.logs.datasets.dataset import Dataset
 from leafclick.logs.datasets.ingest import ingest
 from leafclick.logs.datasets.rows import load_side_tables, typed_batches, typed_frame
 from leafclick.schema import LABEL, SECOND, TIME, InputError
-from leafclick.stream.files import event_batches
+from leafclick.stream.files import EventFile, event_batches
 
 LOG = """y,t,ad,code,bid
 1,2026-01-01 03:00:00,1,00001001,0.5
@@ -124,10 +126,20 @@ def test_a_decimal_comma_applies_to_text_and_not_to_numbers(tmp_path):
 def test_events_keep_their_order_and_their_other_columns(tmp_path):
     path = tmp_path / "events.csv"
     path.write_text("request_id,time,bid\n007,1767225600.000001,1.0\n8,1970-01-01T01:00+01:00,\n")
-    assert pa.concat_tables(event_batches(path)).to_pylist() == [
+    assert pa.concat_tables(event_batches(EventFile(path))).to_pylist() == [
         {"request_id": "007", "time": 1_767_225_600_000_001, "bid": "1.0"},
         {"request_id": "8", "time": 0, "bid": None},
     ]
     path.write_text("request_id,time\na,1\n,2\n")
     with pytest.raises(InputError, match="row 2, column 'request_id'"):
-        list(event_batches(path))
+        list(event_batches(EventFile(path)))
+
+
+def test_typing_rows_to_score_loads_no_slow_library():
+    code = """if True:
+        import sys
+        from leafclick.logs.datasets.dataset import Dataset
+        from leafclick.logs.datasets.rows import typed_frame
+        print(*{"duckdb", "hydra", "pandas", "yaml"} & set(sys.modules))"""
+    done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True)
+    assert done.stdout.split() == []

@@ -64,9 +64,9 @@ def simulate_news(**changes):
 
 def test_the_news_log_has_slates_of_articles_that_live_for_hours():
     log = simulate_news(rows=90_000, days=3)
-    sizes = log.groupby("request_id").size()
+    sizes = log.groupby("slate_id").size()
     assert (sizes.min(), sizes.max()) == (5, 100)
-    assert not log.duplicated(["request_id", "article_id"]).any()
+    assert not log.duplicated(["slate_id", "article_id"]).any()
     assert log["click"].mean() == pytest.approx(0.08, abs=0.015)
     assert log["click"].mean() == pytest.approx(log["p_click"].mean(), rel=0.04)
     age = log["time"] - log.groupby("article_id")["time"].transform("min")
@@ -85,4 +85,4 @@ def test_the_news_truth_lines_up_with_the_ingested_log(tmp_path):
     edit(tmp_path / "conf/datasets/simulated_news.yaml", {"simulate.rows": 5000})
     run_stages(tmp_path, "check", "ingest", "split")
     [log], [truth] = (list(tmp_path.rglob(f"{name}.parquet")) for name in ("log", "truth"))
-    assert pd.read_parquet(log)["@slate"].tolist() == pd.read_parquet(truth)["request_id"].tolist()
+    assert pd.read_parquet(log)["@slate"].tolist() == pd.read_parquet(truth)["slate_id"].tolist()

@@ -2,9 +2,13 @@ import duckdb
 import numpy as np
 import pandas as pd
 import pytest
+from projects import configure, edit, leafclick
 
+from leafclick.commands.events import event_file, project_dataset
 from leafclick.commands.join import join
+from leafclick.logs.inference.hints import Hints
 from leafclick.schema import InputError
+from leafclick.stream.files import log_clicks
 
 
 @pytest.fixture
@@ -61,3 +65,31 @@ def test_bad_input_is_named_and_leaves_no_output(run, tmp_path, impressions, opt
     with pytest.raises(InputError, match=message):
         run(impressions, '{"request_id": "a", "time": 2}\n', **options)
     assert sorted(path.name for path in tmp_path.iterdir()) == ["clicks.jsonl", "shown.csv"]
+
+
+def test_the_time_and_encoding_flags_are_those_of_init(tmp_path):
+    shown, clicks, out = (tmp_path / name for name in ("shown.csv", "clicks.csv", "out.parquet"))
+    shown.write_text(
+        "request_id;Zeit;Ort\na;01.02.2026 10:00;Köln\nb;01.02.2026 10:01;Ulm\n", "cp1252"
+    )
+    clicks.write_text("request_id,timestamp\nb,1769936470000\n")
+    flags = ["--encoding", "cp1252", "--zone", "Europe/Berlin"]
+    leafclick("join", shown, clicks, "-o", out, *flags)
+    assert pd.read_parquet(out).to_dict("list") == {
+        "request_id": ["a", "b"],
+        "time": list(pd.to_datetime(["2026-02-01 09:00Z", "2026-02-01 09:01Z"])),
+        "Ort": ["Köln", "Ulm"],
+        "label": [0, 1],
+    }
+    shown.write_text("request_id,at,signup\na,5000,1769936470\n")
+    clicks.write_text("request_id,time\na,65000\n")
+    leafclick("join", shown, clicks, "-o", out, "--time", "at", "--time-format", "milliseconds")
+    assert pd.read_parquet(out)["label"].tolist() == [1]
+
+
+def test_a_labelled_log_is_replayed_at_the_times_of_the_projects_dataset(tmp_path, monkeypatch):
+    monkeypatch.chdir(configure(tmp_path))
+    edit(tmp_path / "conf/datasets/simulated.yaml", {"time": {"column": "t", "format": "days"}})
+    (tmp_path / "log.csv").write_text("t,click\n1,0\n2,1\n")
+    [clicks] = log_clicks(event_file(tmp_path / "log.csv", Hints(), project_dataset()), "click")
+    assert clicks.to_pylist() == [{"request_id": "2", "time": 2 * 86_400 * 10**6}]

@@ -6,6 +6,8 @@ from typing import Annotated, Literal
 import typer
 from typer import Argument, Option
 
+from leafclick.cli import logs
+
 app = typer.Typer()
 stream = typer.Typer(help="Run the online loop live, on Redis Streams.", no_args_is_help=True)
 app.add_typer(stream, name="stream")
@@ -16,6 +18,7 @@ Address = Annotated[
 ]
 Name = Annotated[str, Option(help="The loop's name, which begins each of its keys.")]
 Shards = Annotated[int, Option(min=1, help="How many joiners share the events.")]
+EventTime = Annotated[str | None, Option(help="The column with the time, if it is not `time`.")]
 Window = Annotated[str, Option(help="How long an impression waits for its click.")]
 
 
@@ -25,11 +28,19 @@ def join(
     clicks: Annotated[Path, Argument(help="A file with request_id and time.")],
     output: Annotated[Path, Option("--output", "-o", help="The Parquet file to write.")],
     window: Window = "10m",
+    time: EventTime = None,
+    time_format: logs.TimeFormat = None,
+    time_of_day: logs.TimeOfDay = None,
+    zone: logs.Zone = None,
+    encoding: logs.Encoding = None,
+    decimal: logs.Decimal = None,
+    quoting: logs.Quoting = None,
 ) -> None:
     """Label impressions with the clicks that follow them within a window."""
     from leafclick.commands.join import join
+    from leafclick.logs.inference.hints import Hints
 
-    join(impressions, clicks, window, output)
+    join(impressions, clicks, window, output, Hints.among(locals()))
 
 
 @stream.command()
@@ -43,12 +54,20 @@ def replay(
     ] = None,
     address: Address = LOCAL,
     name: Name = "leafclick",
+    time: EventTime = None,
+    time_format: logs.TimeFormat = None,
+    time_of_day: logs.TimeOfDay = None,
+    zone: logs.Zone = None,
+    encoding: logs.Encoding = None,
+    decimal: logs.Decimal = None,
+    quoting: logs.Quoting = None,
 ) -> None:
     """Write recorded impressions and clicks into the streams, then mark their end."""
     from leafclick.commands.stream import replay
+    from leafclick.logs.inference.hints import Hints
     from leafclick.stream.live.broker import Broker
 
-    replay(log, clicks, label, shards, speed, Broker(address, name))
+    replay(log, clicks, label, shards, speed, Broker(address, name), Hints.among(locals()))
 
 
 @stream.command()

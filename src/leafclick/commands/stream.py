@@ -3,7 +3,9 @@
 from functools import partial
 from pathlib import Path
 
+from leafclick.commands.events import event_file, project_dataset
 from leafclick.commands.join import print_counts
+from leafclick.logs.inference.hints import Hints
 from leafclick.schema import InputError, parse
 from leafclick.stream import files
 from leafclick.stream.joiner import Joining
@@ -19,16 +21,20 @@ def replay(
     shards: int,
     speed: float | None,
     broker: Broker,
+    hints: Hints | None = None,
 ) -> None:
     if (clicks is None) == (label is None):
         raise InputError("Give either a second file, of clicks, or the log's column with --label.")
     if speed is not None and not 0 < speed < float("inf"):
         raise InputError(f"--speed {speed:g} is not a speed. Give a positive number, like 3600.")
+    hints = hints or Hints()
     if clicks is not None:
-        shown, clicked = partial(files.read_impressions, log), partial(files.read_clicks, clicks)
+        shown = partial(files.read_impressions, event_file(log, hints))
+        clicked = partial(files.read_clicks, event_file(clicks, hints))
     else:
-        shown = partial(files.log_impressions, log, str(label))
-        clicked = partial(files.log_clicks, log, str(label))
+        file = event_file(log, hints, project_dataset())
+        shown = partial(files.log_impressions, file, str(label))
+        clicked = partial(files.log_clicks, file, str(label))
     sources = {
         "impressions": lambda: files.in_time_order(shown()),
         "clicks": lambda: files.in_time_order(clicked()),

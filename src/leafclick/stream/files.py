@@ -2,20 +2,19 @@
 
 import logging
 from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
 from itertools import chain, takewhile
 from pathlib import Path
 
-import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from leafclick.logs.io import values
-from leafclick.logs.io.batch import file_batches, filled_rows
+from leafclick.logs.io.batch import Batch, file_batches, filled_rows
 from leafclick.logs.io.layout import match
 from leafclick.logs.io.options import Reading, TimeColumn
 from leafclick.logs.io.sort import external_sort
-from leafclick.logs.io.times import microseconds_utc
 from leafclick.schema import InputError
 from leafclick.stream.joiner import Counts, Joiner, Joining
 
@@ -25,7 +24,16 @@ _LOG_EVERY = 2_000_000  # rows
 _TIMESTAMP = pa.timestamp("us", "UTC")
 
 
-def join_files(impressions: Path, clicks: Path, settings: Joining, target: Path) -> Counts:
+@dataclass(frozen=True)
+class EventFile:
+    path: Path
+    reading: Reading = field(default_factory=Reading)
+    time: TimeColumn = field(default_factory=lambda: TimeColumn(column="time", format="seconds"))
+
+
+def join_files(
+    impressions: EventFile, clicks: EventFile, settings: Joining, target: Path
+) -> Counts:
     """Write the labelled impressions as Parquet. Files that turn out to be further out of order
     than `settings` allows are sorted on disk and joined again."""
     joiner = Joiner(settings)
@@ -71,67 +79,68 @@ def _as_log(rows: pa.Table) -> pa.Table:
     return rows.set_column(rows.column_names.index("time"), "time", rows["time"].cast(_TIMESTAMP))
 
 
-def read_impressions(path: Path) -> Iterator[pa.Table]:
-    for batch in event_batches(path):
+def read_impressions(file: EventFile) -> Iterator[pa.Table]:
+    for batch in event_batches(file):
         if name := match("label", batch.column_names):
             raise InputError(
-                f"{path} already has a column {name!r}, and the joiner adds one. "
+                f"{file.path} already has a column {name!r}, and the joiner adds one. "
                 "Rename or remove that column."
             )
         yield batch
 
 
-def read_clicks(path: Path) -> Iterator[pa.Table]:
+def read_clicks(file: EventFile) -> Iterator[pa.Table]:
     """A file of no bytes is how JSON Lines writes no clicks."""
-    if path.is_file() and path.stat().st_size == 0:
-        log.warning("%s is empty, so no impression is clicked.", path)
+    if file.path.is_file() and file.path.stat().st_size == 0:
+        log.warning("%s is empty, so no impression is clicked.", file.path)
         return
-    for batch in event_batches(path):
+    for batch in event_batches(file):
         yield batch.select(["request_id", "time"])
 
 
-def log_impressions(path: Path, label: str) -> Iterator[pa.Table]:
+def log_impressions(file: EventFile, label: str) -> Iterator[pa.Table]:
     """The rows of a labelled log, without the label."""
-    return (rows for rows, _ in _labelled(path, label))
+    return (rows for rows, _ in _labelled(file, label))
 
 
-def log_clicks(path: Path, label: str) -> Iterator[pa.Table]:
+def log_clicks(file: EventFile, label: str) -> Iterator[pa.Table]:
     """A click for each positive row of a labelled log, at the time of its impression."""
-    for rows, clicked in _labelled(path, label):
+    for rows, clicked in _labelled(file, label):
         yield rows.select(["request_id", "time"]).filter(clicked)
 
 
-def _labelled(path: Path, label: str) -> Iterator[tuple[pa.Table, pa.Array]]:
+def _labelled(file: EventFile, label: str) -> Iterator[tuple[pa.Table, pa.Array]]:
     """A log with no `request_id` gets the row's number as one."""
-    for batch in map(filled_rows, file_batches(path, Reading())):
-        clicked = pc.equal(batch.read(label, values.labels), 1)
-        times = batch.read("time", microseconds_utc, TimeColumn(column="time", format="seconds"))
-        if batch.has("request_id"):
-            ids = batch.read("request_id", request_ids)
-        else:
-            ids = pa.array(batch.start + 1 + np.arange(len(batch))).cast(pa.string())
-        taken = {match(name, batch.names) for name in (label, "time", "request_id")}
-        rest = {name: batch.table[name] for name in batch.names if name not in taken}
-        yield pa.table({"request_id": ids, "time": times, **rest}), clicked
+    for batch in map(filled_rows, file_batches(file.path, file.reading)):
+        clicked = pc.equal(batch.read(label, values.labels, file.reading.decimal), 1)
+        if not batch.has("request_id"):
+            batch = batch.with_columns({"request_id": batch.row_numbers()})
+        yield _events(batch, file).drop_columns(match(label, batch.names) or []), clicked
 
 
-def event_batches(path: Path) -> Iterator[pa.Table]:
+def event_batches(file: EventFile) -> Iterator[pa.Table]:
     """The impressions or clicks in a file: in its own order.
 
     `request_id` is text, `time` is microseconds UTC, and every other column is as it was read.
     """
-    clock = TimeColumn(column="time", format="seconds")
-    for batch in map(filled_rows, file_batches(path, Reading())):
-        read = {
-            "request_id": batch.read("request_id", request_ids),
-            "time": batch.read("time", microseconds_utc, clock),
-        }
-        table = batch.table
-        for name, column in read.items():
-            table = table.set_column(
-                batch.names.index(match(name, batch.names) or name), name, column
-            )
-        yield table
+    for batch in map(filled_rows, file_batches(file.path, file.reading)):
+        yield _events(batch, file)
+
+
+def _events(batch: Batch, file: EventFile) -> pa.Table:
+    own_time = match("time", batch.names)
+    if own_time and own_time not in [match(name, batch.names) for name in file.time.columns]:
+        raise InputError(
+            f"{file.path} has a column {own_time!r} beside {file.time.column!r}, which is written "
+            "under that name. Rename or remove one of them."
+        )
+    read = {
+        "request_id": batch.read("request_id", request_ids),
+        "time": batch.times(file.time, file.reading),
+    }
+    renamed = {match(name, batch.names): "time" for name in file.time.columns}
+    renamed[match("request_id", batch.names)] = "request_id"
+    return pa.table({renamed.get(name, name): batch.table[name] for name in batch.names} | read)
 
 
 def request_ids(raw: pa.Array) -> pa.Array:

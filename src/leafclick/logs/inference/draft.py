@@ -12,7 +12,7 @@ from leafclick.logs.inference.hints import COLUMN_KEYS, Hints, Proposal
 from leafclick.logs.inference.label import guess_label
 from leafclick.logs.inference.sample import TextSample, sample_text
 from leafclick.logs.inference.separators import guess_decimal, guess_thousands
-from leafclick.logs.inference.time import guess_format, guess_time, guess_time_of_day
+from leafclick.logs.inference.time import guess_time_column
 from leafclick.logs.io.batch import Batch
 from leafclick.logs.io.delimited import QuotingError
 from leafclick.logs.io.layout import Layout, find_layout, match
@@ -39,7 +39,7 @@ def draft(path: Path, files: list[Path], hints: Hints) -> Proposal:
         for key, name in hints.given("label", *COLUMN_KEYS).items()
     }
     keys = _with_label(keys, columns, reading, sample.rows)
-    time = _time(_unclaimed(columns, keys), hints, sample.rows)
+    time = guess_time_column(_unclaimed(columns, keys), hints, sample.rows)
     times = _head_times(sample.head, time, reading)
     keys |= _slates(keys, _unclaimed(columns, keys | {"time": time and time.column}), sample, times)
     settings: dict[str, Any] = {"files": [source], "read": reading, "time": time, **keys}
@@ -105,27 +105,6 @@ def _with_label(
     if "impressions" not in keys and not keys.get("shown"):
         keys = keys | {"impressions": shape.guess_impressions(rest, label, reading, rows.source)}
     return keys if "weight" in keys else keys | {"weight": shape.guess_weight(rest, label, reading)}
-
-
-def _time(columns: list[Column], hints: Hints, rows: Batch) -> TimeColumn | None:
-    if hints.time == "none":
-        return None
-    if hints.time:
-        column = Column(_spelled(hints.time, rows), rows.raw(hints.time))
-    elif found := guess_time(columns, rows.source):
-        column = found
-    elif hints.time_format:
-        raise InputError(f"{rows.source}: name the column for --time-format, with --time.")
-    else:
-        return None
-    settings: dict[str, Any] = {
-        "column": column.name,
-        "format": hints.time_format or guess_format(column, rows.source),
-    }
-    settings |= {"time_of_day": guess_time_of_day(columns, column)} | hints.given(
-        "time_of_day", "zone"
-    )
-    return parse(TimeColumn, settings, rows.source, "time")
 
 
 def _head_times(head: Batch, time: TimeColumn | None, reading: Reading) -> Array | None:

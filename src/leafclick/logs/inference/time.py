@@ -2,15 +2,18 @@
 
 import re
 from datetime import datetime
+from typing import Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from leafclick.logs.inference.column import Column
-from leafclick.logs.io.batch import shown
-from leafclick.logs.io.options import EPOCH_UNITS
+from leafclick.logs.inference.hints import Hints
+from leafclick.logs.io.batch import Batch, shown
+from leafclick.logs.io.layout import match
+from leafclick.logs.io.options import EPOCH_UNITS, TimeColumn
 from leafclick.logs.io.times import from_pattern
-from leafclick.schema import InputError
+from leafclick.schema import InputError, parse
 
 TIME_OF_DAY = r"^\d\d?:\d\d(:\d\d(\.\d+)?)?( ?[AP]M)?$"
 _INSTANT = (
@@ -32,7 +35,28 @@ _DATES = [
 _HOURS = ["", " %H:%M", " %H:%M:%S", " %H:%M:%S.%f", " %H:%M:%S%z", " %I:%M %p", " %I:%M:%S %p"]
 
 
-def guess_time(columns: list[Column], source: str) -> Column | None:
+def guess_time_column(columns: list[Column], hints: Hints, rows: Batch) -> TimeColumn | None:
+    if hints.time == "none":
+        return None
+    if hints.time:
+        column = Column(match(hints.time, rows.names) or hints.time, rows.raw(hints.time))
+    elif found := _guess_column(columns, rows.source):
+        column = found
+    elif hints.time_format:
+        raise InputError(f"{rows.source}: name the column for --time-format, with --time.")
+    else:
+        return None
+    settings: dict[str, Any] = {
+        "column": column.name,
+        "format": hints.time_format or _guess_format(column, rows.source),
+    }
+    settings |= {"time_of_day": _guess_time_of_day(columns, column)} | hints.given(
+        "time_of_day", "zone"
+    )
+    return parse(TimeColumn, settings, rows.source, "time")
+
+
+def _guess_column(columns: list[Column], source: str) -> Column | None:
     """The one column that is clearly the time; None when no column could be."""
     timed = [column for column in columns if time_formats(column)]
     whole = [column for column in timed if column.texts.null_count < len(column.texts) / 10]
@@ -49,7 +73,7 @@ def guess_time(columns: list[Column], source: str) -> Column | None:
     return candidates[0] if candidates else None
 
 
-def guess_time_of_day(columns: list[Column], dates: Column) -> str | None:
+def _guess_time_of_day(columns: list[Column], dates: Column) -> str | None:
     """The one column of times of day, when the time column has none."""
     if dates.share(r":|T\d|^\d{9}|^\d{4}-\d\d-\d\d \d") > dates.share(r"[T ]00:00:00(\.0+)?$"):
         return None
@@ -63,7 +87,7 @@ def guess_time_of_day(columns: list[Column], dates: Column) -> str | None:
     return found[0].name if len(found) == 1 and found[0].texts.null_count == 0 else None
 
 
-def guess_format(column: Column, source: str) -> str:
+def _guess_format(column: Column, source: str) -> str:
     formats = time_formats(column, is_time=True)
     if len(formats) == 1:
         return formats[0]

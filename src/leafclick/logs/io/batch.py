@@ -121,8 +121,12 @@ class Batch:
     def place(self, index: int) -> str:
         return f"{self.source}, row {self._row(index)}"
 
+    def row_numbers(self) -> pa.Array:
+        rows = pa.arange(0, len(self)) if self.kept is None else self.kept.cast(pa.int64())
+        return pc.add(rows, self.start + 1)
+
     def _row(self, index: int) -> int:
-        return self.start + (index if self.kept is None else self.kept[index].as_py()) + 1
+        return self.row_numbers()[int(index)].as_py()
 
     def without_empty_rows(self) -> "Batch":
         empty = empty_rows(self.table.drop_columns(list(self.partitions)))

@@ -138,6 +138,6 @@ def simulate_days(
         if intercept is None:
             intercept = intercept_for(log_odds, settings.click_rate)
         p = expit(log_odds + intercept)
-        ids = {"request_id": "r" + shown["view"].astype(str)}
+        ids = {"slate_id": "r" + shown["view"].astype(str)}
         rows = {**ids, **site.columns(shown), "click": (rng.random(len(p)) < p).astype(np.int8)}
         yield pd.DataFrame(rows), pd.DataFrame({**ids, "p_click": p})
