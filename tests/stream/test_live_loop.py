@@ -12,7 +12,7 @@ pytest.importorskip("redis", reason="the extra leafclick[stream] is not installe
 from leafclick import load_model
 from leafclick.commands.trainer import accept
 from leafclick.schema import InputError
-from leafclick.stream.example import labelled
+from leafclick.stream.example import _fit, labelled
 from leafclick.stream.joiner import Counts, Joining
 from leafclick.stream.live.shard import run_shard
 from leafclick.stream.live.training import Job, run_trainer
@@ -127,6 +127,28 @@ def test_a_row_that_cannot_be_typed_is_set_aside_and_the_rest_are_learnt(broker,
     first, second = (fields for _, fields in broker.read("leafclick:dead", "-", 9))
     assert first[1].startswith(b"column 'bid': 'a lot' is not a number")
     assert [first[5].decode(), second[5].decode()] == log["request_id"][[7, 300]].tolist()
+
+
+def test_a_slate_is_learnt_whole_whatever_its_shards(broker, world, tmp_path, monkeypatch):
+    monkeypatch.setattr("leafclick.stream.live.joined._ROWS_PER_ENTRY", 101)
+    monkeypatch.setattr("leafclick.stream.live.training.BATCH", 2)
+    log = world[1][:3000].assign(page=lambda log: (log.index**0.7).astype(int))
+    log["time"] = log.groupby("page")["time"].transform("min")
+    dataset = world[0].dataset.model_copy(update={"slate": "page"})
+    model, log = _fit(dataset, log[log["page"] < 200], 0), log[log["page"] >= 200]
+    Producer(broker, log, shards=2).write(0)
+    for shard in (0, 1):
+        run_shard(broker, shard, 2, Joining(window="10m"), "1m")
+    settings = Learning(guarded=False, coverage_correction=False)
+    live, _ = run_trainer(broker, Job(model, settings, tmp_path, 60, lambda *_: None))
+    by_shard = log.sort_values(
+        "request_id", key=lambda ids: ids.str.encode("utf8").map(zlib.crc32) % 2, kind="stable"
+    )
+    rows = by_shard.sort_values("page", kind="stable").eval("click = click_delay <= 600")
+    offline = Trainer(model.featurizer, model.predictor, settings)
+    offline.observe(labelled(rows, dataset), Counts())
+    weights = (trainer.snapshot()[1].weights["leaves"] for trainer in (live, offline))
+    np.testing.assert_allclose(*weights, rtol=1e-9)
 
 
 def test_a_disconnected_trainer_publishes_nothing_until_the_change_is_accepted(

@@ -8,9 +8,9 @@ import math
 from collections.abc import Sequence
 
 import numpy as np
-from numba import njit
 
 from leafclick.features.feature import Feature, Kind
+from leafclick.jit import njit
 from leafclick.schema import SECOND, Array, microseconds
 
 # A counter's state. The decayed clicks and expected clicks of each half-life follow.

@@ -10,8 +10,8 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
-from numba import njit
 
+from leafclick.jit import njit
 from leafclick.schema import DAY, HOUR, Array
 
 HALF_LIVES = (math.inf, 3.0 * DAY, 2.0 * HOUR)

@@ -4,8 +4,9 @@ from collections.abc import Sequence
 
 import numpy as np
 import pyarrow as pa
-from numba import njit, uint64
+from numba import uint64
 
+from leafclick.jit import njit
 from leafclick.schema import Array
 
 MISSING = 0

@@ -4,10 +4,10 @@ import math
 from collections.abc import Sequence
 
 import numpy as np
-from numba import njit
 
 from leafclick.features.feature import Feature
 from leafclick.features.keys import MISSING
+from leafclick.jit import njit
 from leafclick.schema import SLATE, Array
 
 SIZE = Feature("slate size", "contextual", "count", (SLATE,))

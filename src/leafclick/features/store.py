@@ -9,9 +9,9 @@ from typing import NamedTuple, Self
 
 import numpy as np
 import pyarrow as pa
-from numba import njit
 
 from leafclick.features.keys import MISSING
+from leafclick.jit import njit
 from leafclick.schema import Array
 
 NO_TIME = -np.inf  # the time of a key that has no state yet

@@ -9,10 +9,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from numba import njit
 from scipy import sparse
 
 from leafclick.compute import parallel_map, threads
+from leafclick.jit import njit
 from leafclick.schema import Array
 from leafclick.storage import chunks, scratch
 

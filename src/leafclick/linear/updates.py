@@ -9,8 +9,9 @@ overshoot. A label may be the share of the row's weight that was clicked.
 import math
 
 import numpy as np
-from numba import njit, uint64
+from numba import uint64
 
+from leafclick.jit import njit
 from leafclick.schema import Array
 
 PER_COORDINATE, PER_WEIGHT_SQRT, PER_WEIGHT, GLOBAL, CONSTANT = range(5)

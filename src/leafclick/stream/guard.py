@@ -8,9 +8,9 @@ in hours, so one set of constants serves a trickle and a torrent. The expectatio
 from dataclasses import asdict, dataclass, replace
 from typing import Self
 
-import numba
 import numpy as np
 
+from leafclick.jit import njit
 from leafclick.schema import HOUR, SECOND, Array
 from leafclick.stream.clock import NEVER, Clock
 from leafclick.stream.packing import pack_state, unpack_state
@@ -171,7 +171,7 @@ def _when(time: int) -> str:
     return "the start" if time == NEVER else f"{np.datetime64(time // SECOND, 's')}Z"
 
 
-@numba.njit(cache=True, nogil=True)
+@njit(cache=True, nogil=True)
 def _watch(
     states: Array, runs: Array, now: Array, label: Array, predicted: Array
 ) -> tuple[int, int]:
@@ -195,14 +195,14 @@ def _watch(
     return len(now), _NOTHING
 
 
-@numba.njit(cache=True, nogil=True)
+@njit(cache=True, nogil=True)
 def _follow_level(state: np.void, elapsed: int, label: float, predicted: float) -> None:
     kept = min(1.0, max(1 - elapsed / _LEVEL_SPAN, _LEVEL_CLICKS / state["expected"]))
     state["observed"] = kept * state["observed"] + label
     state["expected"] = kept * state["expected"] + predicted
 
 
-@numba.njit(cache=True, nogil=True)
+@njit(cache=True, nogil=True)
 def _look_for_fault(state: np.void, runs: Array, label: float, predicted: float) -> int:
     for test, run in enumerate(runs):
         _extend(run, state, _evidence(test, label, predicted * run["level"]), label, predicted)
@@ -215,7 +215,7 @@ def _look_for_fault(state: np.void, runs: Array, label: float, predicted: float)
     return _NOTHING
 
 
-@numba.njit(cache=True, nogil=True)
+@njit(cache=True, nogil=True)
 def _look_for_recovery(state: np.void, runs: Array, label: float, predicted: float) -> int:
     outage, recovery = runs[_OUTAGE], runs[_RECOVERY]
     outage["observed"] += label
@@ -230,13 +230,13 @@ def _look_for_recovery(state: np.void, runs: Array, label: float, predicted: flo
     return _STILL_OUT if state["time"] >= state["announced"] + _REMIND_EVERY else _NOTHING
 
 
-@numba.njit(cache=True, nogil=True)
+@njit(cache=True, nogil=True)
 def _evidence(test: int, label: float, expected: float) -> float:
     """The Poisson log-likelihood ratio of one row, faulty over healthy."""
     return label * _PER_CLICK[test] - expected * _PER_EXPECTED[test]
 
 
-@numba.njit(cache=True, nogil=True)
+@njit(cache=True, nogil=True)
 def _extend(run: np.void, state: np.void, evidence: float, label: float, predicted: float) -> None:
     run["evidence"] += evidence
     run["observed"] += label
@@ -245,13 +245,13 @@ def _extend(run: np.void, state: np.void, evidence: float, label: float, predict
         _restart(run, state)
 
 
-@numba.njit(cache=True, nogil=True)
+@njit(cache=True, nogil=True)
 def _restart(run: np.void, state: np.void) -> None:
     run["evidence"] = run["observed"] = run["expected"] = 0.0
     run["row"], run["time"] = state["rows"], state["time"]
     run["level"] = state["observed"] / state["expected"]
 
 
-@numba.njit(cache=True, nogil=True)
+@njit(cache=True, nogil=True)
 def _is_proven(run: np.void, state: np.void, threshold: float) -> bool:
     return run["evidence"] > threshold and state["time"] >= run["time"] + _SHORTEST

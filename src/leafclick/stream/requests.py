@@ -2,10 +2,10 @@
 
 from typing import Any
 
-import numba
 import numpy as np
 import pyarrow as pa
 
+from leafclick.jit import njit
 from leafclick.schema import Array
 from leafclick.stream.clock import NEVER
 from leafclick.stream.packing import pack_table, unpack_table
@@ -81,7 +81,7 @@ def _keyed(events: pa.Table) -> tuple[Array, Array]:
     return _hash(np.frombuffer(text, np.uint8), bounds), events["time"].to_numpy().copy()
 
 
-@numba.njit(cache=True, nogil=True)
+@njit(cache=True, nogil=True)
 def _hash(text: Array, bounds: Array) -> Array:
     """Not `features.keys`: checkpoints hold these hashes without their ids, as saved models hold
     those, so neither can change without forgetting clicks or categories."""
@@ -95,7 +95,7 @@ def _hash(text: Array, bounds: Array) -> Array:
     return keys
 
 
-@numba.njit(cache=True, nogil=True, inline="always")
+@njit(cache=True, nogil=True, inline="always")
 def _find(slots: Array, key: np.uint64) -> int:
     """The slot that holds `key`, or the free one where it belongs (linear probing)."""
     mask = len(slots) - 1
@@ -105,13 +105,13 @@ def _find(slots: Array, key: np.uint64) -> int:
     return at
 
 
-@numba.njit(cache=True, nogil=True)
+@njit(cache=True, nogil=True)
 def _insert(slots: Array, kept: Array) -> None:
     for slot in kept:
         slots[_find(slots, slot["key"])] = slot
 
 
-@numba.njit(cache=True, nogil=True)
+@njit(cache=True, nogil=True)
 def _recent(slots: Array, since: int) -> Array:
     wanted = np.empty(len(slots), np.bool_)
     for at, slot in enumerate(slots):
@@ -119,7 +119,7 @@ def _recent(slots: Array, since: int) -> Array:
     return slots[wanted]
 
 
-@numba.njit(cache=True, nogil=True)
+@njit(cache=True, nogil=True)
 def _sweep(
     slots: Array,
     tally: Array,
@@ -151,7 +151,7 @@ def _sweep(
     return taken
 
 
-@numba.njit(cache=True, nogil=True, inline="always")
+@njit(cache=True, nogil=True, inline="always")
 def _note_click(slot: np.void, tally: Array, time: int, since: int) -> None:
     """A first click counts as an orphan until an impression claims it."""
     fate = REPEATED if slot["clicked"] >= since else LATE if slot["shown"] >= since else ORPHAN
@@ -161,7 +161,7 @@ def _note_click(slot: np.void, tally: Array, time: int, since: int) -> None:
     slot["clicked"] = max(slot["clicked"], time)
 
 
-@numba.njit(cache=True, nogil=True, inline="always")
+@njit(cache=True, nogil=True, inline="always")
 def _close_window(slot: np.void, tally: Array, time: int, skew: int, since: int) -> int:
     if slot["shown"] >= since:
         tally[REPEATED_IMPRESSION] += 1

@@ -15,9 +15,10 @@ from collections import defaultdict
 from typing import NamedTuple
 
 import numpy as np
-from numba import njit, uint64
+from numba import uint64
 
 from leafclick.compute import parallel_map
+from leafclick.jit import njit
 from leafclick.schema import Array, InputError
 from leafclick.storage import chunks
 from leafclick.trees.forest import ZERO, Test, TreeEnsemble

@@ -3,13 +3,14 @@
 import json
 import logging
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import asdict
 from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
+from leafclick.logs.datasets.slates import MAX_SLATE
 from leafclick.stream.joiner import Counts
 from leafclick.stream.live import messages
 from leafclick.stream.live.broker import POLL, Broker, Command
@@ -34,13 +35,22 @@ class Position(NamedTuple):
 def publishing(stream: str, rows: list[pa.Table], counts: Counts, last: bool) -> list[Command]:
     """The commands that append rows to a shard's stream, many to an entry."""
     table = pa.concat_tables(rows) if rows else _NO_ROWS
-    starts = range(0, len(table), _ROWS_PER_ENTRY)
-    parts = [(table.slice(start, _ROWS_PER_ENTRY).combine_chunks(), False) for start in starts]
+    parts = [(part.combine_chunks(), False) for part in _entries(table)]
     about = {"version": VERSION, "counts": asdict(counts)}
     return [
         ("XADD", stream, "*", "about", json.dumps(about | {"end": end}), "rows", pack_table(part))
         for part, end in parts + [(_NO_ROWS, True)] * last
     ]
+
+
+def _entries(rows: pa.Table) -> Iterator[pa.Table]:
+    """Cut between two times where possible, so that a reader gets each slate whole."""
+    times, start = rows["time"].to_numpy(), 0
+    while start < len(rows):
+        stop = min(start + _ROWS_PER_ENTRY, len(rows))
+        stop += int(np.searchsorted(times[stop : stop + MAX_SLATE], times[stop - 1], "right"))
+        yield rows[start:stop]
+        start = stop
 
 
 class _Cursor:

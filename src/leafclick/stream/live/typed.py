@@ -3,15 +3,17 @@
 import logging
 from collections.abc import Iterator
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from leafclick.logs.datasets import slates
 from leafclick.logs.datasets.dataset import Dataset
 from leafclick.logs.datasets.rows import typed
 from leafclick.logs.io.batch import Batch
 from leafclick.logs.io.layout import fold, match
 from leafclick.model.model import Model
-from leafclick.schema import LABEL, TIME, InputError
+from leafclick.schema import LABEL, SLATE, TIME, InputError
 
 log = logging.getLogger(__name__)
 Refusal = tuple[str, pa.Table]  # a reason, and the rows that it applies to
@@ -24,9 +26,15 @@ class RowParser:
         self._dataset = model.dataset.model_copy(update={"time": None})
         self._side_tables = model.side_tables
         looked_up = {name for table in model.side_tables for name in table.column_names}
-        needed = [*model.dataset.features, *(side.key for side in model.dataset.side_tables)]
+        needed = self._dataset.inputs
         self._fields = [name for name in dict.fromkeys(needed) if name not in looked_up]
         self._needed, self._missed = set(map(fold, needed)), set[str]()
+        self._rows = 0
+        if fold(self._dataset.slate or "") == fold("request_id"):
+            raise InputError(
+                "This model's slates are in the column request_id, but in a stream each item shown "
+                "needs a request_id of its own. Rename that column in the log, and train again."
+            )
 
     def needs(self, field: str) -> bool:
         return fold(field) in self._needed
@@ -36,7 +44,7 @@ class RowParser:
         try:
             return self._typed(rows), []
         except InputError:
-            refusals = []
+            rows, refusals = self._without_huge_slates(rows)
             for name in self._dataset.features:
                 if field := match(name, rows.column_names):
                     rows, refused = _split_off(rows, field, self._only(name))
@@ -50,8 +58,23 @@ class RowParser:
                 if name not in self._missed:
                     log.warning("No row of a batch has the field %r; it counts as missing.", name)
                     self._missed.add(name)
-        columns, _ = typed(Batch(rows, "The joined rows"), self._dataset, self._side_tables)
-        return pa.table({LABEL: rows["label"], TIME: rows["time"], **columns})
+        batch = Batch(rows, "The joined rows")
+        columns, _ = typed(batch, self._dataset, self._side_tables)
+        table = pa.table({LABEL: rows["label"], TIME: rows["time"], **columns})
+        if not self._dataset.slate:
+            return table
+        ids = slates.slate_ids(batch, self._dataset, self._rows + np.arange(len(rows)))
+        self._rows += len(rows)
+        return slates.in_time_order(table.append_column(SLATE, ids))
+
+    def _without_huge_slates(self, rows: pa.Table) -> tuple[pa.Table, list[Refusal]]:
+        field = self._dataset.slate and match(self._dataset.slate, rows.column_names)
+        if not field:
+            return rows, []
+        counts = rows[field].drop_null().value_counts()
+        huge = counts.field("values").filter(pc.greater(counts.field("counts"), slates.MAX_SLATE))
+        bad, why = pc.is_in(rows[field], huge), f"its slate has over {slates.MAX_SLATE:,} rows"
+        return rows.filter(pc.invert(bad)), [(why, rows.filter(bad))]
 
     def _only(self, name: str) -> Dataset:
         columns = {name: self._dataset.columns[name]}

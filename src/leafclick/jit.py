@@ -1,0 +1,18 @@
+"""numba's compiler, for installations that may have nowhere to cache its output."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numba
+
+
+def njit(**options: Any) -> Callable[[Callable[..., Any]], Any]:
+    """`numba.njit`. If the package and the home folder are read-only, each process compiles."""
+
+    def decorate(function: Callable[..., Any]) -> Any:
+        try:
+            return numba.njit(**options)(function)
+        except RuntimeError:  # numba found no folder that it can write to
+            return numba.njit(**options | {"cache": False})(function)
+
+    return decorate
