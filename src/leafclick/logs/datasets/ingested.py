@@ -11,7 +11,8 @@ from leafclick.schema import SLATE
 
 def read_log(path: Path, rows: slice, size: int = 1 << 17) -> Iterator[pa.Table]:
     """These rows, in tables of about `size` that never cut a slate."""
-    start, stop, held = rows.start, rows.stop, []
+    start, stop = rows.start, rows.stop
+    held: list[pa.Table] = []
     for batch in pq.ParquetFile(path, pre_buffer=False).iter_batches(size):
         if start < len(batch) and stop > 0:
             table = pa.concat_tables([*held, pa.table(batch[max(start, 0) : stop])])

@@ -8,7 +8,7 @@ import pyarrow as pa
 from leafclick.logs.inference.column import Column
 
 _USER = ["user|user_pseudo|uid|visitor|cookie|member|viewer", "customer|device|client"]
-_ITEM = ["ad|item|creative|video|product|article|banner|offer", "ad_?group|campaign"]
+_ITEM = ["ad|item|creative|video|product|article|banner|offer|promotion", "ad_?group|campaign"]
 _SESSION = ["(ga_)?session|visit"]
 _CATEGORY = r"cat|cate|category|topic|section|genre|tag|brand"
 _MAX_SINGLES, _MAX_PAIRS = 4, 3
@@ -25,10 +25,11 @@ def guess_entities(categories: list[Column], sampled: float, shown: str | None) 
     user, item = _named(people, _USER), _named(recurring, _ITEM)
     item = next((column for column in categories if column.name == shown), item)
     user = user or next((c for c in ids if c is not item and _could_be_users(c)), None)
-    item = item or next((column for column in ids if column is not user), None)
+    session = _named(ids, _SESSION)
+    item = item or next((c for c in ids if c is not user and c is not session), None)
     ranked = {column.name: column for column in (user, item, *ids) if column}
     singles = list(ranked.values())[:_MAX_SINGLES]
-    useful = [(user, item), (_named(ids, _SESSION), item), (user, _category(item, recurring))]
+    useful = [(user, item), (session, item), (user, _category(item, recurring))]
     candidates = {
         frozenset((a.name, b.name)): (a, b)
         for a, b in [*useful, *combinations(singles, 2)]

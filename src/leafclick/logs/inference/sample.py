@@ -27,7 +27,8 @@ class TextSample:
 
 
 def sample_text(files: list[Path], reading: Reading, source: str) -> TextSample:
-    sample, head = Sample(), []
+    sample = Sample()
+    head: list[pa.Table] = []
     names: list[str] = []
     headers = []  # of the files that must have every column. JSON may leave keys out.
     for path in files:

@@ -42,7 +42,7 @@ def _is_slate(column: Column, times: Array | None) -> bool:
     codes = column.texts.drop_null().dictionary_encode().indices.to_numpy()
     adjacent = slates >= _NEARLY_ALL * (np.count_nonzero(np.diff(codes)) + 1)
     if times is None or len(np.unique(times)) < slates / 4:  # too coarse to tell slates apart
-        return named and adjacent
+        return bool(named and adjacent)
     first = times[known][np.unique(codes, return_index=True)[1]]
     near = np.abs(times[known] - first[codes]) <= (60 * SECOND if named else 0)
     return bool(near.mean() >= _NEARLY_ALL and (named or adjacent))

@@ -9,10 +9,10 @@ from itertools import chain
 import pyarrow as pa
 import pyarrow.compute as pc
 
-NO_TEXT = pa.scalar(None, pa.string())
+NO_TEXT = pa.nulls(1, pa.string())[0]  # pa.scalar would import pandas
 NOT_A_NUMBER = ("", "NA", "N/A", "n/a", "#N/A", "NULL", "null", "None", "<NA>", "\\N")
 FLAG_SPELLINGS = (("0", "1"), ("f", "t"), ("false", "true"), ("n", "y"), ("no", "yes"))
-_NO_NUMBER = pa.scalar(None, pa.float64())
+_NO_NUMBER = pa.nulls(1, pa.float64())[0]
 _BOOLEANS = {"true": "1", "True": "1", "TRUE": "1", "false": "0", "False": "0", "FALSE": "0"}
 _LABELS = {"1": 1, "0": 0, "-1": -1, "+1": 1, "yes": 1, "no": 0, "t": 1, "f": 0, "y": 1, "n": 0}
 
