@@ -24,6 +24,7 @@ from benchmarks.project import ROOT, project, repro
 from leafclick.evaluation.bootstrap import Bootstrap
 from leafclick.evaluation.days import local_days
 from leafclick.evaluation.intervals import Draws, gain, interval
+from leafclick.features.refresh import schedule
 from leafclick.logs.datasets.dataset import load_preset
 from leafclick.logs.datasets.files import source_files
 from leafclick.schema import LABEL, TIME, InputError, Schema, microseconds
@@ -112,7 +113,7 @@ def load(folder: Path) -> tuple[Log, Bootstrap]:
         hours = pd.to_datetime(times, unit="us", utc=True).tz_convert(schema.timezone).hour
         x["hour"] = hours.to_numpy(float)
     refresh = _params(folder).get("serving", {}).get("refresh", "1h")
-    known = _known_rows(times, refresh, schema.lag, start)
+    known = _known_rows(times, refresh, schema.lag, split)
     log = Log(
         x, y, split["validation_start"], start, known, *map(names.get, (schema.user, schema.item))
     )
@@ -122,12 +123,13 @@ def load(folder: Path) -> tuple[Log, Bootstrap]:
     return log, Bootstrap(y[start:], users[start:].astype(int), background, 1000, 0, days=days)
 
 
-def _known_rows(times: np.ndarray, refresh: str, lag: str, test_start: int) -> np.ndarray:
-    if refresh == "never":
-        refreshed = np.minimum(times, times[test_start])
-    else:
-        refreshed = times - times % max(1, microseconds(refresh))
-    return np.searchsorted(times, refreshed - microseconds(lag))
+def _known_rows(times: np.ndarray, refresh: str, lag: str, split: dict) -> np.ndarray:
+    """Like any other model, it starts the validation and the test rows knowing all before them."""
+    starts = [0, split["validation_start"], split["test_start"]]
+    fitted_on = np.repeat(starts, np.diff([*starts, len(times)]))
+    return np.maximum(
+        fitted_on, np.searchsorted(times, schedule(refresh, microseconds(lag))(times))
+    )
 
 
 def peer(name: str, log: Log) -> Result:
