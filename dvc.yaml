@@ -98,6 +98,18 @@ stages:
     params: [seed, sampling, linear, refit, compute.distributed_fit]
     outs: [artifacts/measured]
 
+  contender:
+    matrix:
+      name: ${contenders}
+    cmd: sh stage.sh contender ${item.name}
+    deps:
+      - conf/models/${item.name}.yaml
+      - artifacts/inputs/code/contender.json
+      - artifacts/features
+    params: [seed, sampling, refit]
+    outs:
+      - artifacts/contenders/${item.name}.npy
+
   evaluate:
     cmd: sh stage.sh evaluate
     deps:
@@ -105,7 +117,8 @@ stages:
       - artifacts/log
       - artifacts/features
       - artifacts/measured
-    params: [seed, evaluation]
+      - artifacts/contenders
+    params: [seed, evaluation, contenders]
     outs:
       - artifacts/predictions.parquet
       - artifacts/periods.json

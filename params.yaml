@@ -52,6 +52,8 @@ best:
 
 refit: true  # after tuning, fit the measured models again on the training and validation rows
 
+contenders: []  # files in conf/models: other classifiers to measure on the same rows and features
+
 evaluation:
   resamples: 1000
   between_days: true  # intervals count the variation between test days, as well as between users

@@ -3,7 +3,7 @@
 A stage asks only for the sections it uses, so it imports only the code that they belong to.
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -73,6 +73,16 @@ def load_files(
     blamed = sources[0] if len(sources) == 1 else f"A file in conf/{group}"
     composed = _compose(None, overrides, blamed, root)
     return [(composed.get(f"file{k}", {}), source) for k, source in enumerate(sources)]
+
+
+def instantiate(values: Mapping[str, Any]) -> Any:
+    """The object that a `_target_` and its arguments describe. Raises what its code raised."""
+    from hydra.utils import instantiate
+
+    try:
+        return instantiate(values, _convert_="all")
+    except HydraException as error:
+        raise error.__cause__ or error from None
 
 
 def as_written(path: Path) -> dict[str, Any]:

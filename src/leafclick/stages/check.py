@@ -22,6 +22,7 @@ from leafclick.logs.datasets.split import SplitConfig
 from leafclick.logs.io.folders import partitions
 from leafclick.schema import parse
 from leafclick.stages import paths
+from leafclick.stages.contender import Names, check_contenders
 from leafclick.stages.sources import source_digest
 from leafclick.storage import digest, write_json
 from leafclick.studies.catalogue import check_studies
@@ -46,10 +47,12 @@ class Params(StudyParams, frozen=True):
     features: FeatureConfig
     normalizations: Annotated[tuple[Variant, ...], Field(min_length=1), AfterValidator(_distinct)]
     serving: ServingConfig
+    contenders: Names
 
 
 def main(settings: Config) -> None:
     params = check(settings)
+    check_contenders(params.contenders)
     if params.compute.scheduler:
         with connect(params.compute):
             pass

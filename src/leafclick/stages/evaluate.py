@@ -28,7 +28,7 @@ log = logging.getLogger(__name__)
 class Params(Frozen, frozen=True):
     seed: int
     evaluation: EvaluationConfig
-    contenders: tuple[str, ...] = ()
+    contenders: tuple[str, ...]
 
 
 def main(settings: Config) -> None:
