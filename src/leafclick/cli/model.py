@@ -9,6 +9,7 @@ from typer import Argument, Option
 app = typer.Typer()
 
 Model = Annotated[Path, Argument(help="A model folder, such as artifacts/model.")]
+Labelled = Annotated[Path, Argument(help="Labelled rows: a file, a folder or a quoted glob.")]
 
 
 @app.command()
@@ -16,11 +17,45 @@ def predict(
     model: Model,
     file: Annotated[Path, Argument(help="Raw rows, of any number. No label is needed.")],
     output: Annotated[Path, Option("--output", "-o", help="The CSV file to write.")],
+    keep: Annotated[
+        list[str] | None, Option(help="A column to copy to the output. Repeat it for several.")
+    ] = None,
 ) -> None:
     """Write a click probability for each row of a file, in order."""
     from leafclick.commands.model import predict
 
-    predict(model, file, output)
+    predict(model, file, output, keep or ())
+
+
+@app.command()
+def update(
+    model: Model,
+    file: Labelled,
+    output: Annotated[Path, Option("--output", "-o", help="The folder to write. It may be MODEL.")],
+    skip_seen: Annotated[
+        bool, Option("--skip-seen", help="Leave out rows that the model has seen, and count them.")
+    ] = False,
+) -> None:
+    """Advance a model's history with labelled rows that came after it."""
+    from leafclick.commands.model import update
+
+    update(model, file, output, skip_seen)
+
+
+@app.command()
+def evaluate(
+    model: Model,
+    file: Labelled,
+    refresh: Annotated[
+        str | None, Option(help="A duration, 0s or never. The model's own if not given.")
+    ] = None,
+    against: Annotated[Path | None, Option(help="Another model, to compare with.")] = None,
+    as_json: Annotated[bool, Option("--json", help="Print JSON.")] = False,
+) -> None:
+    """Replay later labelled rows as serving would, and warn of drift. The model is unchanged."""
+    from leafclick.commands.evaluate import evaluate
+
+    evaluate(model, file, refresh, against, as_json)
 
 
 @app.command()

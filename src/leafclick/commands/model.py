@@ -1,13 +1,15 @@
 """Using a saved model from the command line."""
 
 import logging
-import warnings
+from collections.abc import Sequence
 from pathlib import Path
 
 import pyarrow as pa
+from filelock import FileLock
 from pyarrow import csv
 
-from leafclick.commands.terminal import print_table
+from leafclick.commands.terminal import print_table, warnings_logged
+from leafclick.logs.datasets.rows import KEPT, labelled_file, typed_batches
 from leafclick.model.export import as_lightgbm
 from leafclick.model.model import load_model
 from leafclick.model.rules import rules
@@ -16,26 +18,46 @@ from leafclick.storage import atomic, write_text
 
 log = logging.getLogger(__name__)
 PROGRESS_ROWS = 500_000
+SCORE = "p_click"
 
 
-def predict(folder: Path, file: Path, output: Path) -> None:
+def predict(folder: Path, file: Path, output: Path, keep: Sequence[str] = ()) -> None:
     if output.resolve() == file.resolve():
         raise InputError(f"{output} is the input file. Choose another name for the output.")
-    model, rows = load_model(folder), 0
-    with (
-        warnings.catch_warnings(record=True) as warned,
-        atomic(output) as draft,
-        draft.open("wb") as out,
-    ):
-        out.write(b"p_click\n")
-        for p in model.predict_file(file):
-            csv.write_csv(pa.table({"p_click": p}), out, csv.WriteOptions(include_header=False))
-            rows += len(p)
-            if rows % PROGRESS_ROWS < len(p):
+    if SCORE in keep:
+        raise InputError(f"--keep {SCORE}: the scores have that name. Rename the column.")
+    model, rows, keep = load_model(folder), 0, list(dict.fromkeys(keep))
+    with warnings_logged(), atomic(output) as draft, draft.open("wb") as out:
+        out.write(_header([*keep, SCORE]))
+        for table in typed_batches(file, model.dataset, model.side_tables, keep):
+            columns = {name: table[KEPT + name] for name in keep}
+            scored = pa.table(columns | {SCORE: model.predict_typed(table)})
+            csv.write_csv(scored, out, csv.WriteOptions(include_header=False))
+            rows += len(table)
+            if rows % PROGRESS_ROWS < len(table):
                 log.info("%s rows so far", f"{rows:,}")
-    for message in dict.fromkeys(str(warning.message) for warning in warned):
-        log.warning("warning: %s", message)
     log.info("Scored %s rows into %s", f"{rows:,}", output)
+
+
+def _header(names: Sequence[str]) -> bytes:
+    """Arrow would quote every name, and `p_click` has never been quoted."""
+    quoted = (
+        name if name.isidentifier() else '"' + name.replace('"', '""') + '"' for name in names
+    )
+    return f"{','.join(quoted)}\n".encode()
+
+
+def update(folder: Path, file: Path, output: Path, skip_seen: bool) -> None:
+    source, target = folder.resolve(), output.resolve()
+    if source in target.parents:
+        raise InputError(f"{output} is inside the model. Give {folder} itself, or another folder.")
+    # Two updates of one model in place take turns, so that the second keeps what the first learnt.
+    with FileLock(target.with_name(f".{target.name}.lock")), warnings_logged():
+        model = load_model(folder)
+        tables = labelled_file(file, model.dataset, model.side_tables)
+        updated = model.learn(tables, skip_seen, str(file))
+        updated.save(output)
+    log.info("Wrote %s%s", output, f", as of {updated.as_of}" if updated.as_of else "")
 
 
 def explain(folder: Path, top: int) -> None:

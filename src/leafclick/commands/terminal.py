@@ -1,11 +1,25 @@
 """Tables for the terminal, in which users' text stays text."""
 
-from collections.abc import Iterable, Sequence
+import logging
+import warnings
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 
 from rich import box
 from rich.console import Console
 from rich.table import Table
 from rich.text import Text
+
+log = logging.getLogger(__name__)
+
+
+@contextmanager
+def warnings_logged() -> Iterator[None]:
+    """Show each distinct Python warning of the block as one line, without its source."""
+    with warnings.catch_warnings(record=True) as warned:
+        yield
+    for message in dict.fromkeys(str(warning.message) for warning in warned):
+        log.warning("warning: %s", message)
 
 
 def printable(text: str) -> str:

@@ -13,6 +13,7 @@ import pyarrow as pa
 
 from leafclick.features.featurizer import Featurizer
 from leafclick.features.keyed import KeyedRows
+from leafclick.features.profile import Profile
 from leafclick.features.refresh import schedule
 from leafclick.features.replay import Replay
 from leafclick.logs.datasets.dataset import Dataset
@@ -35,6 +36,7 @@ class Model:
     side_tables: Sequence[pa.Table]
     featurizer: Featurizer
     predictor: Predictor
+    profile: Profile | None = None  # a model of format 1 has none
 
     @property
     def as_of(self) -> datetime | None:
@@ -128,11 +130,22 @@ class Model:
         >>> load_model(folder / "copy").as_of == model.as_of
         True
         """
-        write_model(Path(path), self.dataset, self.side_tables, self.featurizer, self.predictor)
+        parts = self.dataset, self.side_tables, self.featurizer, self.predictor, self.profile
+        write_model(Path(path), *parts)
+
+    @property
+    def refresh(self) -> str:
+        return self.featurizer.history.config.refresh
+
+    @property
+    def background_ctr(self) -> float:
+        return self.profile.click_rate if self.profile else self.featurizer.history.click_rate
 
     def predict_file(self, path: Path) -> Iterator[Array]:
-        for table in typed_batches(path, self.dataset, self.side_tables):
-            yield self.predictor.probabilities(self._matrix(table))
+        return map(self.predict_typed, typed_batches(path, self.dataset, self.side_tables))
+
+    def predict_typed(self, table: pa.Table) -> Array:
+        return self.predictor.probabilities(self._matrix(table))
 
     def learn(self, tables: Iterable[pa.Table], skip_seen: bool, source: str) -> Self:
         """`update`, for typed tables in time order."""
@@ -161,7 +174,7 @@ class Model:
     ) -> Iterator[tuple[pa.Table, Array]]:
         """Score typed, labelled tables in time order as serving would, learning at each refresh."""
         history = self.featurizer.history
-        replay = Replay(self.featurizer, schedule(refresh or history.config.refresh, history.lag))
+        replay = Replay(self.featurizer, schedule(refresh or self.refresh, history.lag))
         for table in tables:
             yield table, self.predictor.probabilities(replay.transform(self._labelled(table)))
 

@@ -1,6 +1,7 @@
 """The saved model: one folder with all that is needed to score raw rows. It holds no pickle."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 
 import pyarrow as pa
@@ -8,6 +9,7 @@ import pyarrow.parquet as pq
 
 from leafclick.features.featurizer import Featurizer
 from leafclick.features.persistence import load_featurizer, save_featurizer
+from leafclick.features.profile import Profile
 from leafclick.logs.datasets.dataset import Dataset
 from leafclick.model.predictor import Predictor
 from leafclick.schema import InputError
@@ -15,6 +17,7 @@ from leafclick.storage import atomic, digest, read_json, recover, write_json
 
 FORMAT = 2
 MANIFEST = "model.json"
+Parts = tuple[Dataset, list[pa.Table], Featurizer, Predictor, Profile | None]
 
 
 def write_model(
@@ -23,6 +26,7 @@ def write_model(
     side_tables: Sequence[pa.Table],
     featurizer: Featurizer,
     predictor: Predictor,
+    profile: Profile | None,
 ) -> None:
     """Write the folder whole, or not at all. Only a model or an empty folder is replaced."""
     folder = folder.resolve()
@@ -34,6 +38,8 @@ def write_model(
         predictor.save(draft)
         for k, table in enumerate(side_tables):
             pq.write_table(table, draft / f"side{k}.parquet")
+        if profile:
+            write_json(draft / "profile.json", profile.model_dump(exclude_defaults=True))
         write_json(draft / "dataset.json", _portable(dataset))
         files = {path.name: digest(path) for path in sorted(draft.iterdir())}
         write_json(draft / MANIFEST, {"format": FORMAT, "sha256": files})
@@ -48,15 +54,37 @@ def _portable(dataset: Dataset) -> dict[str, object]:
     return values
 
 
-def read_model(path: Path) -> tuple[Dataset, list[pa.Table], Featurizer, Predictor]:
-    folder = path.resolve()  # a link to the newest model may move while we read
+def read_model(path: Path) -> Parts:
+    """An update may replace the folder while we read. We then read again, and never mix the two."""
+    folder = path.resolve()  # a link to the newest model may move too
     if not folder.exists():
         recover(folder.parent)
+    while True:
+        before = _identity(folder)
+        try:
+            parts = _read(folder)
+        except Exception:
+            if _identity(folder) == before:
+                raise
+        else:
+            if _identity(folder) == before:
+                return parts
+
+
+def _identity(folder: Path) -> tuple[int, int] | None:
+    with suppress(OSError):
+        status = (folder / MANIFEST).stat()
+        return status.st_ino, status.st_mtime_ns
+    return None
+
+
+def _read(folder: Path) -> Parts:
     _verify(folder)
     dataset = Dataset.from_saved(read_json(folder / "dataset.json"))
     sides = [pq.read_table(folder / f"side{k}.parquet") for k in range(len(dataset.side_tables))]
     featurizer = load_featurizer(folder)
-    return dataset, sides, featurizer, Predictor.load(folder, featurizer.features)
+    profile = Profile(**read_json(path)) if (path := folder / "profile.json").exists() else None
+    return dataset, sides, featurizer, Predictor.load(folder, featurizer.features), profile
 
 
 def _verify(folder: Path) -> None:

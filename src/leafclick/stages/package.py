@@ -2,10 +2,14 @@
 
 from dataclasses import asdict
 
+import pyarrow as pa
+
 from leafclick.config import Config
 from leafclick.features.featurizer import Featurizer
 from leafclick.features.persistence import load_featurizer
+from leafclick.features.profile import ROWS, Profile
 from leafclick.logs.datasets.dataset import Dataset
+from leafclick.logs.datasets.ingested import read_log
 from leafclick.logs.datasets.rows import load_side_tables
 from leafclick.model.model import Model
 from leafclick.model.predictor import Predictor
@@ -31,9 +35,9 @@ def main(settings: Config) -> None:
     dataset = Dataset(**read_json(paths.DATA_FINGERPRINT)["dataset"])
     source, fitted_on = (dataset, load_side_tables(dataset)), data.fitted_on(params.refit)
     measured = load_predictors(paths.MEASURED, data.features)
-    backtest = Model(
-        *source, load_featurizer(paths.TEST_START), _counted(measured["best"], fitted_on)
-    )
+    profile = _profile(data, len(fitted_on), data.background_ctr)
+    best = _counted(measured["best"], fitted_on)
+    backtest = Model(*source, load_featurizer(paths.TEST_START), best, profile)
     backtest.save(paths.BACKTEST)
     found = rules(backtest.predictor, backtest.featurizer, top=10)
     write_json(paths.RULES, [asdict(rule) for rule in found])
@@ -42,8 +46,14 @@ def main(settings: Config) -> None:
         shipped = {name: _counted(measured[name], fitted_on) for name in SHIPPED}
     else:
         featurizer, shipped = _refit_on_every_row(data, params)
+        profile = _profile(data, len(data.rows), data.rows.click_rate)
     for name, folder in SHIPPED.items():
-        Model(*source, featurizer, shipped[name]).save(folder)
+        Model(*source, featurizer, shipped[name], profile).save(folder)
+
+
+def _profile(data: TrainingData, end: int, click_rate: float) -> Profile:
+    latest = pa.concat_tables(read_log(paths.LOG, slice(max(end - ROWS, 0), end)))
+    return Profile.of(latest, data.schema, click_rate)
 
 
 def _refit_on_every_row(

@@ -17,6 +17,7 @@ from leafclick.logs.io.batch import Batch, file_batches, filled_rows
 from leafclick.logs.io.folders import find_files
 from leafclick.logs.io.frames import Frame, frame_batch
 from leafclick.logs.io.sort import external_sort
+from leafclick.logs.io.values import text
 from leafclick.schema import SLATE, TIME
 
 __all__ = [
@@ -29,6 +30,7 @@ __all__ = [
 ]
 
 log = logging.getLogger(__name__)
+KEPT = "@kept:"  # the prefix of a raw column that `typed_batches` was asked to keep
 
 
 def typed_frame(rows: Frame, dataset: Dataset, side_tables: Sequence[pa.Table]) -> pa.Table:
@@ -38,7 +40,7 @@ def typed_frame(rows: Frame, dataset: Dataset, side_tables: Sequence[pa.Table]) 
 
 
 def typed_batches(
-    path: Path, dataset: Dataset, side_tables: Sequence[pa.Table]
+    path: Path, dataset: Dataset, side_tables: Sequence[pa.Table], keep: Sequence[str] = ()
 ) -> Iterator[pa.Table]:
     """Type a file for scoring, in its own order. No slate is cut between two tables.
 
@@ -47,7 +49,7 @@ def typed_batches(
     batches: Iterator[Batch] = file_batches(path, dataset.read, optional=dataset.label)
     if dataset.time and not dataset.time.from_path:
         batches = map(filled_rows, batches)
-    tables = _unlabelled(batches, dataset, side_tables)
+    tables = _unlabelled(batches, dataset, side_tables, keep)
     if dataset.slate:
         tables = slates.refuse_scattered(
             slates.whole_slates(tables, dataset), str(path), dataset.slate
@@ -56,7 +58,10 @@ def typed_batches(
 
 
 def _unlabelled(
-    batches: Iterable[Batch], dataset: Dataset, side_tables: Sequence[pa.Table]
+    batches: Iterable[Batch],
+    dataset: Dataset,
+    side_tables: Sequence[pa.Table],
+    keep: Sequence[str] = (),
 ) -> Iterator[pa.Table]:
     before, listed, units = 0, False, UnitCheck(dataset.time)
     for batch in _warn_of_absent_columns(batches, dataset, side_tables):
@@ -67,7 +72,11 @@ def _unlabelled(
         if dataset.slate:
             columns[SLATE] = slates.slate_ids(batch, dataset, before + np.arange(len(batch)))
         before += len(batch)
-        yield pa.table(columns)
+        yield pa.table(columns | {KEPT + name: batch.read(name, _as_written) for name in keep})
+
+
+def _as_written(raw: pa.Array) -> pa.Array:
+    return raw if pa.types.is_string(raw.type) else text(raw)
 
 
 def labelled_frame(rows: Frame, dataset: Dataset, side_tables: Sequence[pa.Table]) -> pa.Table:
