@@ -110,18 +110,31 @@ stages:
     outs:
       - artifacts/contenders/${item.name}.npy
 
+  folds:
+    cmd: sh stage.sh folds
+    deps:
+      - artifacts/inputs/code/folds.json
+      - artifacts/log
+      - reports/split.json
+    params:
+      [evaluation.folds, features, serving, normalizations, seed, sampling, trees, linear, best, refit,
+       study.max_rows, study.seeds, study.trees, compute.distributed_fit]
+    outs: [artifacts/folds]
+
   evaluate:
     cmd: sh stage.sh evaluate
     deps:
       - artifacts/inputs/code/evaluate.json
       - artifacts/log
       - artifacts/features
+      - artifacts/featurizer
       - artifacts/measured
       - artifacts/contenders
-    params: [seed, evaluation, contenders]
+      - artifacts/folds
+    params: [seed, features, serving, evaluation, contenders]
     outs:
       - artifacts/predictions.parquet
-      - artifacts/periods.json
+      - artifacts/evaluation.json
       - artifacts/records/evaluate.json
       - reports/metrics.json: {cache: false}
       - reports/segments.csv: {cache: false}
@@ -166,8 +179,10 @@ stages:
       - artifacts/measured
       - artifacts/featurizer
       - artifacts/references
+      - artifacts/folds
     params:
-      [seed, sampling, trees, linear, normalizations, refit, evaluation, study.max_rows, study.seeds, study.trees]
+      [seed, sampling, trees, linear, normalizations, refit, serving, evaluation,
+       study.max_rows, study.seeds, study.trees]
     outs:
       - artifacts/studies/${item.name}.json
       - reports/studies/${item.name}.csv: {cache: false}
@@ -176,17 +191,19 @@ stages:
     cmd: sh stage.sh report
     deps:
       - artifacts/inputs/code/report.json
+      - artifacts/evaluation.json
       - artifacts/rules.json
       - artifacts/studies
       - reports/data.json
       - reports/split.json
       - reports/metrics.json
       - reports/plots
-    params: [dataset, study.names]
+    params: [dataset, study.names, study.tolerance]
     outs:
       - reports/index.html: {cache: false}
       - reports/README.md: {cache: false}
       - reports/claims.csv: {cache: false}
+      - reports/recommendations.csv: {cache: false}
       - reports/effects.json: {cache: false}
       - reports/figures: {cache: false}
 

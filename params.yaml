@@ -57,12 +57,14 @@ contenders: []  # files in conf/models: other classifiers to measure on the same
 evaluation:
   resamples: 1000
   between_days: true  # intervals count the variation between test days, as well as between users
+  folds: 1            # rolling test periods; each more repeats the training and the studies
 
 study:
   names:  # files in conf/studies
     - structure
     - normalization
     - tree_count
+    - refresh
     - freshness
     - learning_rates
     - importance
@@ -74,6 +76,7 @@ study:
     - outage
   max_rows: 1000000  # on a longer log, studies that refit use this many rows, evenly spaced
   seeds: 3           # an ablation repeats each fit with this many seeds
+  tolerance: 0.002   # recommend the cheapest value that costs at most this share of NE
   # Studies refit dozens of forests, the reference among them, so they take longer steps.
   trees: {learning_rate: 0.1, patience: 20}
 

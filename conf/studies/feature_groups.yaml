@@ -11,17 +11,20 @@ claims:
     says: Historical features beat contextual ones
     gain_of: historical
     against: contextual
+    variants: "{} features"
     gain: 0.037
   context_helps_cold_start:
     section: "5.3"
     says: Context helps more on new users and ads than on known ones
     effect: cold_start
+    figure: 4
     gain: 0.005
     note: The paper gives no figure; this one is ours.
   context_needs_freshness:
     section: "5.3"
     says: A contextual model ages faster than a historical one
     effect: context_ageing
+    figure: 3
     gain: 0.005
     note: The paper gives no figure; this one is ours.
 figures:
@@ -33,4 +36,5 @@ figures:
     y: Share that is historical
     log_x: true
     paper: {paper: [[10, 1.0]]}
-  - {metric: ne_to_fresh, x: Delay in days, y: "NE, relative to no delay"}
+  - {metric: cost, x: Delay in days, y: Cost in NE of the delay}
+  - {metric: gain, x: Test rows, y: Gain in NE from adding context}

@@ -9,7 +9,9 @@ claims:
     says: Retraining daily beats retraining weekly
     effect: ageing
     gain: 0.01
+    figure: 2
 figures:
   - x: Delay in days
     y: NE, relative to the stalest hybrid
     paper: {"paper, approximate": [[0, 0.99], [6, 1.0]]}
+  - {metric: cost, x: Delay in days, y: Cost in NE of the delay}

@@ -5,7 +5,7 @@ refits: 4  # on random halves of the rows, for the interval of the top ten's sha
 claims:
   importance_concentrated:
     section: "5.2"
-    says: The top ten features hold about half of the split gain
+    says: The top ten features hold at least 40% of the split gain
     effect: top_share
     paper: 0.5
     at_least: 0.4

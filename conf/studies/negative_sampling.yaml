@@ -1,12 +1,14 @@
 question: How many of the non-clicks are worth keeping, and does recalibration undo the rest?
 vary:
   sampling.negative_rate: [0.0001, 0.001, 0.0025, 0.005, 0.0075, 0.01, 0.025, 0.05, 0.075, 0.1, 0.25, 0.5, 1.0]
+recommend: {subject: Negative rate, saves: non-clicks in training}
 claims:
   negative_rate_optimum:
     section: "6.2"
     says: Keeping 2.5% of non-clicks is as good as any other of the paper's rates
     cost_of: 0.025
     against: [0.0001, 0.001, 0.0025, 0.005, 0.0075, 0.01, 0.05, 0.075, 0.1]
+    variants: "rate {}"
     at_most: 0.001
     note: The margin is ours. The paper's best rate belongs to its own click rate.
   recalibration_restores:
@@ -15,7 +17,9 @@ claims:
     metric: calibration
     gap_of: 0.025
     against: 1.0
+    variants: "rate {}"
     at_most: 0.02
+    figure: 2
     note: At the rate 0.025. The margin is ours.
 figures:
   - {x: &kept Share of non-clicks kept, y: "NE, relative to no sampling", log_x: true}

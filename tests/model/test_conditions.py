@@ -36,7 +36,7 @@ def number(feature, threshold, left, **missing):
         ([number(2, 3, left=False, zero_left=True)], "price is above 3 or missing"),
         (
             [number(2, 9.5, True), number(1, 0.0125, False), number(2, 2, False), site(3)],
-            "site is d, ad's click rate is above 1.25%, and price is above 2 but at most 9.5",
+            "site is d, the click rate of ad is above 1.25%, and price is above 2 but at most 9.5",
         ),
     ],
 )

@@ -1,8 +1,10 @@
 import numpy as np
 import pytest
 
+from leafclick.schema import InputError, parse
 from leafclick.studies.claims import Claim
 from leafclick.studies.findings import Findings
+from leafclick.studies.protocols.ablation import AblationStudy
 
 
 @pytest.mark.parametrize(
@@ -30,3 +32,27 @@ def test_the_rival_is_chosen_on_validation_rows():
         findings.add("s", variant, {"ne": np.full(200, ne), "validation_log_loss": validation})
     verdict = Claim(gain_of="a", against=["c", "b"], gain=0.1).judge("claim", findings)
     assert (verdict.estimate, verdict.verdict) == (pytest.approx(0.1), "replicated")
+
+
+def test_a_floor_of_zero_is_worded_as_a_floor():
+    assert Claim(effect="e", at_least=0).wording["sense"] == "at least"
+
+
+@pytest.mark.parametrize(
+    "measured", [{"cost_of": 4, "against": 8, "metric": "calibraton"}, {"effect": "agein"}]
+)
+def test_a_claim_about_something_unmeasured_is_an_error(measured):
+    study = {"question": "?", "vary": {"trees.max_leaves": [4, 8]}}
+    with pytest.raises(InputError, match=r"claims\.c\..*does not measure"):
+        parse(AblationStudy, study | {"claims": {"c": measured | {"at_most": 0.1}}}, "a study")
+
+
+def test_each_fold_picks_its_own_rival_and_counts_by_its_size():
+    folds = [Findings(day_weights=np.array([size])) for size in (1.0, 3.0)]
+    for fold, chosen in zip(folds, "bc", strict=True):
+        for variant, ne in {"a": 0.9, "b": 1.0, "c": 0.9}.items():
+            loss = float(variant != chosen)
+            fold.add("s", variant, {"ne": np.full(300, ne), "validation_log_loss": loss})
+    verdict = Claim(gain_of="a", against=["b", "c"], gain=0.1).judge("claim", Findings(), *folds)
+    assert verdict.estimate == pytest.approx(0.025) and verdict.verdict == "inconclusive"
+    assert [fold and round(fold.estimate, 9) for fold in verdict.folds] == [None, 0.1, 0]

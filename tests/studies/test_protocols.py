@@ -1,13 +1,22 @@
 import re
 
+import lightgbm
 import numpy as np
 import pandas as pd
 import pytest
 import yaml
+from pages import assert_page_stands_alone
 from projects import ROOT, configure, contents, edit, read, repro, run_stages, run_study, run_until
+from sklearn.metrics import log_loss
 
-from leafclick.studies.protocols.normalization import cancer_problem, descend
+from leafclick import load_model, normalized_entropy
+from leafclick.features.feature import Feature
+from leafclick.logs.datasets.ingested import read_log
+from leafclick.model.predictor import Predictor
+from leafclick.studies.descent import Problem, cancer_problem, descend
+from leafclick.training.data import TrainingData
 
+FEATURES, LOSS = "artifacts/features", "validation_log_loss"
 NAMES = yaml.safe_load((ROOT / "params.yaml").read_text())["study"]["names"]
 SHORTER = {
     "normalization": {"steps": 20, "cancer_splits": 2},
@@ -27,28 +36,93 @@ def run_all(folder):
     return tables, pd.read_csv(folder / "reports/claims.csv").set_index("claim")
 
 
-def test_every_claim_gets_a_verdict_and_every_study_a_figure(copy):
+def test_every_claim_is_the_comparison_that_it_states(copy):
     tables, claims = run_all(copy)
-    assert len(claims) == 14
+    assert len(claims) == 17
     assert "new users or items hold only" in claims.loc["context_helps_cold_start", "note"]
     claims = claims.drop("context_helps_cold_start")
-    assert (claims["verdict"] != "not_applicable").all()
-    assert ((claims["low"] <= claims["estimate"]) & (claims["estimate"] <= claims["high"])).all()
-    page = (copy / "reports/index.html").read_text()
-    assert "simulated" in page and not re.search(r'(src|href)="(?!data:)', page)
     assert all((copy / f"reports/figures/{name}_1.svg").exists() for name in NAMES)
 
-    gain = read(copy / "reports/metrics.json")["differences"]["hybrid_vs_trees"]["gain"]
-    assert claims.loc["hybrid_beats_trees", "estimate"] == pytest.approx(gain, abs=1e-7)
-    sampled = tables["negative_sampling"].query("variant == 0.1").set_index("metric")["value"]
-    assert sampled["calibration_uncorrected"] > 3 and 0.8 < sampled["calibration"] < 1.25
+    def values(study, series, metric="ne"):
+        rows = tables[study][(tables[study][["series", "metric"]] == [series, metric]).all(axis=1)]
+        return dict(zip(rows["variant"].astype(str), rows["value"], strict=True))
+
+    def rival(study, series, names):
+        return values(study, series)[min(names, key=values(study, series, LOSS).get)]
+
+    def trend(study, series):
+        days, ne = zip(*values(study, series).items(), strict=True)
+        line = np.poly1d(np.polyfit(np.array(days, float), ne, 1))
+        return 1 - line(0) / line(6)
+
+    predictions = pd.read_parquet(copy / "artifacts/predictions.parquet")
+    loss = {m: log_loss(predictions["label"], predictions[m]) for m in ("lr", "trees", "hybrid")}
+    tuned, others = "tuned on validation", ["per_weight_sqrt", "constant", "global", "per_weight"]
+    online, trees = values("learning_rates", tuned), values("tree_count", "trees")
+    groups, uniform = values("feature_groups", "all rows"), values("uniform_sampling", "hybrid")
+    negative, rates = values("negative_sampling", "hybrid"), ["0.05", "0.075", "0.1"]
+    calibration = values("negative_sampling", "hybrid", "calibration")
+    recipe = Predictor.load(copy / "artifacts/trees", TrainingData.load(copy / FEATURES).features)
+    gains = np.sort(lightgbm.Booster(model_str=recipe.forest.text).feature_importance("gain"))
+    best_sgd = rival("learning_rates", tuned, ["per_coordinate", *others])
+    expected = {
+        "hybrid_beats_trees": 1 - loss["hybrid"] / loss["trees"],
+        "hybrid_beats_lr": 1 - loss["hybrid"] / loss["lr"],
+        "fresh_beats_stale": trend("freshness", "hybrid"),
+        "per_coordinate_best": 1
+        - online["per_coordinate"] / rival("learning_rates", tuned, others),
+        "per_weight_worst": 1 - online["per_coordinate"] / online["per_weight"],
+        "bopr_matches_lr": online["bopr"] / best_sgd - 1,
+        "trees_saturate": trees["10"] / trees["30"] - 1,
+        "importance_concentrated": gains[-10:].sum() / gains.sum(),
+        "historical_beats_contextual": 1 - groups["historical"] / groups["contextual"],
+        "context_needs_freshness": trend("feature_groups", "contextual")
+        - trend("feature_groups", "historical"),
+        "tenth_of_data_suffices": uniform["0.1"] / uniform["1.0"] - 1,
+        "negative_rate_optimum": negative["0.025"] / rival("negative_sampling", "hybrid", rates)
+        - 1,
+        "recalibration_restores": abs(calibration["0.025"] / calibration["1.0"] - 1),
+    }
+    assert claims["estimate"][list(expected)].to_dict() == pytest.approx(expected, abs=1e-5)
+    assert ((claims["low"] <= claims["estimate"]) & (claims["estimate"] <= claims["high"])).all()
+
+    # Each ageing verdict is the end of a line in its figure.
+    for claim, study, series in [
+        ("fresh_beats_stale", "freshness", "hybrid, trend"),
+        ("context_needs_freshness", "feature_groups", "difference of the trends"),
+    ]:
+        end = tables[study][tables[study]["series"] == series].iloc[-1]
+        assert list(end[["value", "low", "high"]]) == pytest.approx(
+            list(claims.loc[claim, ["estimate", "low", "high"]])
+        )
+
+    # What must hold on this log, whose users and ads differ and whose raw features reach millions.
+    assert trees["1"] > trees["10"] > trees["30"] and uniform["0.01"] > uniform["1.0"]
+    assert values("negative_sampling", "hybrid", "calibration_uncorrected")["0.1"] > 3
+    assert 0.8 < calibration["0.1"] < 1.25
+    assert claims.loc["scaling_allows_larger_steps", "verdict"] == "replicated"
+    assert claims.loc["scaling_speeds_descent", "verdict"] == "replicated"
+    names = tables["importance"].query("metric == 'cumulative_gain'")["note"]
+    assert names.iloc[0] == recipe.features[recipe.forest.gains().argmax()].name
+    assert_page_stands_alone(copy)
+
+
+def test_each_refresh_scores_as_the_saved_model_replayed_does(copy):
+    ne = run_study(copy, "refresh")[0].query("metric == 'ne'").set_index("variant")["value"]
+    metrics, data = read(copy / "reports/metrics.json"), TrainingData.load(copy / FEATURES)
+    model, log = load_model(copy / "artifacts/backtest"), copy / "artifacts/log/log.parquet"
+    for refresh in ("0s", "1h", "1d", "never"):
+        p = np.concatenate([p for _, p in model.replay(read_log(log, data.split.test), refresh)])
+        expected = normalized_entropy(data.test.labels, p, metrics["background_ctr"])
+        assert ne[refresh] == pytest.approx(expected, abs=1e-6)
+    assert ne.is_unique and metrics["never_refreshed"]["ne"] == pytest.approx(ne["never"])
 
 
 def test_a_log_too_thin_for_verdicts_still_gets_its_report(tmp_path):
-    folder = configure(tmp_path, rows=2500, days=1, click_rate=0.02)
+    folder = configure(tmp_path, {"features.effects": False}, rows=2500, days=1, click_rate=0.02)
     edit(folder / "conf/datasets/simulated.yaml", {"entities": []})
     tables, claims = run_all(run_until(folder, "evaluate"))
-    assert len(claims) == 14 and set(claims["verdict"]) == {"not_applicable"}
+    assert len(claims) == 17 and set(claims["verdict"]) == {"not_applicable"}
     assert "too few to vary" in tables["freshness"]["note"][0]
     assert "no entities" in tables["feature_groups"]["note"][0]
     assert "0 clicks" in tables["uniform_sampling"].query("variant == 0.001")["note"].iloc[0]
@@ -107,3 +181,13 @@ def test_gradient_descent_on_the_cancer_data_gives_the_known_values(variant, rat
     runs = [descend(cancer_problem(rng), variant, [rate], 2000, rng) for _ in range(20)]
     assert np.mean([run.losses[-1] for run in runs]) == pytest.approx(loss, abs=0.008)
     assert np.mean([run.accuracy for run in runs]) == pytest.approx(accuracy, abs=0.03)
+
+
+def test_the_largest_rate_that_converges_is_near_the_limit_that_theory_gives():
+    """Near its minimum, descent is stable below 2 / (the Hessian's largest eigenvalue)."""
+    rng = np.random.default_rng(0)
+    x, y = rng.normal(0, 30, (500, 1)), rng.random(500) < 0.5
+    problem = Problem([Feature("x", "contextual", "number")], x, y, x, y)
+    limit = 2 / (30**2 / 4)
+    run = descend(problem, "none", [0.8 * limit, 1.3 * limit], 500, rng, search=True)
+    assert run.rates[run.converges].tolist() == [0.8 * limit, 0.001]

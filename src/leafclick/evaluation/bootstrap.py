@@ -24,6 +24,7 @@ AUC_BINS = 256
 class EvaluationConfig(Frozen, frozen=True):
     resamples: int = Field(ge=NOISE_PROBES, le=10_000)
     between_days: bool
+    folds: int = Field(ge=1, le=20)
 
     def days(self, times: Array, timezone: str | None) -> Array | None:
         """The `days` to give a `Bootstrap` of rows with these times."""
@@ -41,6 +42,7 @@ class Bootstrap:
     weights : how many impressions each row stands for.
     slates : keys, with a slate's rows adjacent. `metrics` then has the ranking metrics too.
     days : an integer for each row. Intervals then count the variation between days too.
+    aligned : resample each user alike whichever rows are given, so that folds can be pooled.
     """
 
     def __init__(
@@ -54,20 +56,27 @@ class Bootstrap:
         weights: Array | None = None,
         slates: Array | None = None,
         days: Array | None = None,
+        aligned: bool = False,
     ) -> None:
         self.labels, self.background_ctr, self.seed = labels, background_ctr, seed
         self.weights = np.ones(len(labels)) if weights is None else np.asarray(weights, float)
         self.slate_starts = None if slates is None else starts_of(slates)
-        self.unit, self.cluster = _clusters(users, self.slate_starts)
-        n = self.cluster.max() + 1
+        self.unit, buckets = _clusters(users, self.slate_starts)
+        present, self.cluster = np.unique(buckets, return_inverse=True)
+        n = USER_BUCKETS + TIME_BLOCKS if aligned else len(present)
         picked = np.random.default_rng(seed).multinomial(n, np.full(n, 1 / n), resamples)
-        self.counts = np.vstack([np.ones(n), picked])
+        self.counts = np.vstack([np.ones(len(present)), picked[:, present] if aligned else picked])
         self.days = 0 if days is None else len(np.unique(days))
         self.probes = None
         if days is not None and self.days > 1:
             self.probes = DayProbes(days, self.weights, self.cluster, self.counts, seed)
         self.rows = self.total(np.ones(len(labels)))
         self.clicks = self.total(labels)
+
+    @property
+    def day_weights(self) -> Array:
+        """The impressions of each day that has a probe; of all rows, if none has."""
+        return self.rows[:1] if self.probes is None else self.probes.weights
 
     def total(self, values: Array) -> Draws:
         """The weighted sum. Only ratios of totals have meaningful intervals."""
@@ -160,5 +169,5 @@ def _clusters(users: Array, slate_starts: Array | None) -> tuple[str, Array]:
     users, block = users[row], row * TIME_BLOCKS // len(users)
     bucket = (users % USER_BUCKETS).astype(np.int64)
     if len(np.unique(bucket)) < FEWEST_USERS:
-        return "blocks of time", np.unique(block, return_inverse=True)[1]
-    return "users", np.unique(np.where(users, bucket, -1 - block), return_inverse=True)[1]
+        return "blocks of time", block
+    return "users", np.where(users, bucket, -1 - block)

@@ -7,7 +7,7 @@ import numpy as np
 from leafclick.evaluation.intervals import Draws, gain, interval
 
 Metrics = Mapping[str, Draws]
-SHARES = ("auc", "slate_auc", "mrr", "ndcg_at_10")
+RANGES = dict.fromkeys(["auc", "slate_auc", "mrr", "ndcg_at_10"], (0, 1)) | {"cost": (-1, np.inf)}
 
 
 def compare(
@@ -27,7 +27,7 @@ def summarize(metrics: Metrics) -> dict[str, float]:
     """Each metric's estimate, and its interval as `_low` and `_high`."""
     return _flat(
         {
-            name: interval(draws).clipped(0, 1 if name in SHARES else np.inf)
+            name: interval(draws).clipped(*RANGES.get(name, (0, np.inf)))
             for name, draws in metrics.items()
         }
     )

@@ -1,6 +1,5 @@
 """The test rows of a typed log: what measuring a model needs of them, apart from features."""
 
-from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -8,11 +7,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from leafclick.evaluation.bootstrap import Bootstrap, EvaluationConfig
 from leafclick.evaluation.days import local_days
 from leafclick.evaluation.segments import Segment
+from leafclick.logs.datasets.ingested import read_log
 from leafclick.logs.datasets.split import Split
-from leafclick.schema import BASELINE, LABEL, SEGMENT, SLATE, TIME, WEIGHT, Array, Schema
+from leafclick.schema import BASELINE, LABEL, SEGMENT, SLATE, TIME, WEIGHT, Schema
 
 
 class HeldOut:
@@ -21,20 +20,10 @@ class HeldOut:
         wanted = {LABEL, TIME, WEIGHT, SLATE, BASELINE, schema.user, schema.item}
         wanted |= {SEGMENT + name for name in schema.segments}
         columns = [name for name in pq.read_schema(log).names if name in wanted]
-        self.table = pa.concat_tables(read_rows(log, split.test, columns))
+        self.table = pa.concat_tables(read_log(log, split.test, columns=columns))
         self.labels, self.times = self.table[LABEL].to_numpy(), self.table[TIME].to_numpy()
         self.weights = self.table[WEIGHT].to_numpy() if schema.weighted else None
         self.baseline = self.table[BASELINE].to_numpy() if schema.baseline else None
-
-    def bootstrap(
-        self, users: Array, background_ctr: float, config: EvaluationConfig, seed: int
-    ) -> Bootstrap:
-        slates = None
-        if self.schema.slate:
-            slates = self.table[SLATE].combine_chunks().dictionary_encode().indices.to_numpy()
-        days = config.days(self.times, self.schema.timezone)
-        given = {"weights": self.weights, "slates": slates, "days": days}
-        return Bootstrap(self.labels, users, background_ctr, config.resamples, seed, **given)
 
     def keys(self, time_column: str | None) -> dict[str, pa.ChunkedArray]:
         """The time, user, item and slate, under the log's own names."""
@@ -67,18 +56,7 @@ class HeldOut:
         """An entity is new if no training or validation row has it."""
         values = self.table[column]
         unseen = values.drop_null().unique()
-        for earlier in read_rows(self.log, slice(0, self.split.test_start), [column]):
+        for earlier in read_log(self.log, slice(0, self.split.test_start), 1 << 20, [column]):
             unseen = unseen.filter(pc.invert(pc.is_in(unseen, earlier[column].unique())))
         group = pc.is_in(values, unseen).to_numpy() + 2 * values.is_null().to_numpy()
         return Segment(name, ["known", "new", "(missing)"], group)
-
-
-def read_rows(path: Path, rows: slice, columns: Sequence[str] | None = None) -> Iterator[pa.Table]:
-    """A range of a Parquet file's rows, a part at a time."""
-    start, stop = rows.start, rows.stop
-    for batch in pq.ParquetFile(path, pre_buffer=False).iter_batches(1 << 20, columns=columns):
-        if start < len(batch):
-            yield pa.table(batch[max(start, 0) : stop])
-        start, stop = start - len(batch), stop - len(batch)
-        if stop <= 0:
-            return

@@ -43,7 +43,7 @@ def describe(found: Conditions, featurizer: Featurizer) -> str:
     clauses = []
     for j, condition in found:
         feature = featurizer.features[j]
-        name = feature.name.replace(": ", "'s ") if feature.group == "historical" else feature.name
+        name = _name(feature)
         if isinstance(condition, Range):
             verb = "are" if (feature.group, feature.kind) == ("historical", "count") else "is"
             clauses.append(f"{name} {verb} {_range_in_words(condition, feature)}")
@@ -52,6 +52,14 @@ def describe(found: Conditions, featurizer: Featurizer) -> str:
     if len(clauses) > 1:
         clauses[-1] = f"and {clauses[-1]}"
     return ", ".join(clauses) or "every row"
+
+
+def _name(feature: Feature) -> str:
+    entity, _, measure = feature.name.rpartition(": ")
+    if feature.group == "contextual" or not entity:
+        return feature.name
+    measure, _, detail = measure.partition(", ")
+    return f"the {measure} of {entity}" + (f" ({detail})" if detail else "")
 
 
 def _range(steps: Steps) -> Range:

@@ -13,7 +13,6 @@ from pydantic import AfterValidator, Field
 
 from leafclick.cluster.connection import connect
 from leafclick.config import Config
-from leafclick.features.refresh import ServingConfig
 from leafclick.features.scaling import Variant
 from leafclick.logs.datasets.dataset import load_dataset
 from leafclick.logs.datasets.defaults import with_defaults
@@ -46,7 +45,6 @@ class Params(StudyParams, frozen=True):
     split: SplitConfig
     features: FeatureConfig
     normalizations: Annotated[tuple[Variant, ...], Field(min_length=1), AfterValidator(_distinct)]
-    serving: ServingConfig
     contenders: Names
 
 

@@ -1,8 +1,10 @@
-"""Every model on the test rows, with paired intervals: overall, by segment and by day."""
+"""Every model on the test rows, with paired intervals: overall, by segment, by day and by fold."""
 
 import logging
+from collections.abc import Mapping
+from contextlib import chdir
 from itertools import combinations
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -11,16 +13,21 @@ import pyarrow.parquet as pq
 
 from leafclick.config import Config
 from leafclick.evaluation.bootstrap import Bootstrap, EvaluationConfig
-from leafclick.evaluation.comparison import compare, summarize
+from leafclick.evaluation.comparison import Metrics, compare, summarize
+from leafclick.evaluation.folds import pool_models
 from leafclick.evaluation.held_out import HeldOut
 from leafclick.evaluation.reliability import reliability
 from leafclick.evaluation.segments import segment_table
+from leafclick.features.persistence import load_featurizer
+from leafclick.features.refresh import ServingConfig
 from leafclick.model.predictor import Predictor
 from leafclick.records import Run, write_runs
 from leafclick.schema import Array, Frozen
 from leafclick.stages import paths
 from leafclick.storage import atomic, read_json, write_json, write_table
 from leafclick.training.data import TrainingData
+from leafclick.training.featurize import FeatureConfig
+from leafclick.training.replays import keyed_rows, served
 
 log = logging.getLogger(__name__)
 
@@ -28,52 +35,106 @@ log = logging.getLogger(__name__)
 class Params(Frozen, frozen=True):
     seed: int
     evaluation: EvaluationConfig
+    features: FeatureConfig
+    serving: ServingConfig
     contenders: tuple[str, ...]
 
 
+class Fold(NamedTuple):
+    data: TrainingData
+    test: HeldOut
+    bootstrap: Bootstrap
+    predictions: dict[str, Array]
+    draws: dict[str, Metrics]
+    periods: dict[str, list[str]]
+
+
 def main(settings: Config) -> None:
-    params, data = settings.parse(Params), TrainingData.load(paths.FEATURES)
-    test = HeldOut(paths.LOG, data.schema, data.split)
-    users = data.test.users
-    assert users is not None
-    bootstrap = test.bootstrap(users, data.background_ctr, params.evaluation, params.seed)
-    predictions = _predictions(params, data, test)
-    results = _results(bootstrap, predictions, test)
+    params, folds = settings.parse(Params), []
+    for folder in paths.earlier_folds(params.evaluation.folds):
+        with chdir(folder):
+            folds.append(_measure(params, contenders=()))
+    folds.append(last := _measure(params, params.contenders))
+    best = Predictor.load(paths.PREDICTORS["best"], last.data.features)
+    results = _results(last) | _never_refreshed(last, best) | _pooled(folds)
+    segments = segment_table(last.bootstrap, last.predictions, last.test.segments())
     write_json(paths.METRICS, results)
-    write_json(paths.PERIODS, test.periods())
-    write_table(paths.SEGMENTS, segment_table(bootstrap, predictions, test.segments()))
-    _write_predictions(test, predictions)
-    _write_reliability(bootstrap, predictions)
+    write_table(paths.SEGMENTS, segments)
+    write_json(paths.EVALUATION, _setup(params, folds, best, segments))
+    _write_predictions(last.test, last.predictions)
+    _write_reliability(last.bootstrap, last.predictions)
     models = results["models"]
     write_runs(paths.RECORDS / "evaluate.json", (Run(name=n, metrics=m) for n, m in models.items()))
     for name, metrics in models.items():
         log.info("%-8s NE %.4f, calibration %.3f", name, metrics["ne"], metrics["calibration"])
 
 
-def _predictions(params: Params, data: TrainingData, test: HeldOut) -> dict[str, Array]:
-    own = {
+def _measure(params: Params, contenders: tuple[str, ...]) -> Fold:
+    data = TrainingData.load(paths.FEATURES)
+    test = HeldOut(paths.LOG, data.schema, data.split)
+    predictions = {
         name: Predictor.load(folder, data.features).probabilities(data.test.matrix)
         for name, folder in paths.PREDICTORS.items()
     }
-    own["constant"] = np.full(len(own["best"]), data.background_ctr)
+    predictions["constant"] = np.full(len(data.test), data.background_ctr)
     if test.baseline is not None:
-        own["baseline"] = test.baseline
-    return own | {name: np.load(paths.CONTENDERS / f"{name}.npy") for name in params.contenders}
+        predictions["baseline"] = test.baseline
+    predictions |= {name: np.load(paths.CONTENDERS / f"{name}.npy") for name in contenders}
+    bootstrap = data.bootstrap(params.evaluation, params.seed)
+    draws: dict[str, Metrics] = {name: bootstrap.metrics(p) for name, p in predictions.items()}
+    return Fold(data, test, bootstrap, predictions, draws, test.periods())
 
 
-def _results(bootstrap: Bootstrap, predictions: dict[str, Array], test: HeldOut) -> dict[str, Any]:
-    others = [(name, "best") for name in predictions if name not in paths.PREDICTORS]
-    draws = {name: bootstrap.metrics(p) for name, p in predictions.items()}
+def _compare(draws: Mapping[str, Metrics]) -> dict[str, Any]:
+    others = [(name, "best") for name in draws if name not in paths.PREDICTORS]
+    return compare(draws, [*combinations(paths.PREDICTORS, 2), *others])
+
+
+def _results(fold: Fold) -> dict[str, Any]:
+    bootstrap = fold.bootstrap
     results = {
         "background_ctr": bootstrap.background_ctr,
         "resampled": bootstrap.unit,
         "days_compared": bootstrap.days,
-        **compare(draws, [*combinations(paths.PREDICTORS, 2), *others]),
+        **_compare(fold.draws),
     }
     if paths.TRUTH.exists():
-        truth = pq.read_table(paths.TRUTH, columns=["p_click"])["p_click"][test.split.test]
+        truth = pq.read_table(paths.TRUTH, columns=["p_click"])["p_click"][fold.data.split.test]
         results["simulated_truth"] = summarize({"ne": bootstrap.ne(truth.to_numpy())})
     return results
+
+
+def _never_refreshed(fold: Fold, best: Predictor) -> dict[str, Any]:
+    """`best` with the history that it had at the start of the test rows."""
+    featurizer = load_featurizer(paths.TEST_START)
+    rows = keyed_rows(featurizer, paths.LOG, fold.data.test.positions)
+    p = served(best, featurizer, rows, "never")
+    ne = fold.bootstrap.ne(p)
+    found = {"ne": ne, "calibration": fold.bootstrap.calibration(p)}
+    return {"never_refreshed": summarize(found | {"cost": ne / fold.draws["best"]["ne"] - 1})}
+
+
+def _pooled(folds: list[Fold]) -> dict[str, Any]:
+    if len(folds) == 1:
+        return {}
+    pooled = pool_models([f.draws for f in folds], [f.bootstrap.day_weights for f in folds])
+    each = {str(number): _compare(fold.draws) for number, fold in enumerate(folds, 1)}
+    return {"folds": each, "pooled": _compare(pooled)}
+
+
+def _setup(
+    params: Params, folds: list[Fold], best: Predictor, segments: pd.DataFrame
+) -> dict[str, Any]:
+    """What the report needs beside the metrics."""
+    return {
+        "refresh": params.serving.refresh,
+        "recipe": best.recipe["recipe"],
+        "refitted_to_ship": params.features.counters is None,
+        "periods": folds[-1].periods,
+        "folds": [fold.periods.get("test") for fold in folds],
+        "folds_wanted": params.evaluation.folds,
+        "segments": segments.astype(object).where(segments.notna(), None).to_dict("list"),
+    }
 
 
 def _write_predictions(test: HeldOut, predictions: dict[str, Array]) -> None:

@@ -1,27 +1,36 @@
-"""The page, its Markdown twin, their figures, and the table of claims."""
+"""The page, its Markdown twin, their figures, and the tables of claims and recommendations."""
+
+from typing import Any
 
 import pandas as pd
+from pydantic import BaseModel
 
 from leafclick.config import Config
-from leafclick.report.page import Results, render
+from leafclick.report.page import render
+from leafclick.report.results import Results
+from leafclick.schema import Frozen
 from leafclick.stages import paths
 from leafclick.storage import atomic, read_json, write_json, write_table, write_text
+from leafclick.studies.recommendations import Choice, recommend
 
 CLAIM_COLUMNS = ["claim", "section", "paper", "estimate", "low", "high", "verdict", "note"]
+RECOMMENDATION_COLUMNS = ["setting", "value", "cost", "low", "high", "note"]
+
+
+class StudyParams(BaseModel):
+    """The keys of `study` that the report uses."""
+
+    names: tuple[str, ...]
+    tolerance: float
+
+
+class Params(Frozen, frozen=True):
+    dataset: str
+    study: StudyParams
 
 
 def main(settings: Config) -> None:
-    results = Results(
-        dataset=settings["dataset"],
-        summary=read_json(paths.SUMMARY),
-        split=read_json(paths.SPLIT),
-        metrics=read_json(paths.METRICS),
-        reliability={
-            m: pd.read_csv(paths.PLOTS / f"reliability_{m}.csv") for m in paths.PREDICTORS
-        },
-        rules=read_json(paths.RULES),
-        studies=[read_json(paths.FINDINGS / f"{name}.json") for name in settings["study"]["names"]],
-    )
+    results = _read_results(settings.parse(Params))
     pages, figures = render(results)
     with atomic(paths.FIGURES) as folder:
         for name, svg in figures.items():
@@ -29,5 +38,44 @@ def main(settings: Config) -> None:
     for name, text in pages.items():
         write_text(paths.REPORTS / name, text)
     write_table(paths.CLAIMS, pd.DataFrame(results.verdicts, columns=CLAIM_COLUMNS))
+    write_table(paths.RECOMMENDATIONS, _recommendations(results))
     measured = [v for v in results.verdicts if v["estimate"] is not None]
     write_json(paths.EFFECTS, {v["claim"]: round(v["estimate"], 8) for v in measured})
+
+
+def _read_results(params: Params) -> Results:
+    studies = [read_json(paths.FINDINGS / f"{name}.json") for name in params.study.names]
+    metrics, setup = read_json(paths.METRICS), read_json(paths.EVALUATION)
+    tolerance = params.study.tolerance
+    return Results(
+        dataset=params.dataset,
+        summary=read_json(paths.SUMMARY),
+        split=read_json(paths.SPLIT),
+        metrics=metrics,
+        setup=setup,
+        segments=_segments(setup["segments"]),
+        reliability={
+            m: pd.read_csv(paths.PLOTS / f"reliability_{m}.csv") for m in metrics["models"]
+        },
+        rules=read_json(paths.RULES),
+        studies=studies,
+        tolerance=tolerance,
+        recommendations={
+            study["name"]: [recommend(Choice(**choice), tolerance) for choice in study["choices"]]
+            for study in studies
+        },
+    )
+
+
+def _segments(columns: dict[str, list[Any]]) -> pd.DataFrame:
+    return pd.DataFrame(columns).astype(dict.fromkeys(["estimate", "low", "high"], float))
+
+
+def _recommendations(results: Results) -> pd.DataFrame:
+    rows = [
+        (r.setting, r.value, *(r.cost or [None] * 3), f"Saves {r.saves or 'nothing'}. {r.support}")
+        for study in results.recommendations.values()
+        for r in study
+        if r.setting
+    ]
+    return pd.DataFrame(rows, columns=RECOMMENDATION_COLUMNS)

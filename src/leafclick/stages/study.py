@@ -1,14 +1,19 @@
-"""One study: its table for people, and its verdicts for the report."""
+"""One study, on every fold: its table for people, and its verdicts for the report."""
 
 import logging
+from contextlib import chdir, suppress
 from dataclasses import asdict
+from typing import Any
+
+import pandas as pd
 
 from leafclick.config import Config
+from leafclick.evaluation.intervals import interval
+from leafclick.schema import NotEnoughData
 from leafclick.stages import paths
 from leafclick.stages.fitting import load_predictors, load_tuned, open_study_executor
 from leafclick.storage import write_json, write_table
 from leafclick.studies.catalogue import load_studies
-from leafclick.studies.claims import Verdict
 from leafclick.studies.config import StudyParams
 from leafclick.studies.findings import Findings
 from leafclick.studies.inputs import StudyInputs
@@ -19,24 +24,24 @@ log = logging.getLogger(__name__)
 
 
 def main(settings: Config, name: str) -> None:
-    [study] = load_studies([name])
-    findings, verdicts = _conduct(study, settings.parse(StudyParams))
+    [study], params, earlier = load_studies([name]), settings.parse(StudyParams), []
+    for folder in paths.earlier_folds(params.evaluation.folds):
+        with chdir(folder):
+            earlier.append(_conduct(study, params, is_last=False))
+    last = _conduct(study, params, is_last=True)
+    verdicts = [
+        asdict(claim.judge(key, *earlier, last)) | claim.wording
+        for key, claim in study.claims.items()
+    ]
+    findings = last.pooled_with(earlier)
     table = findings.table()
     write_table(paths.TABLES / f"{name}.csv", table)
-    outcome = {
-        "name": name,
-        "question": study.question,
-        "figures": [figure.model_dump(mode="json") for figure in study.figures],
-        "notes": findings.notes,
-        "verdicts": [asdict(v) | study.claims[v.claim].wording for v in verdicts],
-        "rows": table.astype(object).where(table.notna(), None).to_dict("records"),
-    }
-    write_json(paths.FINDINGS / f"{name}.json", outcome)
+    write_json(paths.FINDINGS / f"{name}.json", _outcome(name, study, findings, table, verdicts))
     for verdict in verdicts:
-        log.info("%s: %s", verdict.claim, verdict.verdict)
+        log.info("%s: %s", verdict["claim"], verdict["verdict"])
 
 
-def _conduct(study: Study, params: StudyParams) -> tuple[Findings, list[Verdict]]:
+def _conduct(study: Study, params: StudyParams, is_last: bool) -> Findings:
     whole = TrainingData.load(paths.FEATURES)
     data = whole.thinned(params.study.max_rows) if study.within_row_budget else whole
     measured, references = (
@@ -44,11 +49,33 @@ def _conduct(study: Study, params: StudyParams) -> tuple[Findings, list[Verdict]
     )
     models = load_tuned(data.features), measured, references
     with open_study_executor(params.compute) as executor:
-        inputs = StudyInputs(params, data, *models, paths.TEST_START, paths.INGESTED, executor)
-        findings, verdicts = study.conduct(inputs)
+        files = paths.TEST_START, paths.INGESTED
+        findings = study.conduct(StudyInputs(params, data, *models, *files, executor, is_last))
     if data is not whole:
+        findings.subset = "within the row budget"
         used, rows = len(data.rows), len(whole.rows)
         findings.notes.append(
             f"The row budget applies: its own fits use {used:,} of the log's {rows:,} rows."
         )
-    return findings, verdicts
+    return findings
+
+
+def _outcome(
+    name: str, study: Study, findings: Findings, table: pd.DataFrame, verdicts: list[dict[str, Any]]
+) -> dict[str, Any]:
+    answer, subset = "", {"subset": findings.subset} if findings.subset else {}
+    with suppress(NotEnoughData):
+        answer = study.answer(findings) if findings.cells else ""
+    return {
+        "name": name,
+        "question": study.question,
+        "answer": answer,
+        "figures": [figure.model_dump(mode="json") for figure in study.figures],
+        "series": {cell.series: subset | study.describe(cell.series) for cell in findings.cells},
+        "notes": findings.notes,
+        "verdicts": [verdict for verdict in verdicts if verdict["data"] is None],
+        "other_verdicts": [verdict for verdict in verdicts if verdict["data"] is not None],
+        "effects": {key: interval(effect.draws) for key, effect in findings.effects.items()},
+        "choices": [choice.model_dump(mode="json") for choice in findings.choices],
+        "rows": table.astype(object).where(table.notna(), None).to_dict("records"),
+    }

@@ -7,12 +7,15 @@ windows of history that are already full on the earliest training row.
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
-from leafclick.evaluation.bootstrap import Bootstrap, Draws
+from leafclick.evaluation.bootstrap import Bootstrap
+from leafclick.evaluation.intervals import Draws
 from leafclick.features.feature import Feature
 from leafclick.schema import DAY, NotEnoughData, microseconds
+from leafclick.studies.findings import Findings
 from leafclick.studies.trial import Trial
 from leafclick.training.data import TrainingData
 
@@ -21,15 +24,18 @@ FEWEST_DELAYS = 3
 
 
 def aged_trials(
-    data: TrainingData, trial: Trial, delays: Sequence[int], days: int
+    data: TrainingData, trial: Trial, delays: Sequence[int], days: int, some_suffice: bool
 ) -> dict[int, Trial]:
-    """For each delay that fits in the log, `trial` on about `days` days of rows."""
+    """For each delay that fits in the log, `trial` on about `days` days of rows.
+
+    An earlier fold needs every delay, or its trend would be over fewer days than the last fold's.
+    """
     if data.schema.timezone is None:
-        raise NotEnoughData("The log has no clock, so a model's age in days is unknown.")
+        raise NotEnoughData("The log has no timestamps, so a model's age in days is unknown.")
     times, test_start = data.times, data.times[data.split.test_start]
     ends = {d: test_start - d * DAY for d in sorted(delays)}
     ends = {d: end for d, end in ends.items() if end - days * DAY >= times[0]}
-    if len(ends) < FEWEST_DELAYS:
+    if len(ends) < FEWEST_DELAYS or not (some_suffice or len(ends) == len(set(delays))):
         span = (test_start - times[0]) / DAY
         raise NotEnoughData(
             f"{span:.1f} days precede the test rows: too few to vary a model's age."
@@ -61,7 +67,7 @@ def _parts(stop: int, rows: int) -> tuple[slice, slice]:
 def ageing(ne: Mapping[int, Draws], bootstrap: Bootstrap) -> Draws:
     """The gain of the freshest model over the stalest, along the line fitted through all delays.
 
-    Models fitted on different days also differ by luck, which resampling the test rows cannot
+    Models fitted on different days also differ at random, which resampling the test rows cannot
     see. The scatter around the line measures it, and widens the interval.
     """
     delays, draws = np.array(list(ne), float), np.array(list(ne.values()))
@@ -72,3 +78,20 @@ def ageing(ne: Mapping[int, Draws], bootstrap: Bootstrap) -> Draws:
     error = np.sqrt(scatter @ scatter / freedom / (centred @ centred))
     stalest = draws.mean(axis=0) + slope * centred.max()
     return (slope + bootstrap.noise(error, freedom)) * np.ptp(delays) / stalest
+
+
+def add_trend(findings: Findings, series: str, bootstrap: Bootstrap) -> Draws:
+    """Record the `cost` of each delay, and the line through them, which ends at what it returns."""
+    ne: dict[Any, Draws] = {d: findings.get(series, d) for d in findings.variants(series)}
+    loss, delays = ageing(ne, bootstrap), np.array(list(ne))
+    estimates = np.array([draws[0] for draws in ne.values()])
+    freshest, stalest = np.polyval(np.polyfit(delays, estimates, 1), [min(ne), max(ne)])
+    for delay, estimate in zip(ne, estimates, strict=True):
+        findings.add(series, delay, {"cost": (estimate - freshest) / stalest})
+    add_line(findings, f"{series}, trend", list(ne), loss)
+    return loss
+
+
+def add_line(findings: Findings, series: str, delays: Sequence[Any], loss: Draws) -> None:
+    for delay in delays:
+        findings.add(series, delay, {"cost": loss * (delay - min(delays)) / np.ptp(delays)})

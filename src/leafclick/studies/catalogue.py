@@ -28,4 +28,6 @@ def _parse_study(values: dict[str, Any], source: str) -> Study:
     known = [module.name for module in pkgutil.iter_modules(protocols.__path__)]
     if protocol not in known:
         raise InputError(f"{source}: protocol must be one of {', '.join(known)}, not {protocol!r}")
-    return parse(import_module(f"{protocols.__name__}.{protocol}").Plan, values, source)
+    module = import_module(f"{protocols.__name__}.{protocol}").__name__
+    [kind] = (kind for kind in Study.__subclasses__() if kind.__module__ == module)
+    return parse(kind, values, source)

@@ -1,16 +1,25 @@
 """A claim of the paper, and the verdict that a measured interval gives it."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Literal, Self
+from typing import Any, Literal, Self
 
 import numpy as np
-from pydantic import model_validator
+from pydantic import PositiveInt, model_validator
 
-from leafclick.evaluation.bootstrap import Draws, gain, interval
+from leafclick.evaluation.folds import pool
+from leafclick.evaluation.intervals import Draws, Interval, gain, interval
 from leafclick.schema import Frozen, NotEnoughData
-from leafclick.studies.findings import Cell, Findings, Variant
+from leafclick.studies.findings import Cell, Effect, Findings, Variant
 
 Word = Literal["replicated", "smaller", "not_replicated", "inconclusive", "not_applicable"]
+COMPARISONS = {
+    "gain_of": "Gain in {metric} of {subject} over {rival}",
+    "cost_of": "Cost in {metric} of {subject} against {rival}",
+    "gap_of": "Gap in {metric} between {subject} and {rival}",
+}
+RULES = ("gain", "at_most", "at_least")
+MORE_DATA = (2, 3, 5, 10, 20, 50, 100)
 
 
 @dataclass(frozen=True)
@@ -23,6 +32,10 @@ class Verdict:
     high: float | None
     verdict: Word
     note: str
+    measures: str = ""  # what the estimate is of
+    unit: str = "share"
+    more_data: int | None = None  # how many times the data would settle an inconclusive claim
+    folds: tuple[Interval | None, ...] = ()  # each test period's, if there are several
 
 
 class Claim(Frozen, frozen=True):
@@ -37,6 +50,7 @@ class Claim(Frozen, frozen=True):
     against: Variant | tuple[Variant, ...] = None  # of several, the best on validation rows
     metric: str = "ne"
     series: str | None = None  # the study's first, if not given
+    variants: str = "{}"  # how the report names a variant, such as "{} trees"
 
     # The rule: one of these three.
     gain: float | None = None
@@ -44,49 +58,70 @@ class Claim(Frozen, frozen=True):
     at_least: float | None = None
     paper: float | None = None  # the paper's figure, where the rule's is not it
 
+    data: str | None = None  # what it is tested on, if not the log
+    figure: PositiveInt = 1  # which of the study's figures shows it
     note: str = ""
 
     @model_validator(mode="after")
     def _check(self) -> Self:
-        for keys in (("gain_of", "cost_of", "gap_of", "effect"), ("gain", "at_most", "at_least")):
+        for keys in ((*COMPARISONS, "effect"), RULES):
             if len(self.model_fields_set & set(keys)) != 1:
                 raise ValueError(f"give exactly one of {', '.join(keys)}")
+        if self.threshold is None:
+            raise ValueError(f"{self._given(RULES)} needs a number")
         if (self.effect is None) != ("against" in self.model_fields_set):
             raise ValueError("against goes with gain_of, cost_of or gap_of")
         return self
 
     @property
-    def figure(self) -> float:
-        figures = (self.paper, self.gain, self.at_most, self.at_least)
-        return next(figure for figure in figures if figure is not None)
-
-    @property
-    def wording(self) -> dict[str, str]:
-        sense = "gain" if self.gain is not None else "about" if self.paper else None
-        return {"says": self.says, "sense": sense or ("at least" if self.at_least else "at most")}
+    def threshold(self) -> float:
+        return getattr(self, self._given(RULES))
 
     @property
     def subject(self) -> Variant:
-        [key] = self.model_fields_set & {"gain_of", "cost_of", "gap_of"}
-        return getattr(self, key)
+        return getattr(self, self._given(COMPARISONS))
 
     @property
     def rivals(self) -> tuple[Variant, ...]:
         return self.against if isinstance(self.against, tuple) else (self.against,)
 
-    def judge(self, name: str, findings: Findings) -> Verdict:
-        try:
-            draws, how = self._measure(findings)
-        except NotEnoughData as lack:
-            return self.untestable(name, str(lack))
-        estimate, low, high = interval(draws)
-        note = f"{how} {self.note}".strip()
-        return Verdict(
-            name, self.section, self.figure, estimate, low, high, self.rule(low, high), note
-        )
+    @property
+    def wording(self) -> dict[str, Any]:
+        """What the report needs to state the claim and its rule."""
+        rule = {"sense": self._given(RULES).replace("_", " "), "threshold": self.threshold}
+        return self.model_dump(include={"says", "data", "figure"}) | rule
 
-    def untestable(self, name: str, reason: str) -> Verdict:
-        return Verdict(name, self.section, self.figure, None, None, None, "not_applicable", reason)
+    def judge(self, name: str, *folds: Findings) -> Verdict:
+        """Pool the folds that can test it. Each picks its rival on its own validation rows."""
+        effects: list[Effect | None] = []
+        for findings in folds:
+            try:
+                effects.append(self._measure(findings))
+            except NotEnoughData as lack:
+                effects.append(None)
+                reason = str(lack)
+        found = [(e, f.day_weights) for e, f in zip(effects, folds, strict=True) if e is not None]
+        if not found:
+            unmeasured = (None, None, None)
+            return Verdict(name, self.section, self._paper, *unmeasured, "not_applicable", reason)
+        last = found[-1][0]
+        pooled = self._interval(pool([e.draws for e, _ in found], [w for _, w in found]), last)
+        word = self.rule(pooled.low, pooled.high)
+        each = tuple(e and self._interval(e.draws, e) for e in effects) if folds[1:] else ()
+        note = f"{last.note} {self.note}".strip()
+        more = self.more_data(pooled) if word == "inconclusive" else None
+        return Verdict(
+            name,
+            self.section,
+            self._paper,
+            *pooled,
+            word,
+            note,
+            last.measures,
+            last.unit,
+            more,
+            each,
+        )
 
     def rule(self, low: float, high: float) -> Word:
         """The verdict on a 95% interval.
@@ -104,7 +139,35 @@ class Claim(Frozen, frozen=True):
             return "replicated"
         return "not_replicated" if low > ceiling or high < floor else "inconclusive"
 
-    def _measure(self, findings: Findings) -> tuple[Draws, str]:
+    def more_data(self, found: Interval) -> int | None:
+        """The factor that would settle it, if the estimate held and the interval fell as its root.
+
+        >>> Claim(effect="e", at_most=0.02).more_data(Interval(0.01, -0.02, 0.04))
+        10
+        """
+        for factor in MORE_DATA:
+            bounds = found.estimate + (np.array(found[1:]) - found.estimate) / np.sqrt(factor)
+            if self.rule(*bounds) != "inconclusive":
+                return factor
+        return None
+
+    @property
+    def _paper(self) -> float:
+        return self.threshold if self.paper is None else self.paper
+
+    def _given(self, keys: Sequence[str] | dict[str, str]) -> str:
+        [key] = self.model_fields_set & set(keys)
+        return key
+
+    def _interval(self, draws: Draws, effect: Effect) -> Interval:
+        if "gap_of" in self.model_fields_set:
+            return interval(np.abs(draws)).clipped()
+        found = interval(draws)
+        return Interval(*(10**end for end in found)) if effect.unit == "factor" else found
+
+    def _measure(self, findings: Findings) -> Effect:
+        if findings.too_thin and self.data is None:
+            raise NotEnoughData(findings.too_thin)
         if self.effect in findings.effects:
             return findings.effects[self.effect]
         if self.effect or not findings.cells:
@@ -113,11 +176,14 @@ class Claim(Frozen, frozen=True):
         series = self.series or next(iter(findings.cells)).series
         rival = min(self.rivals, key=lambda variant: _validation_loss(findings, series, variant))
         ours, theirs = (findings.get(series, v, self.metric) for v in (self.subject, rival))
+        comparison = self._given(COMPARISONS)
+        measures = COMPARISONS[comparison].format(
+            metric="NE" if self.metric == "ne" else self.metric,
+            subject=self.variants.replace("{}", str(self.subject)),
+            rival=self.variants.replace("{}", str(rival)),
+        )
         how = f"Against {rival}, the best of the others on validation." if self.rivals[1:] else ""
-        if "gain_of" in self.model_fields_set:
-            return gain(ours, theirs), how
-        cost = ours / theirs - 1
-        return (cost if "cost_of" in self.model_fields_set else np.abs(cost)), how
+        return Effect(gain(ours, theirs) * (1 if comparison == "gain_of" else -1), measures, how)
 
 
 def _validation_loss(findings: Findings, series: str, variant: Variant) -> float:

@@ -7,6 +7,7 @@ from pydantic import Field, PositiveInt
 
 from leafclick.compute import ComputeConfig
 from leafclick.evaluation.bootstrap import EvaluationConfig
+from leafclick.features.refresh import ServingConfig
 from leafclick.features.scaling import Variant
 from leafclick.model.predictor import Predictor
 from leafclick.schema import Frozen
@@ -18,6 +19,7 @@ class StudiesConfig(Frozen, frozen=True):
     names: tuple[str, ...]
     max_rows: int = Field(ge=1000)
     seeds: PositiveInt
+    tolerance: float = Field(ge=0, le=0.1)
     trees: dict[str, Any]
 
 
@@ -25,6 +27,7 @@ class StudyParams(TrainingConfig, frozen=True):
     normalizations: tuple[Variant, ...]
     best: BestConfig
     refit: bool
+    serving: ServingConfig
     evaluation: EvaluationConfig
     study: StudiesConfig
     compute: ComputeConfig

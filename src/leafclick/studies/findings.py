@@ -1,17 +1,20 @@
 """What a study measured. Every study fills the same table, so nothing downstream knows which."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field
-from typing import NamedTuple
+from dataclasses import dataclass, field, replace
+from typing import Literal, NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from leafclick.evaluation.bootstrap import Draws, Interval, interval
-from leafclick.schema import NotEnoughData
+from leafclick.evaluation.folds import pool
+from leafclick.evaluation.intervals import Draws, gain, interval
+from leafclick.schema import Array, NotEnoughData
+from leafclick.studies.recommendations import Choice, Option
 
 Variant = str | int | float | bool | None
+SIGNED = ("cost", "gain")  # every other metric is positive
 COLUMNS = ["series", "variant", "metric", "step", "value", "low", "high", "note"]
 
 
@@ -22,14 +25,27 @@ class Cell(NamedTuple):
     step: int | None = None  # set for the points of a curve
 
 
+class Effect(NamedTuple):
+    """Something that a claim is about."""
+
+    draws: Draws  # for a factor, of its decimal logarithm
+    measures: str  # what it is, as a heading for the number
+    note: str = ""
+    unit: Literal["share", "factor"] = "share"
+
+
 @dataclass
 class Findings:
     cells: dict[Cell, Draws] = field(default_factory=dict)
-    # Effects that claims name, each with a sentence on how it was measured.
-    effects: dict[str, tuple[Draws, str]] = field(default_factory=dict)
+    effects: dict[str, Effect] = field(default_factory=dict)
     # Why a variant, an effect or (under None) the whole study could not be measured.
     gaps: dict[tuple[str, Variant] | str | None, str] = field(default_factory=dict)
+    labels: dict[Cell, str] = field(default_factory=dict)  # for the table's `note` column
     notes: list[str] = field(default_factory=list)
+    choices: list[Choice] = field(default_factory=list)
+    subset: str = ""  # the rows that were measured, if not just the test rows
+    too_thin: str = ""  # why the test rows support no verdict, if they do not
+    day_weights: Array = field(default_factory=lambda: np.ones(1))  # of the test rows
 
     def add(
         self,
@@ -48,12 +64,56 @@ class Findings:
         reason = self.gaps.get((series, variant)) or self.gaps.get(None)
         raise NotEnoughData(reason or f"The study has no {metric} for {series}, {variant}.")
 
+    def variants(self, series: str) -> list[Variant]:
+        found = [c.variant for c in self.cells if (c.series, c.metric) == (series, "ne")]
+        if not found:
+            raise NotEnoughData(f"The study has no NE for {series}.")
+        return found
+
+    def lowest(self, series: str, metric: str = "ne") -> Variant:
+        return min(self.variants(series), key=lambda variant: self.get(series, variant, metric)[0])
+
     def relate_to(self, series: str, variant: Variant) -> None:
         """Add `relative_ne`: each NE over that of one variant, as the paper's tables give it."""
         reference = self.cells.get(Cell(series, variant, "ne"))
         for cell, ne in list(self.cells.items()):
             if cell.metric == "ne" and reference is not None:
                 self.cells[cell._replace(metric="relative_ne")] = ne / reference
+
+    def options(
+        self, series: str, work: Mapping[Variant, float], form: str = "{}"
+    ) -> tuple[Option, ...]:
+        """The variants that were measured, each against the best on validation rows."""
+        cells = {variant: Cell(series, variant, "validation_log_loss") for variant in work}
+        losses = {variant: self.cells[c][0] for variant, c in cells.items() if c in self.cells}
+        best = min(losses, key=losses.__getitem__, default=None)
+        return tuple(
+            Option(
+                value=form.format(variant),
+                work=work[variant],
+                validation_cost=loss / losses[best] - 1,
+                cost=interval(0 - gain(self.get(series, variant), self.get(series, best))),
+            )
+            for variant, loss in losses.items()
+        )
+
+    def pooled_with(self, earlier: Sequence["Findings"]) -> "Findings":
+        """Each cell and effect pooled over the folds that have it; all else is this fold's."""
+
+        def pooled(found: Sequence[tuple[Draws, Findings]]) -> Draws:
+            return pool([draws for draws, _ in found], [fold.day_weights for _, fold in found])
+
+        folds = [*(fold for fold in earlier if not fold.too_thin), self]
+        cells = {c: pooled([(f.cells[c], f) for f in folds if c in f.cells]) for c in self.cells}
+        effects = {
+            n: e._replace(draws=pooled([(f.effects[n].draws, f) for f in folds if n in f.effects]))
+            for n, e in self.effects.items()
+        }
+        if len(folds) == 1 or not cells:
+            return self
+        note = "Figures and verdicts pool the test periods. Notes and advice are of the last one."
+        notes, subset = [*self.notes, note], f"{len(folds)} folds, pooled"
+        return replace(self, cells=cells, effects=effects, notes=notes, subset=subset)
 
     @contextmanager
     def unless_lacking(self, what: tuple[str, Variant] | str | None) -> Iterator[None]:
@@ -65,7 +125,11 @@ class Findings:
 
     def table(self) -> pd.DataFrame:
         rows: list[tuple[object, ...]] = [
-            (*cell, *(interval(draws) if len(draws) > 1 else Interval(*draws[[0, 0, 0]])), None)
+            (
+                *cell,
+                *interval(draws).clipped(-np.inf if cell.metric in SIGNED else 0),
+                self.labels.get(cell),
+            )
             for cell, draws in self.cells.items()
         ]
         for what, reason in self.gaps.items():

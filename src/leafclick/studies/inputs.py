@@ -27,6 +27,11 @@ class StudyInputs:
     featurizer: Path  # as of the start of the test rows
     ingested: Path
     executor: Executor
+    is_last: bool  # of the folds
+
+    @property
+    def log(self) -> Path:
+        return self.ingested / "log.parquet"
 
     @cached_property
     def bootstrap(self) -> Bootstrap:

@@ -1,18 +1,19 @@
 """What every study file holds. A protocol adds its own keys, and says how the study runs."""
 
-from typing import ClassVar
+from typing import ClassVar, Self
 
 import numpy as np
-from pydantic import Field
+from pydantic import Field, PositiveFloat, model_validator
 
 from leafclick.schema import Frozen
-from leafclick.studies.claims import Claim, Verdict
+from leafclick.studies.claims import Claim
 from leafclick.studies.findings import Findings, Variant
 from leafclick.studies.inputs import StudyInputs
 from leafclick.training.recipes import TrainingConfig
 from leafclick.training.rows import Rows
 
 FEWEST_CLICKS = 100  # in the test rows; with fewer, bootstrap intervals cannot be trusted
+METRICS = ("ne", "relative_ne", "calibration", "validation_log_loss")
 
 
 class Figure(Frozen, frozen=True):
@@ -23,6 +24,7 @@ class Figure(Frozen, frozen=True):
     data: str | None = None  # what was measured, if not the log
     log_x: bool = False
     log_y: bool = False
+    y_max: PositiveFloat | None = None  # curves run off the figure above this
     paper: dict[str, tuple[tuple[Variant, float], ...]] = Field(default_factory=dict)
 
 
@@ -33,6 +35,19 @@ class Study(Frozen, frozen=True):
     figures: tuple[Figure, ...] = (Figure(),)
 
     within_row_budget: ClassVar[bool] = True  # whether `study.max_rows` thins its rows
+    metrics: ClassVar[tuple[str, ...]] = ()  # what a claim may name, beside METRICS
+    effects: ClassVar[tuple[str, ...]] = ()
+
+    @model_validator(mode="after")
+    def _check_claims(self) -> Self:
+        for name, claim in self.claims.items():
+            for key, known in (("metric", METRICS + self.metrics), ("effect", self.effects)):
+                if (value := getattr(claim, key)) is not None and value not in known:
+                    raise ValueError(
+                        f"claims.{name}.{key}: this study does not measure {value!r}. "
+                        f"Choose from: {', '.join(known) or 'nothing; use gain_of or cost_of'}"
+                    )
+        return self
 
     def check(self, training: TrainingConfig) -> None:
         """Refuse, before anything is trained, a study that these settings cannot run."""
@@ -40,16 +55,28 @@ class Study(Frozen, frozen=True):
     def run(self, inputs: StudyInputs, findings: Findings) -> None:
         raise NotImplementedError
 
-    def conduct(self, inputs: StudyInputs) -> tuple[Findings, list[Verdict]]:
-        findings = Findings()
+    def answer(self, findings: Findings) -> str:
+        """The answer to `question`. With none, the report gives the verdicts or recommendation."""
+        return ""
+
+    def describe(self, series: str) -> dict[str, str]:
+        """For tracking: the `setting` that its variants are values of; its `subset` of the test
+        rows, if not all of them; and its `dataset`, if not the log."""
+        return {}
+
+    def conduct(self, inputs: StudyInputs) -> Findings:
+        thin = _too_thin(inputs.data.test, "test", "verdict")
+        findings = Findings(too_thin=thin, day_weights=inputs.bootstrap.day_weights)
         with findings.unless_lacking(None):
             self.run(inputs, findings)
-        return findings, [self._judge(name, findings, inputs.data.test) for name in self.claims]
+        if doubt := _too_thin(inputs.data.validation, "validation", "recommendation"):
+            findings.choices = [c.model_copy(update={"doubt": doubt}) for c in findings.choices]
+        return findings
 
-    def _judge(self, name: str, findings: Findings, test: Rows) -> Verdict:
-        clicks, others = np.count_nonzero(test.labels), np.count_nonzero(1 - test.labels)
-        rarer, kind = min((clicks, "clicks"), (others, "non-clicks"))
-        if rarer < FEWEST_CLICKS:
-            reason = f"The test rows hold {rarer} {kind}, and a verdict needs {FEWEST_CLICKS}."
-            return self.claims[name].untestable(name, reason)
-        return self.claims[name].judge(name, findings)
+
+def _too_thin(rows: Rows, part: str, purpose: str) -> str:
+    clicks, others = np.count_nonzero(rows.labels), np.count_nonzero(1 - rows.labels)
+    rarer, kind = min((clicks, "clicks"), (others, "non-clicks"))
+    if rarer >= FEWEST_CLICKS:
+        return ""
+    return f"The {part} rows hold {rarer} {kind}, and a {purpose} needs {FEWEST_CLICKS}."

@@ -82,6 +82,7 @@ class TrainingData:
             weights=rows.weights,
             slates=rows.slates,
             days=config.days(rows.times, self.schema.timezone),
+            aligned=config.folds > 1,
         )
 
     def thinned(self, rows: int) -> Self:

@@ -1,1 +1,1 @@
-"""One file per kind of experiment. Each has a `Plan`, whose `run` returns the findings."""
+"""One file per kind of experiment. Each defines one subclass of `Study`."""

@@ -2,24 +2,40 @@
 
 from collections.abc import Callable
 from functools import partial
-from typing import Annotated, Any, Self
+from operator import attrgetter
+from typing import Annotated, Any, ClassVar, Self
 
 from pydantic import Field, model_validator
 
 from leafclick.evaluation.bootstrap import Bootstrap
-from leafclick.schema import NotEnoughData
+from leafclick.schema import Frozen, NotEnoughData
 from leafclick.studies.findings import Findings, Variant
 from leafclick.studies.inputs import StudyInputs
+from leafclick.studies.recommendations import Choice
 from leafclick.studies.study import Figure, Study
 from leafclick.studies.trial import ModelName, Outcome, Trial
 from leafclick.training.recipes import TrainingConfig
 
 
-class Plan(Study, frozen=True):
+class Recommend(Frozen, frozen=True):
+    """Recommend the smallest value that is good enough."""
+
+    subject: str  # the setting, in words
+    saves: str  # what a smaller value needs less of, in proportion
+
+
+class AblationStudy(Study, frozen=True):
     vary: dict[str, Annotated[tuple[Variant, ...], Field(min_length=1)]]
     fixed: dict[str, Any] = Field(default_factory=dict)
     models: tuple[ModelName, ...] = Field(("hybrid",), min_length=1)
     reference: Variant = None  # what NE is relative to; the last value, if not given
+    recommend: Recommend | None = None
+
+    metrics: ClassVar[tuple[str, ...]] = (
+        "ne_uncorrected",
+        "calibration_uncorrected",
+        "click_share",
+    )
 
     @model_validator(mode="before")
     @classmethod
@@ -38,6 +54,8 @@ class Plan(Study, frozen=True):
         for key in (*self.vary, *self.fixed):
             if key.split(".")[0] not in ("sampling", "trees", "linear"):
                 raise ValueError(f"{key}: a study can change sampling, trees and linear only")
+        if self.recommend and not all(isinstance(v, int | float) for v in self._changes()):
+            raise ValueError("recommend: the values under vary must be numbers")
         named = [
             v
             for claim in self.claims.values()
@@ -78,6 +96,28 @@ class Plan(Study, frozen=True):
                     findings.add(model, variant, means)
         last = list(self._changes())[-1]
         findings.relate_to(self.models[0], last if self.reference is None else self.reference)
+        if self.recommend:
+            findings.choices.append(self._choice(self.recommend, inputs.params, findings))
+
+    def describe(self, series: str) -> dict[str, str]:
+        return {"setting": next(iter(self.vary))}
+
+    def answer(self, findings: Findings) -> str:
+        if self.recommend:
+            return ""
+        return f"Validation rows prefer {findings.lowest(self.models[0], 'validation_log_loss')}."
+
+    def _choice(self, names: Recommend, params: TrainingConfig, findings: Findings) -> Choice:
+        [(setting, values)] = self.vary.items()
+        current, work = attrgetter(setting)(params), {v: float(str(v)) for v in values}
+        return Choice(
+            setting=setting,
+            subject=names.subject,
+            work=names.saves,
+            current=str(next((value for value in values if value == current), current)),
+            current_work=current if isinstance(current, int | float) else max(work.values()),
+            options=findings.options(self.models[0], work),
+        )
 
 
 def _attempt(job: Callable[[], dict[str, Outcome]]) -> dict[str, Outcome] | NotEnoughData:

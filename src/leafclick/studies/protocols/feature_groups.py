@@ -1,14 +1,15 @@
 """Historical against contextual features (He et al., section 5.3)."""
 
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 from pydantic import NonNegativeInt, PositiveInt
 
-from leafclick.evaluation.bootstrap import Bootstrap, gain
+from leafclick.evaluation.bootstrap import Bootstrap
+from leafclick.evaluation.intervals import gain, interval
 from leafclick.schema import Array, NotEnoughData
-from leafclick.studies.ageing import aged_trials, ageing
-from leafclick.studies.findings import Findings
+from leafclick.studies.ageing import add_line, add_trend, aged_trials
+from leafclick.studies.findings import Effect, Findings
 from leafclick.studies.inputs import StudyInputs
 from leafclick.studies.protocols.importance import ranked_features
 from leafclick.studies.study import Study
@@ -20,10 +21,13 @@ ALL_ROWS, NEW, KNOWN = "all rows", "new users or items", "known users and items"
 FEWEST_CLICKS = 30  # among the new rows, and among the known
 
 
-class Plan(Study, frozen=True):
+class FeatureGroupsStudy(Study, frozen=True):
     contextual: dict[str, Any]  # changes for the trees that see no history
     delays: tuple[NonNegativeInt, ...]
     training_days: PositiveInt
+
+    metrics: ClassVar[tuple[str, ...]] = ("ne_to_fresh",)
+    effects: ClassVar[tuple[str, ...]] = ("cold_start", "context_ageing")
 
     def run(self, inputs: StudyInputs, findings: Findings) -> None:
         groups = np.array([feature.group for feature in inputs.data.features])
@@ -50,10 +54,23 @@ class Plan(Study, frozen=True):
         with findings.unless_lacking("context_ageing"):
             self._ageing(inputs, findings, trials)
 
+    def describe(self, series: str) -> dict[str, str]:
+        if series in (NEW, KNOWN):
+            return {"subset": series}
+        return {"setting": "delay_days"} if series.startswith((*GROUPS, "difference")) else {}
+
+    def answer(self, findings: Findings) -> str:
+        history, context, both = (findings.get(ALL_ROWS, name) for name in (*GROUPS, "all"))
+        costs = (interval(alone / both - 1) for alone in (context, history))
+        first, second = (f"{cost:.2%} ({low:.2%} to {high:.2%})" for cost, low, high in costs)
+        return f"Leaving out history costs {first} of NE. Leaving out context costs {second}."
+
     def _ageing(self, inputs: StudyInputs, findings: Findings, trials: dict[str, Trial]) -> None:
         loss = {}
         for group in GROUPS:
-            aged = aged_trials(inputs.data, trials[group], self.delays, self.training_days)
+            aged = aged_trials(
+                inputs.data, trials[group], self.delays, self.training_days, inputs.is_last
+            )
             results = inputs.run([inputs.job(trial) for trial in aged.values()], f"{group} delays")
             ne = {
                 d: inputs.bootstrap.ne(result["hybrid"].p)
@@ -63,9 +80,12 @@ class Plan(Study, frozen=True):
                 findings.add(
                     group, delay, {"ne": ne[delay], "ne_to_fresh": ne[delay] / ne[min(ne)]}
                 )
-            loss[group] = ageing(ne, inputs.bootstrap)
+            loss[group] = add_trend(findings, group, inputs.bootstrap)
         how = f"What {max(ne)} days cost a contextual model, less what they cost a historical one."
-        findings.effects["context_ageing"] = loss["contextual"] - loss["historical"], how
+        excess = loss["contextual"] - loss["historical"]
+        add_line(findings, "difference of the trends", list(ne), excess)
+        measures = "Extra cost in NE of ageing for a contextual model, on the trends"
+        findings.effects["context_ageing"] = Effect(excess, measures, how)
 
 
 def _cold_start(
@@ -80,7 +100,11 @@ def _cold_start(
             findings.add(series, name, {"ne": ne[name], "relative_ne": ne[name] / ne["contextual"]})
         gains[series] = gain(ne["all"], ne["historical"])
     how = f"Context's gain on the {new.mean():.1%} of rows that are new, less that on the rest."
-    findings.effects["cold_start"] = gains[NEW] - gains[KNOWN], how
+    gains["difference"] = gains[NEW] - gains[KNOWN]
+    for rows_of, draws in gains.items():
+        findings.add("context", rows_of, {"gain": draws})
+    measures = "Extra gain in NE from context on new users and items"
+    findings.effects["cold_start"] = Effect(gains["difference"], measures, how)
 
 
 def _is_new(data: TrainingData) -> Array:

@@ -1,13 +1,15 @@
 """How much of the split gain the top features hold, and NE with only those (section 5.2)."""
 
 from functools import partial
+from typing import ClassVar
 
 import numpy as np
 from pydantic import Field, PositiveInt
 
+from leafclick.evaluation.intervals import interval
 from leafclick.model.predictor import Predictor
 from leafclick.schema import Array, NotEnoughData
-from leafclick.studies.findings import Cell, Findings
+from leafclick.studies.findings import Cell, Effect, Findings
 from leafclick.studies.inputs import StudyInputs
 from leafclick.studies.study import Study
 from leafclick.studies.trial import Trial
@@ -17,9 +19,11 @@ TOP = 10
 SERIES = "hybrid"
 
 
-class Plan(Study, frozen=True):
+class ImportanceStudy(Study, frozen=True):
     top: tuple[PositiveInt, ...]
     refits: int = Field(ge=2)
+
+    effects: ClassVar[tuple[str, ...]] = ("top_share",)
 
     def run(self, inputs: StudyInputs, findings: Findings) -> None:
         ranking, shares = ranked_features(inputs.tuned["trees"])
@@ -27,22 +31,32 @@ class Plan(Study, frozen=True):
         everything = np.arange(len(inputs.data.features))
         subsets = [tuple(np.isin(everything, ranking[:k])) for k in counts[1:]]
         trials = [Trial(inputs.training(), used=used) for used in (None, *subsets)]
-        for k, result in zip(
-            counts[::-1],
-            inputs.run(list(map(inputs.job, trials)), "top features")[::-1],
-            strict=True,
-        ):
+        results = inputs.run([inputs.job(trial) for trial in trials], "top features")
+        for k, result in zip(counts[::-1], results[::-1], strict=True):
             findings.add(SERIES, k, result[SERIES].measure(inputs.bootstrap))
         findings.relate_to(SERIES, min((k for k in counts if k >= TOP), default=counts[0]))
-        for k, share in enumerate(shares.cumsum(), 1):
+        names = [inputs.data.features[j].name for j in ranking]
+        for k, (name, share) in enumerate(zip(names, shares.cumsum(), strict=True), 1):
             findings.add("forest", "all features", {"cumulative_gain": share}, step=k)
+            findings.labels[Cell("forest", "all features", "cumulative_gain", k)] = name
         leaders = (
-            f"{inputs.data.features[j].name} ({s:.0%})"
-            for j, s in zip(ranking[:5], shares, strict=False)
+            f"{name} ({share:.0%})" for name, share in zip(names[:TOP], shares, strict=False)
         )
         findings.notes.append(f"The features with the most gain: {'; '.join(leaders)}.")
         with findings.unless_lacking("top_share"):
             self._concentration(inputs, findings, len(ranking))
+
+    def describe(self, series: str) -> dict[str, str]:
+        return {"setting": "features"} if series == SERIES else {}
+
+    def answer(self, findings: Findings) -> str:
+        counts = findings.variants(SERIES)
+        few = TOP if TOP in counts else counts[0]
+        cost, low, high = interval(findings.get(SERIES, few) / findings.get(SERIES, counts[-1]) - 1)
+        return (
+            f"Keeping the top {few} of {counts[-1]} features costs {cost:.2%} of NE ({low:.2%} to "
+            f"{high:.2%}). The first is “{next(iter(findings.labels.values()))}”."
+        )
 
     def _concentration(self, inputs: StudyInputs, findings: Findings, features: int) -> None:
         """A forest on a random half of the rows strays from the whole one by about its error."""
@@ -56,7 +70,9 @@ class Plan(Study, frozen=True):
         whole = findings.cells[Cell("forest", "all features", "cumulative_gain", TOP)]
         draws = whole + inputs.bootstrap.noise(float(np.std(shares, ddof=1)), self.refits - 1)
         how = f"The top {TOP} of {features} features; the paper had about 400."
-        findings.effects["top_share"] = np.clip(draws, 0, 1), how
+        findings.effects["top_share"] = Effect(
+            np.clip(draws, 0, 1), f"The top {TOP} features' share of the split gain", how
+        )
 
 
 def ranked_features(trees: Predictor) -> tuple[Array, Array]:

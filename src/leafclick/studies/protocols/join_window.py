@@ -10,7 +10,7 @@ from leafclick.schema import SECOND, Duration, microseconds
 from leafclick.stream.trainer import Learning
 from leafclick.studies.findings import Findings
 from leafclick.studies.inputs import StudyInputs
-from leafclick.studies.rehearsal import Rehearsal, Release, Run
+from leafclick.studies.online_loop import LoopResult, LoopSimulation, Release
 from leafclick.studies.study import Study
 
 # The guard is off: it would rightly take the shortest windows for a broken click stream.
@@ -20,24 +20,23 @@ TRAINERS = {
 }
 
 
-class Plan(Study, frozen=True):
+class JoinWindowStudy(Study, frozen=True):
     windows: tuple[Duration, ...] = Field(min_length=1)
     span: Duration
     publications: int = Field(ge=2)
 
     within_row_budget: ClassVar[bool] = False
+    metrics: ClassVar[tuple[str, ...]] = ("coverage", "rows_held")
 
     def run(self, inputs: StudyInputs, findings: Findings) -> None:
-        rehearsal = Rehearsal.of(inputs, findings, microseconds(self.span))
-        first, last = rehearsal.times[[0, -1]]
+        loop = LoopSimulation.of(inputs, findings, microseconds(self.span))
+        first, last = loop.times[[0, -1]]
         moments = first + np.arange(self.publications + 1) * (last + 1 - first) // self.publications
-        bootstrap = rehearsal.bootstrap(inputs, moments)
+        bootstrap = loop.bootstrap(inputs, moments)
 
-        def play(window: str) -> tuple[list[Release], dict[str, Run]]:
-            releases = rehearsal.join(window, moments)
-            return releases, {
-                name: rehearsal.train(releases, how) for name, how in TRAINERS.items()
-            }
+        def play(window: str) -> tuple[list[Release], dict[str, LoopResult]]:
+            releases = loop.join(window, moments)
+            return releases, {name: loop.train(releases, how) for name, how in TRAINERS.items()}
 
         windows = {_seconds(window): window for window in self.windows}
         played = parallel_map(play, windows.values(), "windows")
@@ -52,6 +51,16 @@ class Plan(Study, frozen=True):
             f"The trainer publishes every {minutes:.0f} minutes, and each model is measured on the "
             "impressions that follow it, against all their clicks, late ones included."
         )
+
+    def describe(self, series: str) -> dict[str, str]:
+        return {"setting": "window_seconds", "subset": f"the first {self.span} of the test rows"}
+
+    def answer(self, findings: Findings) -> str:
+        joined = (
+            f"{findings.get('joiner', _seconds(window), 'coverage')[0]:.1%} in {window}"
+            for window in self.windows
+        )
+        return f"Of the clicks, the joiner catches {', '.join(joined)}."
 
 
 def _seconds(window: str) -> int | float:

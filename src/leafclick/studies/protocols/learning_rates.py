@@ -25,7 +25,7 @@ from leafclick.trees.forest import TreeEnsemble
 TUNED, PAPER = "tuned on validation", "the paper's settings"
 
 
-class Plan(Study, frozen=True):
+class LearningRatesStudy(Study, frozen=True):
     alphas: dict[Schedule, tuple[PositiveFloat, ...]]
     betas: tuple[PositiveFloat, ...] = Field(min_length=1)
     prior_variances: tuple[PositiveFloat, ...] = Field(min_length=1)
@@ -44,6 +44,12 @@ class Plan(Study, frozen=True):
         for (series, name), outcome in zip(grids, inputs.run(jobs, "learners"), strict=True):
             findings.add(series, name, outcome.measure(inputs.bootstrap))
         findings.relate_to(TUNED, "per_weight")
+
+    def answer(self, findings: Findings) -> str:
+        chosen = findings.lowest(TUNED, "validation_log_loss")
+        ne = {name: findings.get(TUNED, name)[0] for name in findings.variants(TUNED)}
+        bopr = f" BOPR's is {ne['bopr']:.4f}." if chosen != "bopr" else ""
+        return f"Validation rows prefer {chosen}, whose test NE is {ne[chosen]:.4f}.{bopr}"
 
     def _grid(self, schedule: Schedule) -> list[dict[str, float]]:
         betas = [{"beta": beta} for beta in self.betas] if schedule == "per_coordinate" else [{}]
@@ -73,5 +79,6 @@ def _pass(encoder: Encoder, learners: list[Learner], rows: Rows) -> np.ndarray:
     p = np.empty((len(learners), len(labels)))
     for part in chunks(len(labels), 4000):
         codes = np.ascontiguousarray(encoder.encode(matrix[part]))
-        p[:, part] = [learner.learn(codes, labels[part]) for learner in learners]
+        weights = None if rows.weights is None else rows.weights[part]
+        p[:, part] = [learner.learn(codes, labels[part], weights=weights) for learner in learners]
     return p

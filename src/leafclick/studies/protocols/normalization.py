@@ -1,134 +1,142 @@
 """What scaling does for plain gradient descent, and for the minimum that a good solver finds."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping
 from functools import partial
-from typing import NamedTuple
+from typing import ClassVar
 
 import numpy as np
 from pydantic import Field, PositiveFloat, PositiveInt
-from scipy import sparse
-from scipy.special import expit
 
-from leafclick.evaluation.intervals import PROBES
-from leafclick.features.feature import Feature
-from leafclick.features.scaling import Scaler, Variant, fit_scaler
-from leafclick.schema import Array
-from leafclick.studies.findings import Findings
+from leafclick.evaluation.bootstrap import Bootstrap
+from leafclick.evaluation.intervals import Draws, interval
+from leafclick.features.scaling import Variant
+from leafclick.schema import Array, NotEnoughData
+from leafclick.studies.descent import Descent, Problem, cancer_problem, checkpoints, descend
+from leafclick.studies.findings import Effect, Findings
 from leafclick.studies.inputs import StudyInputs
-from leafclick.studies.protocols.structure import compare
+from leafclick.studies.recommendations import Choice
 from leafclick.studies.study import Study
+from leafclick.studies.trial import Outcome
 from leafclick.training.data import TrainingData
+from leafclick.training.learner import Fit
 
-CONVERGED = "at convergence"
-
-
-class Problem(NamedTuple):
-    features: Sequence[Feature]
-    x: Array
-    y: Array
-    test_x: Array
-    test_y: Array
+CONVERGED, CANCER, LOG = "at convergence", "breast cancer", "click log"
+COMPARED: tuple[Variant, ...] = ("none", "minmax", "standard")  # what the claims are about
+PREFIXES = {CANCER: "cancer_", LOG: ""}  # of each data set's effects
+EFFECTS = ("standard_over_raw", "standard_over_minmax", "rate_ratio")
 
 
-class Descent(NamedTuple):
-    losses: Array  # training loss, (checkpoints, rates)
-    accuracy: Array  # on the test rows, per rate
-
-
-class Plan(Study, frozen=True):
+class NormalizationStudy(Study, frozen=True):
     rates: tuple[PositiveFloat, ...] = Field(min_length=1)
     steps: PositiveInt
     cancer_splits: int = Field(ge=2)
     log_samples: int = Field(ge=2)
     log_rows: PositiveInt
 
+    metrics: ClassVar[tuple[str, ...]] = ("final_loss", "accuracy")
+    effects: ClassVar[tuple[str, ...]] = tuple(p + e for p in PREFIXES.values() for e in EFFECTS)
+
     def run(self, inputs: StudyInputs, findings: Findings) -> None:
-        variants = inputs.params.normalizations
-        converged = {str(variant): inputs.tuned[f"lr_{variant}"] for variant in variants}
-        compare(converged, inputs.data.test, inputs.bootstrap, findings, CONVERGED)
-        findings.relate_to(CONVERGED, variants[0])
-        sources = {"breast cancer": self.cancer_splits, "click log": self.log_samples}
-        cases = [(source, variant) for source in sources for variant in variants]
-        jobs = [
-            partial(self._repeat, source, variant, sources[source], inputs.data, inputs.params.seed)
-            for source, variant in cases
-        ]
-        for (source, variant), runs in zip(cases, inputs.run(jobs, "descents"), strict=True):
-            self._record(findings, f"{source}, {variant}", runs, inputs.params.seed)
+        _converged(inputs, findings)
+        variants = list(dict.fromkeys([*COMPARED, *inputs.params.normalizations]))
+        for source in (CANCER, LOG):
+            if source == LOG and all(feature.width for feature in inputs.data.features):
+                raise NotEnoughData("The log has no numeric feature to scale.")
+            descents = partial(self._descents, source, inputs.data, inputs.params.seed)
+            found = inputs.run([partial(descents, variant) for variant in variants], source)
+            runs = dict(zip(variants, found, strict=True))
+            for variant in variants:
+                self._record(findings, f"{source}, {variant}", runs[variant], inputs.bootstrap)
+            effects = zip(EFFECTS, _effects(runs, inputs.bootstrap), strict=True)
+            findings.effects |= {PREFIXES[source] + name: effect for name, effect in effects}
 
-    def _repeat(
-        self, source: str, variant: Variant, times: int, data: TrainingData, seed: int
-    ) -> list[Descent]:
-        rng = np.random.default_rng(seed)
-        draw = (
-            cancer_problem
-            if source == "breast cancer"
-            else partial(_log_problem, data, self.log_rows)
+    def describe(self, series: str) -> dict[str, str]:
+        if series.startswith(CANCER):
+            return {"setting": "learning_rate", "dataset": CANCER}
+        return {} if series == CONVERGED else {"setting": "learning_rate", "subset": "samples"}
+
+    def answer(self, findings: Findings) -> str:
+        if "rate_ratio" not in findings.effects:
+            return ""
+        gain, ratio = (interval(findings.effects[e].draws)[0] for e in (EFFECTS[0], "rate_ratio"))
+        return (
+            f"After {self.steps:,} steps of gradient descent on this log, the loss is "
+            f"{abs(gain):.1%} {'lower' if gain >= 0 else 'higher'} with standardized inputs than "
+            f"with raw ones, and the rate can be about {10 ** round(ratio):,} times as high."
         )
-        problems = [draw(rng) for _ in range(times)]
-        return [descend(problem, variant, self.rates, self.steps, rng) for problem in problems]
 
-    def _record(self, findings: Findings, series: str, runs: list[Descent], seed: int) -> None:
-        """Means over the repeats, with intervals from resampling them."""
-        n = len(runs)
-        picks = np.random.default_rng(seed).multinomial(n, np.full(n, 1 / n), 1000)
-        weights = np.vstack([np.ones(n), picks, np.ones((PROBES, n))]) / n
-        losses, accuracy = np.array([r.losses for r in runs]), np.array([r.accuracy for r in runs])
-        for k, rate in enumerate(self.rates):
-            final = {"final_loss": weights @ losses[:, -1, k], "accuracy": weights @ accuracy[:, k]}
-            findings.add(series, rate, final)
-            for step, loss in zip(checkpoints(self.steps), losses[:, :, k].T, strict=True):
-                findings.add(series, rate, {"training_loss": weights @ loss}, step=step)
+    def _descents(
+        self, source: str, data: TrainingData, seed: int, variant: Variant
+    ) -> list[Descent]:
+        """Every variant meets the same samples, so their differences are paired."""
+        rng = np.random.default_rng(seed)
+        if source == CANCER:
+            problems = [cancer_problem(rng) for _ in range(self.cancer_splits)]
+        else:
+            problems = [_log_problem(data, self.log_rows, rng) for _ in range(self.log_samples)]
+        search = variant in COMPARED
+        return [descend(p, variant, self.rates, self.steps, rng, search) for p in problems]
+
+    def _record(
+        self, findings: Findings, series: str, runs: list[Descent], bootstrap: Bootstrap
+    ) -> None:
+        for rate in sorted(set.intersection(*(set(run.rates.tolist()) for run in runs))):
+            losses = np.array([run.losses[:, run.rates == rate].ravel() for run in runs])
+            accuracy = np.concatenate([run.accuracy[run.rates == rate] for run in runs])
+            final = {"final_loss": losses[:, -1], "accuracy": accuracy}
+            findings.add(series, rate, {m: _mean(v, bootstrap) for m, v in final.items()})
+            for step, loss in zip(checkpoints(self.steps), losses.T, strict=True):
+                findings.add(series, rate, {"training_loss": _mean(loss, bootstrap)}, step=step)
 
 
-def checkpoints(steps: int) -> list[int]:
-    return np.unique(np.geomspace(1, steps, 12).round().astype(int)).tolist()
+def _converged(inputs: StudyInputs, findings: Findings) -> None:
+    """The pipeline's own plain LR under each variant."""
+    variants, data = inputs.params.normalizations, inputs.data
+    for variant in variants:
+        fit = Fit.of(inputs.tuned[f"lr_{variant}"], data.validation)
+        findings.add(CONVERGED, variant, Outcome.of(fit, data.test).measure(inputs.bootstrap))
+    options = findings.options(CONVERGED, dict.fromkeys(variants, 1), form="[{}]")
+    findings.relate_to(CONVERGED, findings.lowest(CONVERGED, "validation_log_loss"))
+    findings.choices.append(
+        Choice(
+            setting="normalizations",
+            subject="Normalization",
+            work="fits of plain LR",
+            current=f"[{', '.join(variants)}]",
+            current_work=len(variants),
+            options=options,
+        )
+    )
 
 
-def cancer_problem(rng: np.random.Generator) -> Problem:
-    """scikit-learn's breast cancer data, split 80/20 at random."""
-    from sklearn.datasets import load_breast_cancer
+def _effects(runs: Mapping[Variant, list[Descent]], bootstrap: Bootstrap) -> list[Effect]:
+    loss = {variant: np.array([run.lowest_loss for run in runs[variant]]) for variant in COMPARED}
+    rate = {variant: np.array([run.largest_rate for run in runs[variant]]) for variant in COMPARED}
+    gain = "Gain in final training loss of standardized over {} inputs, each at its best rate"
 
-    x, y = load_breast_cancer(return_X_y=True)
-    train, test = np.split(rng.permutation(len(y)), [len(y) * 4 // 5])
-    features = [Feature(str(j), "contextual", "number") for j in range(x.shape[1])]
-    return Problem(features, x[train], y[train], x[test], y[test])
+    def gain_over(other: Variant) -> Draws:
+        return 1 - np.exp(_mean(np.log(loss["standard"] / loss[other]), bootstrap))
+
+    return [
+        Effect(gain_over("none"), gain.format("raw")),
+        Effect(gain_over("minmax"), gain.format("min-max")),
+        Effect(
+            _mean(np.log10(rate["standard"] / rate["none"]).round(9), bootstrap),
+            "The largest rate that converges on standardized inputs, over that on raw ones",
+            "Rates are tried in powers of ten.",
+            unit="factor",
+        ),
+    ]
+
+
+def _mean(repeats: Array, bootstrap: Bootstrap) -> Draws:
+    error = repeats.std(ddof=1) / np.sqrt(len(repeats))
+    return repeats.mean() + bootstrap.noise(error, len(repeats) - 1)
 
 
 def _log_problem(data: TrainingData, rows: int, rng: np.random.Generator) -> Problem:
     train, test = (
         part[np.sort(rng.permutation(len(part))[:rows])] for part in (data.train, data.test)
     )
-    return Problem(data.features, train.matrix, train.labels, test.matrix, test.labels)
-
-
-def descend(
-    problem: Problem, variant: Variant, rates: Sequence[float], steps: int, rng: np.random.Generator
-) -> Descent:
-    """Full-batch gradient descent at each fixed rate, on inputs scaled by the training rows."""
-    scaler = fit_scaler(problem.x, problem.features, variant)
-    x, y = _inputs(scaler, problem.x), problem.y[:, None].astype(float)
-    transposed, pace = x.T, np.array(rates) / len(y)
-    weights = np.tile(0.001 * rng.random((x.shape[1], 1)), len(rates))
-    losses, wanted = [], set(checkpoints(steps))
-    score = x @ weights
-    for step in range(1, steps + 1):
-        weights += pace * (transposed @ (y - expit(score)))
-        score = x @ weights
-        if step in wanted:
-            losses.append((np.logaddexp(0, score) - y * score).mean(axis=0))
-    predicted = _inputs(scaler, problem.test_x) @ weights > 0
-    return Descent(np.array(losses), (predicted == problem.test_y[:, None]).mean(axis=0))
-
-
-def _inputs(scaler: Scaler, matrix: Array) -> Array:
-    """The scaled quantities and a constant. These few rows can afford one-hot bins."""
-    values = np.column_stack([scaler.transform(matrix), np.ones(len(matrix))])
-    if scaler.widths is None:
-        return values
-    widths = np.append(scaler.widths, 2)
-    active = (values + np.cumsum(widths) - widths).astype(int)
-    rows = np.arange(len(values) + 1) * len(widths)
-    return sparse.csr_array(
-        (np.ones(active.size), active.ravel(), rows), (len(values), widths.sum())
-    )
+    arrays = train.matrix, train.labels, test.matrix, test.labels
+    return Problem(data.features, *arrays, train.weights, test.weights)

@@ -9,14 +9,14 @@ from leafclick.schema import SECOND, Array, Duration, NotEnoughData, microsecond
 from leafclick.stream.trainer import Learning
 from leafclick.studies.findings import Findings
 from leafclick.studies.inputs import StudyInputs
-from leafclick.studies.rehearsal import Rehearsal, Run
+from leafclick.studies.online_loop import LoopResult, LoopSimulation
 from leafclick.studies.study import Study
 
 HEALTHY, GUARDED, UNGUARDED = "no outage", "guard on", "guard off"
 MINUTE = 60 * SECOND
 
 
-class Plan(Study, frozen=True):
+class OutageStudy(Study, frozen=True):
     span: Duration
     outage: Duration
     aftermath: Duration
@@ -24,16 +24,17 @@ class Plan(Study, frozen=True):
     publish_every: Duration
 
     within_row_budget: ClassVar[bool] = False
+    metrics: ClassVar[tuple[str, ...]] = ("rows_rejected",)
 
     def run(self, inputs: StudyInputs, findings: Findings) -> None:
-        healthy = Rehearsal.of(inputs, findings, microseconds(self.span))
+        healthy = LoopSimulation.of(inputs, findings, microseconds(self.span))
         moments = self._moments(healthy.times)
         bootstrap, start = healthy.bootstrap(inputs, moments), int(moments[0])
         broken = healthy.losing_clicks(start, start + microseconds(self.outage))
 
-        def play(case: tuple[Rehearsal, bool]) -> Run:
-            rehearsal, guarded = case
-            return rehearsal.train(rehearsal.join(self.window, moments), Learning(guarded=guarded))
+        def play(case: tuple[LoopSimulation, bool]) -> LoopResult:
+            loop, guarded = case
+            return loop.train(loop.join(self.window, moments), Learning(guarded=guarded))
 
         cases = {HEALTHY: (healthy, True), GUARDED: (broken, True), UNGUARDED: (broken, False)}
         runs = dict(zip(cases, parallel_map(play, cases.values(), "runs"), strict=True))
@@ -51,6 +52,19 @@ class Plan(Study, frozen=True):
         for series in (GUARDED, UNGUARDED):
             _compare(findings, series, runs[series].p, runs[HEALTHY].p, since // MINUTE)
         findings.relate_to("loop", HEALTHY)
+
+    def describe(self, series: str) -> dict[str, str]:
+        return {"subset": "the test rows in and after the outage"}
+
+    def answer(self, findings: Findings) -> str:
+        healthy = findings.get("loop", HEALTHY, "calibration")[0]
+        on, off = (
+            findings.get("loop", s, "calibration")[0] / healthy for s in (GUARDED, UNGUARDED)
+        )
+        return (
+            f"Through a simulated outage of {self.outage} and after it, the model predicts "
+            f"{on:.0%} of the usual clicks with the guard, and {off:.0%} without."
+        )
 
     def _moments(self, times: Array) -> Array:
         """Each publication from the start of the outage, which is at the middle impression."""
@@ -76,7 +90,7 @@ def _compare(findings: Findings, series: str, p: Array, healthy: Array, minutes:
     )
 
 
-def _account(run: Run, start: int) -> str:
+def _account(run: LoopResult, start: int) -> str:
     changes = [
         f"{'reconnected' if notice.connected else 'was disconnected'} at minute "
         f"{(notice.time - start) // MINUTE}"

@@ -7,7 +7,7 @@ from leafclick.evaluation.intervals import gain, interval
 from leafclick.model.predictor import Predictor
 from leafclick.schema import SLATE
 from leafclick.studies.config import StudyParams
-from leafclick.studies.findings import Findings
+from leafclick.studies.findings import Effect, Findings
 from leafclick.studies.inputs import StudyInputs
 from leafclick.studies.protocols.structure import compare
 from leafclick.studies.study import Study
@@ -19,11 +19,12 @@ from leafclick.training.trees import Trees
 SERIES, RAW = "model", "lightgbm_raw"
 
 
-class Plan(Study, frozen=True):
+class RecipesStudy(Study, frozen=True):
     recipes: tuple[Recipe, ...]
     raw_tuning: tuple[dict[str, Any], ...]  # tried beside the pipeline's own tuning
 
     within_row_budget: ClassVar[bool] = False
+    effects: ClassVar[tuple[str, ...]] = ("features_add",)
 
     def run(self, inputs: StudyInputs, findings: Findings) -> None:
         data, measured = inputs.data, inputs.measured
@@ -33,11 +34,16 @@ class Plan(Study, frozen=True):
         models = {RAW: raw, **baselines, **self._recipes(inputs), "best": measured["best"]}
         compare(models, data.test, inputs.bootstrap, findings, SERIES)
         findings.relate_to(SERIES, "trees")
+        added = gain(findings.get(SERIES, "trees"), findings.get(SERIES, RAW))
+        findings.effects["features_add"] = Effect(added, "Gain in NE of trees over raw columns")
+        findings.notes.append(f"Validation rows chose {measured['best'].recipe['recipe']} as best.")
+
+    def answer(self, findings: Findings) -> str:
         size, low, high = interval(gain(findings.get(SERIES, "best"), findings.get(SERIES, RAW)))
-        findings.notes += [
-            f"Validation rows chose {measured['best'].recipe['recipe']} as best.",
-            f"Its gain over tuned LightGBM on raw columns: {size:.2%} ({low:.2%} to {high:.2%}).",
-        ]
+        return (
+            f"On the test rows, the lowest NE is that of {findings.lowest(SERIES)}. The gain of "
+            f"best over tuned LightGBM on raw columns is {size:.2%} ({low:.2%} to {high:.2%})."
+        )
 
     def _recipes(self, inputs: StudyInputs) -> dict[str, Predictor]:
         """Tuned and refitted as the pipeline's own models are."""

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from typing import ClassVar
 
 from leafclick.evaluation.bootstrap import Bootstrap
+from leafclick.evaluation.intervals import gain, interval
 from leafclick.model.predictor import Predictor
 from leafclick.studies.findings import Findings
 from leafclick.studies.inputs import StudyInputs
@@ -11,13 +12,22 @@ from leafclick.studies.study import Study
 from leafclick.training.rows import Rows
 
 
-class Plan(Study, frozen=True):
+class StructureStudy(Study, frozen=True):
     within_row_budget: ClassVar[bool] = False
 
     def run(self, inputs: StudyInputs, findings: Findings) -> None:
         models = {name: inputs.measured[name] for name in ("lr", "trees", "hybrid")}
         compare(models, inputs.data.test, inputs.bootstrap, findings, "model")
         findings.relate_to("model", "trees")
+
+    def answer(self, findings: Findings) -> str:
+        alone = min(("lr", "trees"), key=lambda name: findings.get("model", name)[0])
+        size, low, high = interval(gain(*(findings.get("model", m) for m in ("hybrid", alone))))
+        word = "Yes" if low > 0 else "No" if high < 0 else "Not measurably"
+        return (
+            f"{word}. The gain in NE of the hybrid over {alone}, the better of the two alone, is "
+            f"{size:.2%} ({low:.2%} to {high:.2%})."
+        )
 
 
 def compare(

@@ -2,12 +2,14 @@
 
 from dataclasses import replace
 from functools import partial
+from typing import Any, ClassVar
 
 from pydantic import Field, PositiveInt
 
 from leafclick.model.predictor import Predictor
 from leafclick.studies.findings import Findings
 from leafclick.studies.inputs import StudyInputs
+from leafclick.studies.recommendations import Choice
 from leafclick.studies.study import Study
 from leafclick.studies.trial import Outcome, Trial
 from leafclick.training.data import TrainingData
@@ -15,8 +17,11 @@ from leafclick.training.learner import Fit
 from leafclick.training.linear import Linear
 
 
-class Plan(Study, frozen=True):
+class TreeCountStudy(Study, frozen=True):
     counts: tuple[PositiveInt, ...] = Field(min_length=1)
+    hybrid_up_to: PositiveInt | None = None  # the linear layer of a large forest is slow to tune
+
+    metrics: ClassVar[tuple[str, ...]] = ("leaves", "kilobytes")
 
     def run(self, inputs: StudyInputs, findings: Findings) -> None:
         counts = sorted(self.counts, reverse=True)
@@ -28,29 +33,68 @@ class Plan(Study, frozen=True):
         }
         trial = Trial(inputs.training(changes))
         [whole] = inputs.run([partial(_grow, trial, inputs.data)], "the whole forest")
-        results = inputs.run(
-            [partial(_prefix, trial, whole, count, inputs.data) for count in counts], "prefixes"
-        )
+        fitted = inputs.tuned["trees"].forest
+        assert fitted is not None
+        counts = sorted({*counts, min(len(fitted.widths), counts[0])}, reverse=True)
+        jobs = [partial(_prefix, trial, whole, n, self._has_hybrid(n), inputs.data) for n in counts]
+        results = dict(zip(counts[::-1], inputs.run(jobs, "prefixes")[::-1], strict=True))
         for model in ("trees", "hybrid"):
-            for count, result in zip(counts[::-1], results[::-1], strict=True):
-                findings.add(model, count, result[model].measure(inputs.bootstrap))
+            for count, outcomes in results.items():
+                if model in outcomes:
+                    findings.add(model, count, outcomes[model].measure(inputs.bootstrap))
         findings.relate_to("trees", counts[-1])
-        best = min(counts, key=lambda n: findings.get("trees", n, "validation_log_loss")[0])
-        findings.notes.append(f"Of these counts, validation rows prefer {best:,} trees.")
+        findings.choices.append(
+            _choice(findings, len(fitted.widths), inputs.params.trees.max_trees)
+        )
+
+    def describe(self, series: str) -> dict[str, str]:
+        return {"setting": "trees"}
+
+    def answer(self, findings: Findings) -> str:
+        best, most = findings.lowest("trees", "validation_log_loss"), max(self.counts)
+        if best == most:
+            return f"Validation rows prefer the largest forest tried, of {most:,} trees."
+        worse = {
+            count: findings.get("trees", count)[0] / findings.get("trees", best)[0] - 1
+            for count in sorted(self.counts)[-2:]
+            if count != best
+        }
+        costs = " and ".join(f"{count:,} trees cost {cost:.2%}" for count, cost in worse.items())
+        return f"Validation rows prefer {best:,} trees. Against that, {costs} of NE."
+
+    def _has_hybrid(self, count: int) -> bool:
+        return count in self.counts and count <= (self.hybrid_up_to or count)
+
+
+def _choice(findings: Findings, fitted: int, cap: int) -> Choice:
+    """Where early stopping ended the pipeline's forest, a higher cap would change nothing."""
+    counts: list[Any] = findings.variants("trees")
+    options = findings.options("trees", {n: n for n in counts if n <= fitted or fitted == cap})
+    return Choice(
+        setting="trees.max_trees",
+        subject="Trees",
+        work="trees",
+        current=str(cap),
+        current_work=fitted,
+        options=tuple(
+            option.model_copy(update={"value": str(cap)}) if option.work == fitted else option
+            for option in options
+        ),
+    )
 
 
 def _grow(trial: Trial, data: TrainingData) -> Predictor:
     return trial.trees.fit(trial.rows(data)[0], None).predictor
 
 
-def _prefix(trial: Trial, whole: Predictor, count: int, data: TrainingData) -> dict[str, Outcome]:
+def _prefix(
+    trial: Trial, whole: Predictor, count: int, hybrid: bool, data: TrainingData
+) -> dict[str, Outcome]:
     assert whole.forest is not None
     (train, validation), forest = trial.rows(data), whole.forest.first(count)
     size = {"leaves": forest.widths.sum(), "kilobytes": len(forest.text) / 1000}
-    fits = {
-        "trees": Fit.of(
-            replace(whole, forest=forest, weights={"leaves": forest.values}), validation
-        ),
-        "hybrid": Linear(trial.training.linear, forest).fit(train, validation),
-    }
+    prefix = replace(whole, forest=forest, weights={"leaves": forest.values})
+    fits = {"trees": Fit.of(prefix, validation)}
+    if hybrid:
+        fits["hybrid"] = Linear(trial.training.linear, forest).fit(train, validation)
     return {name: Outcome.of(fit, data.test, **size) for name, fit in fits.items()}

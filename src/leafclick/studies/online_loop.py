@@ -38,14 +38,14 @@ class Release(NamedTuple):
     held: int
 
 
-class Run(NamedTuple):
+class LoopResult(NamedTuple):
     p: Array  # for each impression from the first moment to the last
     notices: list[Notice]
     rejected: int
 
 
 @dataclass(frozen=True)
-class Rehearsal:
+class LoopSimulation:
     featurizer: Featurizer
     predictor: Predictor
     rows: pa.Table  # typed, with their true labels
@@ -55,9 +55,7 @@ class Rehearsal:
     def of(cls, inputs: StudyInputs, findings: Findings, span: int) -> Self:
         """The first `span` of the test rows, or as much of it as the row budget allows."""
         start, stop = _bounds(inputs, span, findings)
-        rows = pa.concat_tables(
-            read_log(inputs.ingested / "log.parquet", slice(start, stop))
-        ).combine_chunks()
+        rows = pa.concat_tables(read_log(inputs.log, slice(start, stop))).combine_chunks()
         clicked = np.flatnonzero(rows[LABEL])
         delays = np.rint(SECOND * _delays(inputs, start, stop, findings)[clicked]).astype(np.int64)
         clicks = _events(clicked, rows[TIME].to_numpy()[clicked] + delays).sort_by("time")
@@ -85,13 +83,13 @@ class Rehearsal:
             releases.append(Release(moment, rows, joiner.counts, joiner.held))
         return releases
 
-    def train(self, releases: list[Release], settings: Learning) -> Run:
+    def train(self, releases: list[Release], settings: Learning) -> LoopResult:
         trainer, p, notices = Trainer(self.featurizer, self.predictor, settings), [], []
         upcoming = _cut(self.rows, TIME, np.array([release.moment for release in releases]))[1:-1]
         for release, impressions in zip(releases, upcoming, strict=False):
             notices += trainer.observe(release.rows, release.counts)
             p.append(trainer.predict(impressions) if len(impressions) else np.empty(0))
-        return Run(np.concatenate(p), notices, trainer.tally.rejected)
+        return LoopResult(np.concatenate(p), notices, trainer.tally.rejected)
 
     def bootstrap(self, inputs: StudyInputs, moments: Array) -> Bootstrap:
         """Resamples of the impressions that a run answers."""
@@ -106,7 +104,7 @@ class Rehearsal:
 
 def _bounds(inputs: StudyInputs, span: int, findings: Findings) -> tuple[int, int]:
     if inputs.data.schema.timezone is None:
-        raise NotEnoughData("The log has no clock, so it cannot be played as two streams.")
+        raise NotEnoughData("The log has no timestamps, so it cannot be played as two streams.")
     if inputs.data.schema.weighted:
         raise NotEnoughData("The log's rows have weights, so they are not single events.")
     times, start = inputs.data.times, inputs.data.split.test_start

@@ -1,0 +1,115 @@
+"""Calibration, and the parts of the test rows where `best` does badly."""
+
+from typing import Any
+
+import pandas as pd
+
+from leafclick.evaluation.segments import DAY
+from leafclick.report.blocks import Block, Bullets, Details, Figure, Paragraph, Section, Table
+from leafclick.report.figures import daily_figure, reliability_figure
+from leafclick.report.results import Results
+from leafclick.report.wording import better_or_worse, bounds, code, listed, percent, with_interval
+
+FEWEST_CLICKS = 30  # in a segment, for the report to draw a conclusion from it
+NAMED = 3
+
+
+def calibration(results: Results) -> Section:
+    blocks: list[Block] = [Paragraph(calibration_in_words(results), "answer")]
+    curves = {m: bins for m, bins in results.reliability.items() if m in ("best", "baseline")}
+    svg = reliability_figure(curves, results.source)
+    figures = [Figure("reliability", "Observed against predicted click rate", svg)]
+    table = results.segments
+    daily = table[(table["segment"] == DAY) & (table["metric"] == "calibration")]
+    daily = daily[daily["model"].isin(list(curves))].dropna(subset="estimate")
+    if len(ours := daily[daily["model"] == "best"]["estimate"]) > 1:
+        blocks.append(Paragraph(f"By day, it runs from {ours.min():.3f} to {ours.max():.3f}."))
+        svg = daily_figure(daily, results.source)
+        figures.append(Figure("calibration_by_day", "Calibration on each test day", svg))
+    return Section("calibration", "Calibration", [*blocks, *figures])
+
+
+def calibration_in_words(results: Results) -> str:
+    ratio, low, high = found = bounds(results.metrics["models"]["best"], "calibration")
+    side = "more" if ratio > 1 else "fewer"
+    size = f"{code('best')} predicts {abs(ratio - 1):.1%} {side} clicks than there were"
+    sure = "which could be chance" if low <= 1 <= high else "too far off to be chance"
+    return f"{size}, {sure}. Its calibration is {with_interval(found, '.3f')}; 1 is ideal."
+
+
+def losses_in_words(results: Results) -> str:
+    """Empty if `best` loses nowhere."""
+    places = list(dict.fromkeys(_place(row) for row in _losses(results)))
+    if not places:
+        return ""
+    rest = [f"{len(places) - NAMED} more segments"] if len(places) > NAMED else []
+    return f"Another model beats {code('best')} on {listed(places[:NAMED] + rest)}."
+
+
+def breakdown(results: Results) -> Section:
+    title, table = "Where it loses", results.segments
+    hint = f"Name columns under {code('segments')} in the dataset's file to break results down."
+    if table.empty:
+        return Section("segments", title, [Paragraph(hint)])
+    answer = f"No other model beats {code('best')} beyond chance in any segment."
+    facts = [
+        f"On {_place(row)}, it is {better_or_worse(bounds(row), code(row['model']))}."
+        for row in _losses(results)[: 2 * NAMED]
+    ] + [
+        f"On {_place(row)}, its calibration is {with_interval(bounds(row), '.3f')}."
+        for row in _miscalibrated(results)[:NAMED]
+    ]
+    caveat = (
+        f"Segments with under {FEWEST_CLICKS} clicks are not judged. Among many segments, about "
+        "one comparison in 20 stands out by chance. New users and items are those in no training "
+        f"or validation row. {hint}"
+    )
+    blocks: list[Block] = [Paragraph(losses_in_words(results) or answer, "answer")]
+    blocks += [*([Bullets(facts)] if facts else []), Paragraph(caveat, "aside")]
+    more = Details("NE and calibration by segment", [_table(table)], "segments.csv")
+    return Section("segments", title, blocks, more=[more])
+
+
+def _judged(results: Results, metric: str) -> pd.DataFrame:
+    table = results.segments
+    enough = table[(table["metric"] == "clicks") & (table["estimate"] >= FEWEST_CLICKS)]
+    return table[table["metric"] == metric].merge(enough[["segment", "value"]])
+
+
+def _losses(results: Results) -> list[Any]:
+    """Where a model beats `best` beyond the interval; the one that does so most, worst first."""
+    gains = _judged(results, "gain_of_best")
+    losses = gains[gains["high"] < 0].sort_values("estimate", kind="stable")
+    return losses.drop_duplicates(["segment", "value"]).to_dict("records")
+
+
+def _miscalibrated(results: Results) -> list[Any]:
+    rows = _judged(results, "calibration").query("model == 'best' and (low > 1 or high < 1)")
+    return rows.sort_values("estimate", key=lambda ratio: -abs(ratio - 1)).to_dict("records")
+
+
+def _place(row: Any) -> str:
+    segment, value = row["segment"], row["value"]
+    if segment in ("users", "items") and value in ("new", "known"):
+        return f"{value} {segment}"
+    return value if segment == DAY else f"{segment} = {value}"
+
+
+def _table(table: pd.DataFrame) -> Table:
+    rivals = [model for model in ("baseline", "trees", "lr") if model in set(table["model"])]
+    shown = [("best", "ne", ".4f"), ("best", "calibration", ".3f")]
+    shown += [(model, "gain_of_best", "share") for model in rivals]
+    total, rows = table[table["segment"] == table["segment"].iloc[0]], []
+    size = total.drop_duplicates("value")["rows"].sum()
+    for _, part in table.groupby(["segment", "value"], sort=False):
+        cells: dict[Any, Any] = {(r["model"], r["metric"]): r for r in part.to_dict("records")}
+        clicks = cells["best", "clicks"]
+        counts = [percent(clicks["rows"] / size), f"{clicks['estimate']:,.0f}"]
+        numbers = (_cell(cells[model, metric], unit) for model, metric, unit in shown)
+        rows.append([_place(clicks), *counts, *numbers])
+    header = ["Segment", "Rows", "Clicks", "NE", "Calibration"]
+    return Table(header + [f"Gain over {rival}" for rival in rivals], rows)
+
+
+def _cell(row: Any, unit: str) -> str:
+    return "" if pd.isna(row["estimate"]) else with_interval(bounds(row), unit)

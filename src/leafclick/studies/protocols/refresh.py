@@ -1,0 +1,94 @@
+"""How often a served model must be updated with new labels.
+
+The same model is replayed under each refresh: as tuned on the validation rows, which choose, and
+as the report measures it on the test rows.
+"""
+
+from typing import ClassVar
+
+from pydantic import Field
+from scipy.special import logit
+
+from leafclick.evaluation.intervals import interval
+from leafclick.features.persistence import load_featurizer
+from leafclick.schema import HOUR, Array, NotEnoughData, Refresh, microseconds
+from leafclick.studies.findings import Findings, Variant
+from leafclick.studies.inputs import StudyInputs
+from leafclick.studies.recommendations import Choice
+from leafclick.studies.study import Study
+from leafclick.training.replays import featurizers_at, keyed_rows, served
+
+SERIES = "best"
+
+
+class RefreshStudy(Study, frozen=True):
+    refreshes: tuple[Refresh, ...] = Field(min_length=1)
+
+    within_row_budget: ClassVar[bool] = False  # history needs every row
+
+    def run(self, inputs: StudyInputs, findings: Findings) -> None:
+        data, current = inputs.data, inputs.params.serving.refresh
+        if data.schema.timezone is None:
+            raise NotEnoughData("The log has no timestamps, so a refresh has no length in time.")
+        if all(feature.group == "contextual" for feature in data.features):
+            raise NotEnoughData("The model has no historical features for an update to change.")
+        refreshes = sorted({*self.refreshes, current}, key=_period)
+        validation, test = (_replays(inputs, part, refreshes) for part in ("validation", "test"))
+        for refresh in refreshes:
+            metrics = {
+                "validation_log_loss": data.validation.log_loss(logit(validation[refresh])),
+                "ne": inputs.bootstrap.ne(test[refresh]),
+                "calibration": inputs.bootstrap.calibration(test[refresh]),
+            }
+            findings.add(SERIES, refresh, metrics)
+        findings.relate_to(SERIES, refreshes[0])
+        findings.choices.append(_choice(inputs, findings, refreshes))
+        findings.notes.append(
+            f"The model was trained for a refresh of {current}. Trained for the refresh that it "
+            "is served with, it may lose less. Never is as long as the test rows last."
+        )
+
+    def describe(self, series: str) -> dict[str, str]:
+        return {"setting": "serving.refresh"}
+
+    def answer(self, findings: Findings) -> str:
+        first, *_, last = [*(variants := findings.variants(SERIES)), variants[-1]]
+        cost, low, high = interval(findings.get(SERIES, last, "relative_ne") - 1)
+        return (
+            f"A refresh of {last} costs {cost:.2%} of NE ({low:.2%} to {high:.2%}) against {first}."
+        )
+
+
+def _replays(inputs: StudyInputs, part: str, refreshes: list[str]) -> dict[str, Array]:
+    data, featurizer = inputs.data, load_featurizer(inputs.featurizer)
+    rows, model = data.test, inputs.measured[SERIES]
+    if part == "validation":
+        rows, model, start = data.validation, inputs.tuned[SERIES], data.split.validation_start
+        [featurizer] = featurizers_at(featurizer, inputs.log, [start])
+        featurizer = featurizer.advanced_to(int(data.times[start]))
+    keyed = list(keyed_rows(featurizer, inputs.log, rows.positions))
+    return {
+        refresh: model.probabilities(rows.matrix)
+        if refresh == inputs.params.serving.refresh
+        else served(model, featurizer, keyed, refresh)
+        for refresh in refreshes
+    }
+
+
+def _choice(inputs: StudyInputs, findings: Findings, refreshes: list[str]) -> Choice:
+    """Validation rows cannot vouch for a period that is longer than they last."""
+    split, current = inputs.data.split, inputs.params.serving.refresh
+    span = inputs.data.times[split.test_start] - inputs.data.times[split.validation_start] + HOUR
+    updates: dict[Variant, float] = {r: 1 / max(_period(r), 1) for r in refreshes}
+    return Choice(
+        setting="serving.refresh",
+        subject="Refresh",
+        work="updates",
+        current=current,
+        current_work=updates[current],
+        options=findings.options(SERIES, {r: updates[r] for r in refreshes if _period(r) <= span}),
+    )
+
+
+def _period(refresh: str) -> float:
+    return float("inf") if refresh == "never" else microseconds(refresh)

@@ -1,0 +1,81 @@
+"""The cheapest value of a setting that validation rows cannot fault, and what it costs."""
+
+from dataclasses import dataclass
+
+from leafclick.schema import Frozen
+
+Bounds = tuple[float, float, float]
+
+
+class Option(Frozen, frozen=True):
+    value: str  # as params.yaml would have it
+    work: float  # in any unit that the options share
+    validation_cost: float  # as a share of the lowest validation loss
+    cost: Bounds  # in test NE, against the option with that lowest loss
+
+
+class Choice(Frozen, frozen=True):
+    """The values that a study tried for one setting."""
+
+    setting: str | None  # a key of params.yaml; None for a practice, such as retraining
+    subject: str
+    work: str  # what a cheaper option needs less of
+    current: str
+    current_work: float
+    options: tuple[Option, ...]
+    doubt: str = ""  # why the log cannot decide, if it cannot
+
+
+@dataclass(frozen=True)
+class Recommendation:
+    setting: str | None
+    subject: str
+    value: str
+    current: str
+    cost: Bounds | None
+    saves: str
+    support: str  # what the test rows say of it
+    sentence: str
+
+    @property
+    def changes(self) -> bool:
+        return self.value != self.current
+
+
+def recommend(choice: Choice, tolerance: float) -> Recommendation:
+    """Validation rows choose. The test rows only say how far to trust the choice."""
+    setting, subject, current = choice.setting, choice.subject, choice.current
+    if choice.doubt or not choice.options:
+        reason = f"The log cannot decide. {choice.doubt}".strip()
+        return Recommendation(setting, subject, current, current, None, "", reason, reason)
+    near = (option for option in choice.options if option.validation_cost <= tolerance)
+    cheapest = min(near, key=lambda option: (option.work, option.validation_cost))
+    best = min(choice.options, key=lambda option: option.validation_cost)
+    support = _support(cheapest, best, tolerance)
+    sentence = f"{subject}: {cheapest.value} is the best of those tried, on validation rows."
+    if cheapest is not best:
+        sentence = (
+            f"{subject}: {cheapest.value} is the cheapest within {tolerance:.2%} of the best on "
+            f"validation rows, {best.value}."
+        )
+    saves = _saving(cheapest.work, choice)
+    return Recommendation(
+        setting, subject, cheapest.value, current, cheapest.cost, saves, support, sentence
+    )
+
+
+def _support(option: Option, best: Option, tolerance: float) -> str:
+    _, low, high = option.cost
+    if option is best:
+        return "It is the best value tried."
+    if high <= tolerance:
+        return "Within the tolerance."
+    if low > tolerance:
+        return f"Beyond the tolerance; {best.value} is safer."
+    return "The log cannot decide whether it is within the tolerance."
+
+
+def _saving(work: float, choice: Choice) -> str:
+    if work < choice.current_work:
+        return f"{1 - work / choice.current_work:.0%} of the {choice.work}"
+    return "nothing" if work == choice.current_work else f"nothing: more {choice.work}"
