@@ -2,7 +2,7 @@
 UV := $(or $(shell command -v uv),.tools/bin/uv)
 RUN := $(UV) run --frozen
 
-.PHONY: repro test lint bench
+.PHONY: repro test lint bench soak
 
 repro: $(UV)
 	@test -e .git || git init --quiet  # DVC needs a repository, and an unpacked archive has none
@@ -19,6 +19,11 @@ lint: $(UV)
 
 bench: $(UV)
 	$(RUN) --group bench python -m benchmarks $(PARTS)
+
+KILLS := 100
+SEED := 0
+soak: $(UV)
+	PYTHONPATH=tests $(RUN) python -m soak --kills $(KILLS) --seed $(SEED) $(PARTS)
 
 .tools/bin/uv:
 	python3 -m venv .tools

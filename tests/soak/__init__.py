@@ -1,0 +1,1 @@
+"""`make soak`: faults at seeded random moments, against undisturbed runs. See docs/faults.md."""
