@@ -1,4 +1,4 @@
-"""Whether a column is a category, a quantity, or of no use to a model."""
+"""Whether a column is categorical, numeric, or of no use to a model."""
 
 from typing import NamedTuple
 
@@ -21,7 +21,7 @@ _CATEGORY = (
     rf"{_ID}|c|cat|cate|category|type|kind|class|group|segment|zip|postcode|region|country|city|"
     r"gender|brand|tag|user|item|ad|campaign|advertiser|creative|site|app|device|publisher|os"
 )
-_QUANTITY = (
+_NUMERIC = (
     r"n|num|count|cnt|total|sum|price|bid|cost|amount|age|score|rate|ratio|width|height|length|"
     r"duration|days|hours|minutes|seconds|ms|views|visits|clicks|impressions|position|pos|rank|i"
 )
@@ -100,25 +100,25 @@ def _is_written_like_an_id(column: Column) -> bool:
 def _text_role(column: Column, unique: bool) -> Guess:
     if column.holds_lists and len(column.items.unique()) < len(column.distinct):
         return Guess("multi", "several values in a cell")
-    if spoiler := _spoiler(column):
-        reason = f"holds amounts but also {shown(spoiler)}, so it is not read as a quantity"
+    if other := _non_number(column):
+        reason = f"holds amounts but also {shown(other)}, so it is not read as numbers"
         return Guess("ignore" if unique else "categorical", reason, warn=True)
     if unique:
         return Guess("ignore", "a different value on nearly every row")
     return Guess("categorical", "text")
 
 
-def _spoiler(column: Column) -> str | None:
+def _non_number(column: Column) -> str | None:
     """A value that keeps a column of amounts from being numbers, such as 12 kg or $3.50."""
     amounts = column.share(r"^\D{0,4}\d[\d, ]*[.,]\d+\D{0,4}$|^\p{Sc} ?\d|\d ?[\p{Sc}%]$")
-    if _is_named_quantity(column):
+    if _is_named_numeric(column):
         amounts += column.share(r"^-?\d+$")
     others = column.stated.filter(pc.invert(pc.match_substring_regex(column.stated, r"^[-\d.,]+$")))
     return others[0].as_py() if amounts > 0.5 and len(column.stated) > _FEW and others else None
 
 
-def _is_named_quantity(column: Column) -> bool:
-    return column.mentions(_QUANTITY) and not column.is_named(rf"(.*_)?({_ID})")
+def _is_named_numeric(column: Column) -> bool:
+    return column.mentions(_NUMERIC) and not column.is_named(rf"(.*_)?({_ID})")
 
 
 def _number_role(column: Column, numbers: Array, unique: bool) -> Guess:
@@ -126,16 +126,16 @@ def _number_role(column: Column, numbers: Array, unique: bool) -> Guess:
         return Guess("numeric", "fractional numbers")
     size = np.abs(numbers)
     numbers = numbers[size <= 1000 * (np.quantile(size, 0.99, method="lower") + 1)]  # no outliers
-    named_quantity = _is_named_quantity(column)
-    if unique and not named_quantity and _is_row_id(column, numbers):
+    named_numeric = _is_named_numeric(column)
+    if unique and not named_numeric and _is_row_id(column, numbers):
         return Guess("ignore", "a row id")
-    if not named_quantity and column.is_named(rf"(.*_)?({_CATEGORY})(_?\d+)?"):
+    if not named_numeric and column.is_named(rf"(.*_)?({_CATEGORY})(_?\d+)?"):
         return Guess("categorical", "named like an id or a category")
-    if not (named_quantity or unique or _is_spread_like_a_quantity(numbers)):
+    if not (named_numeric or unique or _is_distributed_like_a_number(numbers)):
         return Guess("categorical", "whole numbers that look like codes")
     if numbers.min() >= 0 and numbers.max() > 10 * (np.median(numbers) + 1):
         return Guess("count", "whole numbers with a long tail")
-    return Guess("numeric", "whole numbers that look like a quantity")
+    return Guess("numeric", "whole numbers that look like amounts")
 
 
 def _is_row_id(column: Column, numbers: Array) -> bool:
@@ -144,7 +144,7 @@ def _is_row_id(column: Column, numbers: Array) -> bool:
     return bool(column.mentions(_ID) or rising or dense or np.median(numbers) > 1e9)
 
 
-def _is_spread_like_a_quantity(numbers: Array) -> bool:
+def _is_distributed_like_a_number(numbers: Array) -> bool:
     """Neighbouring amounts are about as common as each other, or they bunch within their range.
 
     Codes are scattered evenly, and one code's frequency says nothing of the next one's.
