@@ -1,5 +1,6 @@
 """Uniform subsampling and negative down-sampling (He et al., section 6)."""
 
+import math
 from typing import Annotated, Any
 
 import numpy as np
@@ -46,7 +47,7 @@ def reweighted(
 
 def correction(negative_rate: float) -> float:
     """What to add to the log-odds of a model that was fitted on down-sampled non-clicks."""
-    return float(np.log(negative_rate))
+    return math.log(negative_rate)
 
 
 def recalibrate(p: ArrayLike, negative_rate: float) -> Any:

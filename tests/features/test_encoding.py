@@ -7,7 +7,7 @@ from sklearn.preprocessing import MinMaxScaler, StandardScaler
 from leafclick.features.feature import Feature
 from leafclick.features.keys import keys_of
 from leafclick.features.scaling import fit_scaler
-from leafclick.features.vocabulary import FIRST, MISSING, RARE, count_vocabularies
+from leafclick.features.vocabulary import FIRST, MISSING, RARE, CodeIndex, count_vocabularies
 
 NAME = 'a"b; drop table x'
 
@@ -19,7 +19,8 @@ def vocabulary(tmp_path, values, rows, min_count=1, max_size=100):
 
 def test_unseen_and_missing_categories_alias_no_other(tmp_path):
     known = vocabulary(tmp_path, ["b", "a", "c", "b", None, "z"], rows=5)
-    codes = known.encode(keys_of([pa.array(["b", "a", "c", "z", None])]))
+    [codes] = (out := np.empty((5, 1), np.float32)).T
+    CodeIndex.of([known]).write_codes(out, keys_of([pa.array(["b", "a", "c", "z", None])])[:, None])
     assert codes.tolist() == [FIRST, FIRST + 1, FIRST + 2, RARE, MISSING]
 
 

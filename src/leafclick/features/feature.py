@@ -5,6 +5,8 @@ from typing import Literal
 
 # The first three are codes: of a plain category, of an entity, and of a pair of columns.
 Kind = Literal["category", "id", "cross", "number", "count", "rate"]
+# The linear layer has a group of weights for each kind of code.
+CODED = {"categories": "category", "ids": "id", "crosses": "cross"}
 
 
 @dataclass(frozen=True)

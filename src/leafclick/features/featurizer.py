@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Self
 
 import numpy as np
@@ -14,12 +14,13 @@ from leafclick.features import slates
 from leafclick.features.feature import Feature, Kind
 from leafclick.features.history import EFFECTS, History
 from leafclick.features.keyed import KeyedRows, numeric_columns
-from leafclick.features.refresh import schedule
-from leafclick.features.vocabulary import RARE, Vocabulary
-from leafclick.schema import Array, Schema
+from leafclick.features.refresh import served_cutoffs
+from leafclick.features.vocabulary import RARE, CodeIndex, Vocabulary
+from leafclick.schema import SECOND, Array, Schema
 from leafclick.storage import chunks
 
 BLOCK = 2048  # rows whose states are looked up at once, and so stay in the cache
+FEW_ROWS = 128  # up to this, a cache of hours is quicker than a call to Arrow
 FEWEST_TO_JUDGE = 20  # rows
 MOST_COMPARED = 8  # numeric columns that get a standing in the slate
 
@@ -39,14 +40,23 @@ class Featurizer:
         features = [*self._context, *self.history.features]
         return features + slates.declare([features[j] for j in self._compared])
 
+    @cached_property
+    def codes(self) -> CodeIndex:
+        return CodeIndex.of(self.vocabularies)
+
     def keyed(self, table: pa.Table) -> KeyedRows:
         return KeyedRows.of(table, self.schema, self.top_position)
 
     def including(self, rows: KeyedRows, earliest_cutoff: int | None = None) -> Self:
-        return replace(self, history=self.history.including(rows, earliest_cutoff))
+        return self._with(self.history.including(rows, earliest_cutoff))
 
     def advanced_to(self, time: int) -> Self:
-        return replace(self, history=replace(self.history, as_of=time))
+        return self._with(replace(self.history, as_of=time))
+
+    def _with(self, history: History) -> Self:
+        changed = replace(self, history=history)
+        vars(changed)["codes"] = self.codes  # which would be slow to build again
+        return changed
 
     def transform(self, rows: KeyedRows, cutoffs: Array) -> Array:
         """The (rows, features) matrix, with each row's history from before its cutoff."""
@@ -54,32 +64,31 @@ class Featurizer:
         start = len(self._context)
         stop = start + len(self.history.features)
 
-        def write(part: slice) -> None:
-            self._write_context(out[part], rows[part])
-            self.history.write_features(out[part], start, rows[part], cutoffs[part])
+        def write(block: Array, rows: KeyedRows, cutoffs: Array) -> None:
+            self._write_context(block, rows)
+            self.history.write_features(block, start, rows, cutoffs)
 
-        parallel_map(write, chunks(len(rows), BLOCK))
+        if len(rows) <= BLOCK:
+            write(out, rows, cutoffs)
+        else:
+            parts = chunks(len(rows), BLOCK)
+            parallel_map(lambda part: write(out[part], rows[part], cutoffs[part]), parts)
         if self._compared:
-            is_count = np.array([self.features[j].kind == "count" for j in self._compared])
-            slates.write_standing(out[:, stop:], out[:, self._compared], rows.slates, is_count)
+            slates.write_standing(out, stop, rows.slates, *self._standing)
         return out
 
     def as_served(self, rows: KeyedRows) -> Array:
-        """The matrix of rows that come after everything counted so far.
-
-        An update between two scheduled refreshes counts as a refresh too.
-        """
-        history, lag = self.history, self.history.lag
-        rows = replace(rows, times=np.maximum(rows.times, history.as_of))
-        scheduled = schedule(history.config.refresh, lag)(rows.times)
-        updated_since = history.latest >= scheduled + lag
-        return self.transform(rows, np.where(updated_since, rows.times - lag, scheduled))
+        """The matrix of rows that come after everything counted so far."""
+        history = self.history
+        known = history.as_of, history.latest, history.lag
+        times, cutoffs = served_cutoffs(rows.times, history.config.refresh, *known)
+        return self.transform(rows.at_times(times), cutoffs)
 
     def unfamiliar_columns(self, rows: KeyedRows, matrix: Array) -> list[str]:
         """The columns whose categories were mostly known on validation rows, and here are not."""
         if len(rows) < FEWEST_TO_JUDGE:
             return []
-        rare = (matrix[:, : len(self.vocabularies)] == RARE).mean(axis=0)
+        rare = ((matrix[:, : len(self.vocabularies)] == RARE).sum(axis=0) / len(rows)).tolist()
         return [
             vocabulary.columns[0]
             for j, vocabulary in enumerate(self.vocabularies)
@@ -89,12 +98,11 @@ class Featurizer:
         ]
 
     def _write_context(self, out: Array, rows: KeyedRows) -> None:
-        for j, vocabulary in enumerate(self.vocabularies):
-            out[:, j] = vocabulary.encode(rows.keys[:, j])
+        self.codes.write_codes(out, rows.keys)
         stop = len(self.vocabularies) + rows.numbers.shape[1]
         out[:, len(self.vocabularies) : stop] = rows.numbers
         if self.schema.timezone:
-            out[:, stop] = pc.hour(pa.array(rows.times, pa.timestamp("us", self.schema.timezone)))
+            out[:, stop] = _hours(rows.times, self.schema.timezone)
 
     @cached_property
     def _context(self) -> list[Feature]:
@@ -115,6 +123,11 @@ class Featurizer:
         return Feature(" & ".join(columns), "contextual", kind, columns, width=vocabulary.width)
 
     @cached_property
+    def _standing(self) -> tuple[Array, Array]:
+        is_count = [self.features[j].kind == "count" for j in self._compared]
+        return np.array(self._compared), np.array(is_count)
+
+    @cached_property
     def _compared(self) -> list[int]:
         """The features that get a standing in the slate: numeric columns, and the item's recent
         history. The position is not one, since it is unknown when a slate is ranked."""
@@ -131,3 +144,16 @@ class Featurizer:
 
         features = [*self._context, *self.history.features]
         return [j for j, feature in enumerate(features) if is_compared(feature)]
+
+
+def _hours(times: Array, zone: str) -> Array | list[int]:
+    if len(times) <= FEW_ROWS:
+        return [_hour(minute, zone) for minute in (times // (60 * SECOND)).tolist()]
+    return pc.hour(pa.array(times, pa.timestamp("us", zone))).to_numpy()
+
+
+@lru_cache(maxsize=4096)
+def _hour(minute: int, zone: str) -> int:
+    """Built from a buffer, since `pa.array` imports pandas if it can."""
+    buffers = [None, pa.py_buffer(np.array([minute * 60]))]
+    return pc.hour(pa.Array.from_buffers(pa.timestamp("s", zone), 1, buffers))[0].as_py()

@@ -15,12 +15,10 @@ from leafclick.features.feature import Feature
 from leafclick.features.keyed import KeyedRows, key_fields
 from leafclick.features.keys import salted
 from leafclick.features.store import Segment, StateStore, number_keys
+from leafclick.features.totals import NEVER, WHOLE_LOG, Moments, context_rate, moments, overall_rate
 from leafclick.schema import HOUR, SECOND, Array, Duration, Frozen, Refresh, Schema, microseconds
 
-NEVER = -(2**62)
 GRACE = 600 * SECOND  # how late a refresh may be before the features stop ageing
-WHOLE_LOG = np.uint64(1)  # the key that every row has
-CONTEXT_PRIOR = 2.0  # a context's click rate leans on the whole log's as if on this many clicks
 LOG_ODDS, EFFECTS = "entity effects: log-odds", "entity effects: sum"
 
 
@@ -94,7 +92,7 @@ class History:
         observed = times, rows.labels, rows.weights, expected
         counters.count(new["counters"].states, places, *observed, self._half_lives, self._retention)
         if self.config.variances:
-            new["effects"], places = self.stores["effects"].extend(_effect_keys(rows))
+            new["effects"], places = self.stores["effects"].extend(self._effect_keys(rows))
             observed = effects.Observations(times, _logit(expected), rows.labels, rows.weights)
             effects.learn(
                 new["effects"].states, places, *observed, self._variances, self._retention
@@ -129,7 +127,7 @@ class History:
         offsets = _logit(self._count_totals(rows)[1])
         observed = effects.Observations(rows.times * 1.0, offsets, rows.labels, rows.weights)
         is_entity = [group in self.schema.entities for group in key_fields(self.schema)] + [True]
-        slots = number_keys(_effect_keys(rows))[1]
+        slots = number_keys(self._effect_keys(rows))[1]
         variances = effects.tune_variances(slots, observed, cutoffs, is_entity)
         config = HistoryConfig(**self.config.model_dump() | {"variances": variances.tolist()})
         return replace(self, config=config)
@@ -137,28 +135,18 @@ class History:
     def write_features(self, out: Array, column: int, rows: KeyedRows, cutoffs: Array) -> None:
         """Fill `out` from this column on. Windows end just after the last row before the cutoff,
         and so do not run empty in a model that is not refreshed."""
-        if self.config.sliding:
-            ends = np.minimum(cutoffs, self.as_of + GRACE).astype(np.float64)
-        else:
-            ends = np.maximum(self._totals(cutoffs * 1.0)[:, counters.LAST_SEEN] + 1, NEVER)
-        now = np.minimum(rows.times, ends + self.lag + self.config.max_staleness)
-        ends, expiry = ends[:, None], ends - self._retention
-        hours = self._totals(ends[:, 0] // HOUR * HOUR)
-        prior = np.where(hours[:, counters.IMPRESSIONS], _overall_rate(hours), np.nan)
-        states = self.stores["counters"].before(self._entity_keys(rows), ends - self._windows)
+        timing = self._windows, *self._timing
+        at = Moments(*moments(*self._all_totals, rows.contexts, rows.times, cutoffs, *timing))
+        states = self.stores["counters"].before(self._entity_keys(rows), at.starts)
         smoothing = float(self.config.smoothing)
         counters.write_features(
-            out, column, states, now, expiry, prior, smoothing, self._half_lives
+            out, column, states, at.now, at.expiry, at.prior, smoothing, self._half_lives
         )
         if self.config.variances:
-            totals = self.stores["totals"].before(_total_keys(rows), ends)[:, :, 0]
-            offsets = np.where(
-                totals[:, 0, counters.IMPRESSIONS], _logit(_expected(totals)), np.nan
-            )
-            states = self.stores["effects"].before(_effect_keys(rows), ends)[:, :, 0]
+            states = self.stores["effects"].before(self._effect_keys(rows), at.ends)[:, :, 0]
             column += len(self.features) - 3 - len(self._entities)
             effects.write_features(
-                out, column, states, now, expiry, offsets, self._variances, self._entities
+                out, column, states, at.now, at.expiry, at.offsets, self._variances, self._entities
             )
 
     def _count_totals(self, rows: KeyedRows) -> tuple[Segment, Array]:
@@ -185,7 +173,25 @@ class History:
         }
 
     def _entity_keys(self, rows: KeyedRows) -> Array:
-        return salted(rows.keys[:, self._entities])
+        return salted(rows.keys, self._entities)
+
+    def _effect_keys(self, rows: KeyedRows) -> Array:
+        return salted(rows.keys, self._effect_fields)
+
+    @cached_property
+    def _effect_fields(self) -> Array:
+        """Every key field, and last an intercept, which follows the drift of the whole log."""
+        return np.append(np.arange(len(key_fields(self.schema))), -1)
+
+    @cached_property
+    def _all_totals(self) -> Segment:
+        store = self.stores["totals"]
+        return store.compacted(-np.inf, np.inf) if len(store.recent.keys) else store.base
+
+    @cached_property
+    def _timing(self) -> tuple[float, float, float]:
+        sliding_until = float(self.as_of + GRACE) if self.config.sliding else np.nan
+        return sliding_until, float(self.lag + self.config.max_staleness), self._retention
 
     @cached_property
     def _entities(self) -> Array:
@@ -212,20 +218,14 @@ def _total_keys(rows: KeyedRows) -> Array:
     return np.column_stack([np.full(len(rows), WHOLE_LOG), rows.contexts])
 
 
-def _effect_keys(rows: KeyedRows) -> Array:
-    """Every key field, and last an intercept, which follows the drift of the whole log."""
-    return salted(np.column_stack([rows.keys, np.full(len(rows), WHOLE_LOG)]))
-
-
 def _overall_rate(totals: Array) -> Array:
-    return (totals[:, counters.CLICKS] + 0.5) / (totals[:, counters.IMPRESSIONS] + 1)
+    return overall_rate(totals[:, counters.CLICKS], totals[:, counters.IMPRESSIONS])
 
 
 def _expected(totals: Array) -> Array:
     """The click rate of each row's context, from its totals and those of the whole log."""
     context, overall = totals[:, 1], _overall_rate(totals[:, 0])
-    clicks, impressions = context[:, counters.CLICKS], context[:, counters.IMPRESSIONS]
-    return (clicks + CONTEXT_PRIOR) / (impressions + CONTEXT_PRIOR / overall)
+    return context_rate(context[:, counters.CLICKS], context[:, counters.IMPRESSIONS], overall)
 
 
 def _logit(p: Array) -> Array:

@@ -5,11 +5,12 @@ its *cutoff*, floor(t / R) * R - L.
 """
 
 from collections.abc import Callable
-from functools import partial
+from functools import cache, partial
 
 import numpy as np
 
-from leafclick.features.history import NEVER
+from leafclick.features.totals import NEVER
+from leafclick.jit import njit
 from leafclick.schema import Array, Frozen, Refresh, microseconds
 
 Schedule = Callable[[Array], Array]  # from rows' times to their cutoffs
@@ -27,8 +28,32 @@ def schedule(refresh: Refresh, lag: int) -> Schedule:
     """
     if refresh == "never":
         return partial(np.full_like, fill_value=NEVER)
-    period = max(microseconds(refresh), 1)
+    period = _period(refresh)
     return lambda times: times // period * period - lag
+
+
+def served_cutoffs(
+    times: Array, refresh: Refresh, as_of: int, latest: int, lag: int
+) -> tuple[Array, Array]:
+    """The times, none before `as_of`, and the cutoffs of a model that has counted up to `latest`.
+
+    An update between two scheduled refreshes counts as a refresh too.
+    """
+    return _served(times, _period(refresh), as_of, latest, lag)
+
+
+@cache
+def _period(refresh: Refresh) -> int:
+    return 0 if refresh == "never" else max(microseconds(refresh), 1)
+
+
+@njit(cache=True, nogil=True)
+def _served(times: Array, period: int, as_of: int, latest: int, lag: int) -> tuple[Array, Array]:
+    times, cutoffs = np.maximum(times, as_of), np.empty_like(times)
+    for i, time in enumerate(times):
+        scheduled = time // period * period - lag if period else NEVER
+        cutoffs[i] = time - lag if latest >= scheduled + lag else scheduled
+    return times, cutoffs
 
 
 def deployments(last: int, period: int, lag: int) -> Schedule:

@@ -15,17 +15,26 @@ SIZE = Feature("slate size", "contextual", "count", (SLATE,))
 
 def group_rows(slates: Array) -> tuple[Array, Array]:
     """The rows in slate order, and where each slate starts there. A row with no key is alone."""
-    order = np.argsort(slates, kind="stable")
-    keys = slates[order]
-    return order, np.flatnonzero(np.r_[True, (keys[1:] != keys[:-1]) | (keys[1:] == MISSING), True])
+    order = slates.argsort(kind="stable")
+    keys, starts = slates[order], np.ones(len(slates) + 1, bool)
+    starts[1:-1] = (keys[1:] != keys[:-1]) | (keys[1:] == MISSING)
+    return order, starts.nonzero()[0]
 
 
 def slate_sizes(slates: Array) -> Array:
-    sizes = np.empty(len(slates))
-    if len(slates):
-        order, starts = group_rows(slates)
-        sizes[order] = np.repeat(np.diff(starts), np.diff(starts))
+    order, starts = group_rows(slates)
+    sizes, counts = np.empty(len(slates)), starts[1:] - starts[:-1]
+    sizes[order] = counts.repeat(counts)
     return sizes
+
+
+def earliest_times(slates: Array, times: Array) -> Array:
+    """For each row, the earliest time in its slate."""
+    if (times == times[0]).all():
+        return times
+    (order, starts), earliest = group_rows(slates), np.empty_like(times)
+    earliest[order] = np.minimum.reduceat(times[order], starts[:-1]).repeat(np.diff(starts))
+    return earliest
 
 
 def declare(compared: Sequence[Feature]) -> list[Feature]:
@@ -36,21 +45,24 @@ def declare(compared: Sequence[Feature]) -> list[Feature]:
     ]
 
 
-def write_standing(out: Array, values: Array, slates: Array, is_count: Array) -> None:
-    """For each column of `values`, a row's rank from 0 to 1 and its distance from the mean."""
-    if len(slates):
-        _standing(out, np.ascontiguousarray(values, np.float64), is_count, *group_rows(slates))
+def write_standing(out: Array, first: int, slates: Array, columns: Array, is_count: Array) -> None:
+    """For each of these columns of `out`, a row's rank from 0 to 1 and its distance from the
+    mean, written from the column `first` on."""
+    _standing(out, first, columns, is_count, *group_rows(slates))
 
 
 @njit(cache=True, nogil=True)
-def _standing(out: Array, values: Array, is_count: Array, order: Array, starts: Array) -> None:
+def _standing(
+    matrix: Array, column: int, columns: Array, is_count: Array, order: Array, starts: Array
+) -> None:
     """Tied rows share a rank, and sums run over sorted values, so row order changes nothing."""
+    out = matrix[:, column:]
     for s in range(len(starts) - 1):
         rows = order[starts[s] : starts[s + 1]]
         x = np.empty(len(rows))
-        for j in range(values.shape[1]):
+        for j in range(len(columns)):
             for r, i in enumerate(rows):
-                value = values[i, j]
+                value = np.float64(matrix[i, columns[j]])
                 x[r] = math.copysign(math.log1p(abs(value)), value) if is_count[j] else value
                 out[i, 2 * j] = out[i, 2 * j + 1] = np.nan
             ranked, n = np.argsort(x), len(x) - np.isnan(x).sum()  # missing values sort last

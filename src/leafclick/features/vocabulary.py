@@ -2,14 +2,14 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from itertools import chain
 from pathlib import Path
+from typing import NamedTuple, Self
 
 import numpy as np
-import pyarrow as pa
-import pyarrow.parquet as pq
 
-from leafclick.features import keys
+from leafclick.features.keys import keys_of_texts
+from leafclick.jit import njit
 from leafclick.schema import Array
 
 # Unseen categories share the code of rare ones, whose weight is learned from rows like them.
@@ -28,19 +28,12 @@ class Vocabulary:
     def width(self) -> int:
         return FIRST + len(self.values[0])
 
-    @cached_property
-    def _index(self) -> tuple[Array, Array]:
-        known = keys.keys_of([pa.array(values, pa.string()) for values in self.values])
-        known = np.append(known, np.uint64(keys.MISSING))
-        codes = np.append(np.arange(FIRST, self.width), MISSING)
-        order = np.argsort(known)
-        return known[order], codes[order]
-
-    def encode(self, wanted: Array) -> Array:
-        """The code of each key."""
-        known, codes = self._index
-        place = np.searchsorted(known, wanted, side="right") - 1
-        return np.where(known[place] == wanted, codes[place], RARE)
+    def keys(self) -> Array:
+        """The key of each category, in the order of their codes."""
+        texts = map(str.encode, chain.from_iterable(zip(*self.values, strict=True)))
+        field = np.array([[0, 1 if len(self.values) > 1 else -1]])
+        data = b"\xff".join(texts) + b"\xff"
+        return keys_of_texts(data, self.width - FIRST, len(self.values), field)[:, 0]
 
     def describe(self, code: int) -> str:
         if code < FIRST:
@@ -48,11 +41,55 @@ class Vocabulary:
         return " & ".join(values[code - FIRST] for values in self.values)
 
 
+class CodeIndex(NamedTuple):
+    """A hash table from key to code for each vocabulary, with linear probing."""
+
+    slots: Array  # (key, code); the key of an empty slot is 0, which is that of a missing value
+    starts: Array
+
+    @classmethod
+    def of(cls, vocabularies: Sequence[Vocabulary]) -> Self:
+        starts = np.cumsum([0, *(2 << v.width.bit_length() for v in vocabularies)])
+        slots = np.zeros((starts[-1], 2), np.uint64)
+        for j, vocabulary in enumerate(vocabularies):
+            _fill(slots[starts[j] : starts[j + 1]], vocabulary.keys().copy())
+        return cls(slots, starts)
+
+    def write_codes(self, out: Array, keys: Array) -> None:
+        """Fill the first columns of `out` from the (rows, vocabularies) keys."""
+        _write_codes(self.slots, self.starts, out, keys)
+
+
+@njit(cache=True, nogil=True, inline="always")
+def _slot(slots: Array, start: int, size: int, key: np.uint64) -> int:
+    at = np.int64(key >> np.uint64(1)) & size - 1
+    while slots[start + at, 0] and slots[start + at, 0] != key:
+        at = at + 1 & size - 1
+    return start + at
+
+
+@njit(cache=True, nogil=True)
+def _fill(slots: Array, keys: Array) -> None:
+    for code, key in enumerate(keys):
+        at = _slot(slots, 0, len(slots), key)
+        slots[at, 0], slots[at, 1] = key, FIRST + code
+
+
+@njit(cache=True, nogil=True)
+def _write_codes(slots: Array, starts: Array, out: Array, keys: Array) -> None:
+    for j in range(len(starts) - 1):
+        for i in range(len(keys)):
+            at = _slot(slots, starts[j], starts[j + 1] - starts[j], keys[i, j])
+            out[i, j] = max(np.int64(slots[at, 1]), RARE) if keys[i, j] else MISSING
+
+
 def count_vocabularies(
     log: Path, rows: int, groups: Sequence[Sequence[str]], min_count: int, max_size: int
 ) -> list[Vocabulary]:
     """Count categories in the first `rows` of a typed log. DuckDB spills to disk if it must."""
-    from leafclick.engine import connect  # scoring needs no DuckDB
+    import pyarrow.parquet as pq
+
+    from leafclick.engine import connect  # scoring needs neither
 
     names = pq.read_schema(log).names
     aliases = ", ".join(f"c{i}" for i in range(len(names)))  # users' names stay out of the SQL

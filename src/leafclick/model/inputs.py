@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from leafclick.features.feature import Feature
+from leafclick.features.feature import CODED, Feature
 from leafclick.features.history import LOG_ODDS
 from leafclick.features.scaling import Scaler
 from leafclick.linear.design import Block
@@ -14,7 +14,6 @@ from leafclick.storage import chunks, scratch, take
 from leafclick.trees.encoder import Encoder
 from leafclick.trees.forest import TreeEnsemble
 
-CODED = {"categories": "category", "ids": "id", "crosses": "cross"}  # each with its kind of feature
 GROUPS = ("leaves", *CODED, "numbers")
 
 

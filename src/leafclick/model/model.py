@@ -4,6 +4,7 @@ import warnings
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime, timedelta
+from functools import cached_property
 from os import PathLike
 from pathlib import Path
 from typing import Any, Self
@@ -17,7 +18,8 @@ from leafclick.features.profile import Profile
 from leafclick.features.refresh import schedule
 from leafclick.features.replay import Replay
 from leafclick.logs.datasets.dataset import Dataset
-from leafclick.logs.datasets.rows import labelled_frame, typed_batches, typed_frame
+from leafclick.logs.datasets.records import RecordReader
+from leafclick.logs.datasets.rows import labelled_frame, typed_frame
 from leafclick.model.predictor import Predictor
 from leafclick.model.saved import read_model, write_model
 from leafclick.schema import SECOND, TIME, Array, InputError, Refresh
@@ -69,7 +71,9 @@ class Model:
         (3, 2)
         """
         p = self.predictor.probabilities(self.features(frame))
-        return np.column_stack([1 - p, p])
+        both = np.empty((len(p), 2))
+        both[:, 0], both[:, 1] = 1 - p, p
+        return both
 
     def features(self, frame: Any) -> Array:
         """The matrix that the trees read, and so the input of an exported LightGBM file.
@@ -88,7 +92,11 @@ class Model:
         >>> model.features(rows[:3]).dtype
         dtype('float32')
         """
-        return self._matrix(typed_frame(frame, self.dataset, self.side_tables))
+        if records := self._records.read(frame):
+            featurizer = self.featurizer
+            settings = featurizer.schema, featurizer.top_position, featurizer.history.as_of
+            return self._matrix(KeyedRows.of_records(records, *settings))
+        return self._matrix(self._keyed(typed_frame(frame, self.dataset, self.side_tables)))
 
     def update(self, frame: Any, skip_seen: bool = False) -> Self:
         """Learn from labelled rows: advance the counters and the entity effects.
@@ -141,11 +149,8 @@ class Model:
     def background_ctr(self) -> float:
         return self.profile.click_rate if self.profile else self.featurizer.history.click_rate
 
-    def predict_file(self, path: Path) -> Iterator[Array]:
-        return map(self.predict_typed, typed_batches(path, self.dataset, self.side_tables))
-
     def predict_typed(self, table: pa.Table) -> Array:
-        return self.predictor.probabilities(self._matrix(table))
+        return self.predictor.probabilities(self._matrix(self._keyed(table)))
 
     def learn(self, tables: Iterable[pa.Table], skip_seen: bool, source: str) -> Self:
         """`update`, for typed tables in time order."""
@@ -188,12 +193,18 @@ class Model:
         start = 0 if self.dataset.time else self.featurizer.history.as_of
         return replace(rows, times=rows.times + start)
 
-    def _matrix(self, table: pa.Table) -> Array:
-        history = self.featurizer.history
+    @cached_property
+    def _records(self) -> RecordReader:
+        return RecordReader(self.dataset, self.side_tables)
+
+    def _keyed(self, table: pa.Table) -> KeyedRows:
         if not self.dataset.time:
-            table = table.append_column(TIME, pa.repeat(history.as_of, len(table)))
-        rows = self.featurizer.keyed(table)
-        if history.features and (rows.times < history.as_of).any():
+            table = table.append_column(TIME, pa.repeat(self.featurizer.history.as_of, len(table)))
+        return self.featurizer.keyed(table)
+
+    def _matrix(self, rows: KeyedRows) -> Array:
+        history = self.featurizer.history
+        if history.features and len(rows) and rows.times.min() < history.as_of:
             warnings.warn(
                 f"Some rows are older than the model's counters ({self.as_of}), which have seen "
                 "their labels. Their scores will look better than they are.",

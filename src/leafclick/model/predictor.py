@@ -13,13 +13,14 @@ from typing import Any
 import numpy as np
 from scipy.special import expit, ndtr
 
+from leafclick.compute import parallel_map
 from leafclick.features.feature import Feature
 from leafclick.features.scaling import Scaler
-from leafclick.model.inputs import feature_blocks, offset_block
+from leafclick.model.terms import Terms
 from leafclick.sampling import correction, recalibrate
 from leafclick.schema import Array
 from leafclick.storage import chunks, read_arrays, read_json, write_json, write_text
-from leafclick.trees.encoder import Encoder
+from leafclick.trees.encoder import TASK, Encoder, contiguous
 from leafclick.trees.forest import TreeEnsemble
 
 
@@ -56,16 +57,18 @@ class Predictor:
 
     def score(self, matrix: Array) -> Array:
         """The layer's sum for each row, before the correction for sampling."""
-        total = np.full(len(matrix), self.intercept)
+        if len(matrix) > TASK:
+            parts = parallel_map(lambda rows: self.score(matrix[rows]), chunks(len(matrix), TASK))
+            return np.concatenate(parts)
+        x = contiguous(matrix)
+        total = self._terms.sums(x) + self.intercept
         if "leaves" in self.weights:
-            total += self.encoder.score(matrix, self.weights["leaves"])
-        if "offset" in self.weights:
-            total += offset_block(matrix, self.features).times(self.weights["offset"])
-        for rows in chunks(len(matrix)) if self.weights.keys() - {"leaves", "offset"} else []:
-            for group, block in feature_blocks(matrix[rows], self.features, self.scaler).items():
-                if group in self.weights:
-                    total[rows] += block.times(self.weights[group])
+            total += self.encoder.score(x, self.weights["leaves"])
         return total
+
+    @cached_property
+    def _terms(self) -> Terms:
+        return Terms.of(self.features, self.scaler, self.weights)
 
     def save(self, folder: Path) -> None:
         layer = {

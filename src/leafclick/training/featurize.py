@@ -150,7 +150,6 @@ def with_all_categories(
     for table in read_log(path, slice(0, len(rows))):
         part, keys = matrix[start : start + len(table)], featurizer.keyed(table).keys
         part[:] = rows.source[start : start + len(table)]
-        for j, vocabulary in enumerate(vocabularies):
-            part[:, j] = vocabulary.encode(keys[:, j])
+        featurizer.codes.write_codes(part, keys)
         start += len(table)
     return replace(rows, features=featurizer.features, source=matrix), featurizer

@@ -58,7 +58,7 @@ class Encoder:
         x = self._checked(x)
         codes = np.empty((self.n_trees, len(x)), self.dtype) if out is None else out.T
         parallel_map(
-            lambda rows: _encode(self.plan, _contiguous(x[rows]), codes, rows.start),
+            lambda rows: _encode(self.plan, contiguous(x[rows]), codes, rows.start),
             chunks(len(x), TASK),
         )
         return codes.T
@@ -67,9 +67,11 @@ class Encoder:
         """For each row, the sum of the weights of its leaves."""
         x = self._checked(x)
         if len(x) < FEW_ROWS:
-            return _score_singly(self.plan, _contiguous(x), weights)
+            return _score_singly(self.plan, contiguous(x), weights)
+        if len(x) <= TASK:
+            return _score(self.plan, contiguous(x), weights)
         parts = parallel_map(
-            lambda rows: _score(self.plan, _contiguous(x[rows]), weights), chunks(len(x), TASK)
+            lambda rows: _score(self.plan, contiguous(x[rows]), weights), chunks(len(x), TASK)
         )
         return np.concatenate(parts)
 
@@ -79,8 +81,10 @@ class Encoder:
         return x
 
 
-def _contiguous(x: Array) -> Array:
+def contiguous(x: Array) -> Array:
     """Float64 stays, and all else becomes float32, as in LightGBM."""
+    if x.dtype == np.float32 and x.flags.c_contiguous and not x.flags.writeable:
+        return x
     x = np.ascontiguousarray(x, np.float64 if x.dtype == np.float64 else np.float32).view()
     x.flags.writeable = False  # one compiled version then serves arrays and read-only maps
     return x

@@ -13,7 +13,7 @@ NO_TEXT = pa.nulls(1, pa.string())[0]  # pa.scalar would import pandas
 NOT_A_NUMBER = ("", "NA", "N/A", "n/a", "#N/A", "NULL", "null", "None", "<NA>", "\\N")
 FLAG_SPELLINGS = (("0", "1"), ("f", "t"), ("false", "true"), ("n", "y"), ("no", "yes"))
 _NO_NUMBER = pa.nulls(1, pa.float64())[0]
-_BOOLEANS = {"true": "1", "True": "1", "TRUE": "1", "false": "0", "False": "0", "FALSE": "0"}
+BOOLEANS = {"true": "1", "True": "1", "TRUE": "1", "false": "0", "False": "0", "FALSE": "0"}
 _LABELS = {"1": 1, "0": 0, "-1": -1, "+1": 1, "yes": 1, "no": 0, "t": 1, "f": 0, "y": 1, "n": 0}
 
 
@@ -111,9 +111,9 @@ def categories(
         texts = without(pc.replace_substring_regex(texts, r"^0E-\d+$", "0"), missing)
     if pc.string_is_ascii(texts).false_count:
         texts = without(_composed(_plain_spaces(texts) if version > 1 else texts), ("", *missing))
-    boolean = pc.index_in(texts, _array(tuple(_BOOLEANS)))
+    boolean = pc.index_in(texts, _array(tuple(BOOLEANS)))
     if boolean.null_count < len(boolean):
-        texts = pc.coalesce(_array(tuple(_BOOLEANS.values())).take(boolean), texts)
+        texts = pc.coalesce(_array(tuple(BOOLEANS.values())).take(boolean), texts)
     return texts
 
 
@@ -150,7 +150,11 @@ def numbers(
         marks = (".", None) if pa.types.is_decimal(values.type) else (decimal, thousands)
         found = _parse_numbers(without(text(values), (*NOT_A_NUMBER, *missing)), *marks)
     if missing:
-        found = pc.if_else(pc.is_in(found, _numbers_among(tuple(missing))), _NO_NUMBER, found)
+        found = pc.if_else(
+            pc.is_in(found, pa.array(numbers_among(tuple(missing)), pa.float64())),
+            _NO_NUMBER,
+            found,
+        )
     if pc.is_finite(found).false_count:
         refuse(pc.is_inf(found), "is infinite. List it under missing_in to read it as missing")
         found = pc.if_else(pc.is_nan(found), _NO_NUMBER, found)
@@ -186,12 +190,12 @@ def _mark(thousands: str) -> str:
 
 
 @cache
-def _numbers_among(spellings: tuple[str, ...]) -> pa.Array:
+def numbers_among(spellings: tuple[str, ...]) -> list[float]:
     found = []
     for spelling in spellings:
         with suppress(ValueError):
             found.append(float(spelling))
-    return pa.array(found, pa.float64())
+    return found
 
 
 def labels(values: pa.Array, decimal: str = ".") -> pa.Array:

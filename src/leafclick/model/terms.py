@@ -1,0 +1,122 @@
+"""The linear layer's terms other than leaves, summed in one pass over a feature matrix.
+
+Training lays the same inputs out as blocks (`inputs.py`). Scoring needs no such copy.
+"""
+
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from leafclick.features.feature import CODED, Feature
+from leafclick.features.history import LOG_ODDS
+from leafclick.features.scaling import Scaled, Scaler
+from leafclick.jit import njit
+from leafclick.schema import Array
+
+CODE, BINNED, PLAIN, LOG, LOGIT = range(5)
+CURVES = {"none": PLAIN, "log": LOG, "logit": LOGIT}
+
+
+class Term(NamedTuple):
+    column: int
+    kind: int
+    start: int = 0  # in the table: of its weights, which a binned column's edges follow
+    size: int = 0
+    low: float = -np.inf
+    high: float = np.inf
+    centre: float = 0.0
+    scale: float = 1.0
+    slope: float = 0.0
+    missing: float = 0.0  # what a missing number adds
+
+
+class Terms(NamedTuple):
+    terms: Array  # a row for each `Term`
+    table: Array
+
+    @classmethod
+    def of(
+        cls, features: Sequence[Feature], scaler: Scaler | None, weights: Mapping[str, Array]
+    ) -> Self:
+        terms, table = [], [np.empty(0)]
+        for column, kind, own, edges in _looked_up(features, scaler, weights):
+            terms.append(Term(column, kind, sum(map(len, table)), len(own)))
+            table += [own, np.array(edges, float)]
+        if "offset" in weights:
+            column, (slope, missing) = [f.name for f in features].index(LOG_ODDS), weights["offset"]
+            terms.append(Term(column, PLAIN, slope=slope, missing=missing))
+        if scaler and scaler.widths is None and "numbers" in weights:
+            slopes = iter(weights["numbers"].tolist())
+            terms += [_scaled(how, slopes) for how in scaler.columns]
+        return cls(np.array(terms, float).reshape(-1, len(Term._fields)), np.concatenate(table))
+
+    def sums(self, x: Array) -> Array:
+        return _sums(self.terms, self.table, x)
+
+
+def _looked_up(
+    features: Sequence[Feature], scaler: Scaler | None, weights: Mapping[str, Array]
+) -> Iterator[tuple[int, int, Array, Sequence[float]]]:
+    for group, kind in CODED.items():
+        start = 0
+        for j, feature in enumerate(features):
+            if feature.kind == kind and group in weights:
+                yield j, CODE, weights[group][start : (start := start + feature.width)], ()
+    if scaler and (widths := scaler.widths) is not None and "numbers" in weights:
+        for how, own in zip(
+            scaler.columns, np.split(weights["numbers"], widths.cumsum()), strict=False
+        ):
+            yield how.column, BINNED, own, how.edges
+
+
+def _scaled(how: Scaled, slopes: Iterator[float]) -> Term:
+    slope, flag = next(slopes), next(slopes) if how.flag_missing else 0.0
+    low, high = how.bounds or (-np.inf, np.inf)
+    missing = slope * float(np.float32(how.fill)) + flag
+    return Term(
+        how.column, CURVES[how.curve], 0, 0, low, high, how.centre, how.scale, slope, missing
+    )
+
+
+@njit(cache=True, nogil=True, error_model="numpy")
+def _sums(terms: Array, table: Array, x: Array) -> Array:
+    out = np.zeros(len(x))
+    for first in range(0, len(x), 256):  # rows that stay in the cache while each column is read
+        for t in range(len(terms)):
+            column, kind = int(terms[t, 0]), int(terms[t, 1])
+            start, size = int(terms[t, 2]), int(terms[t, 3])
+            low, high, centre, scale, slope, missing = terms[t, 4:]
+            previous, term = np.nan, 0.0
+            for i in range(first, min(first + 256, len(x))):
+                value = np.float64(x[i, column])
+                if value == previous:  # as a user's features are throughout a slate
+                    out[i] += term
+                    continue
+                previous = value
+                if kind == CODE:
+                    term = table[start + min(max(int(value), 0), size - 1)]
+                elif kind == BINNED:
+                    code = 1
+                    for edge in range(start + size, start + 2 * size - 2):
+                        code += value > table[edge]
+                    term = table[start + (0 if np.isnan(value) else code)]
+                elif np.isnan(value):
+                    term = missing
+                else:
+                    term = slope * np.float32(
+                        (min(max(_curved(value, kind), low), high) - centre) / scale
+                    )
+                out[i] += term
+    return out
+
+
+@njit(cache=True, nogil=True, inline="always")
+def _curved(value: float, kind: int) -> float:
+    if kind == LOG and value:
+        return math.copysign(math.log1p(abs(value)), value)
+    if kind == LOGIT:
+        rate = min(max(value, 1e-6), 1 - 1e-6)
+        return math.log(rate / (1 - rate))
+    return value
