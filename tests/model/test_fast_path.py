@@ -55,7 +55,7 @@ VALUES = st.one_of(
 MOMENTS = st.datetimes(datetime(2026, 3, 29), datetime(2026, 3, 29, 5)) | st.datetimes(
     datetime(2026, 10, 25),
     datetime(2026, 10, 25, 5),
-    st.sampled_from([None, UTC, ZoneInfo("Asia/Kolkata")]),
+    timezones=st.sampled_from([None, UTC, ZoneInfo("Asia/Kolkata")]),
 )
 TIMES = st.one_of(
     MOMENTS,

@@ -215,12 +215,12 @@ def _text_bytes(text: str | None) -> bytes:
 
 def _number(spellings: set[str], missing: set[float], points: bool, value: Any) -> bytes:
     if type(value) is not float and type(value) is not int:
-        if value is None or (type(value) is str and value in spellings):
+        is_text = type(value) is str and points
+        if value is None or (is_text and value in spellings):
             return _NO_NUMBER
-        plain = (
-            type(value) is str and _PLAIN_NUMBER.fullmatch(value) and (points or "." not in value)
-        )
-        if not (plain or isinstance(value, float | np.integer)):
+        if not (
+            _PLAIN_NUMBER.fullmatch(value) if is_text else isinstance(value, float | np.integer)
+        ):
             raise Unusual
         value = float(value)
     if value in (math.inf, -math.inf):

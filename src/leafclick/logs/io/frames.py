@@ -78,6 +78,7 @@ def _plain(value: object) -> object:
 def _from_objects(objects: list[Any], as_lists: bool) -> pa.Array:
     """Python objects go through text, unless all are numbers: Arrow refuses a mixture of types."""
     objects = [None if _is_missing(value) else value for value in objects]
+    objects = [v.item() if isinstance(v, np.float64 | np.integer) else v for v in objects]
     kinds = set(map(type, objects)) - {type(None)}
     if kinds in ({float}, {float, int}):
         return pa.array([None if value is None else float(value) for value in objects])
