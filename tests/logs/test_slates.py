@@ -132,6 +132,13 @@ def test_either_form_is_scored_from_any_container(views, flat):
     assert len(unnamed[SLATE].unique()) == 300
 
 
+def test_text_as_polars_holds_it_is_read(views):
+    table, dataset = pa.Table.from_pandas(views), Dataset(files=["x"], **LISTED)
+    kinds = {"user": pa.string_view(), "items": pa.large_list(pa.string_view())}
+    viewed = table.cast(pa.schema((f.name, kinds.get(f.name, f.type)) for f in table.schema))
+    assert labelled_frame(viewed, dataset, []) == labelled_frame(table, dataset, [])
+
+
 def test_inspect_counts_items_and_a_stray_click_is_refused(views, flat, save, inspected, ingested):
     found = inspected(save(views, "log.parquet"), "--shown", "items", "--label", "clicked")
     assert (found["rows"], found["clicks"], found["slates"]) == (

@@ -66,6 +66,12 @@ def test_a_report_is_recognised_and_its_outcomes_are_not_features(report, save):
         propose(save(report.assign(impressions=report["displays"] + 1)))
 
 
+def test_a_stray_label_of_two_does_not_make_a_report(report, save):
+    rows = report[["keyword"]].assign(views=report["displays"], click=[2] + [0, 0, 1] * 133)
+    with pytest.raises(InputError, match="row 1, column 'click': '2' is not a label"):
+        propose(save(rows))
+
+
 def test_a_count_beside_a_binary_click_is_pointed_out(report, save, inspected):
     found = inspected(save(report.assign(clicks=report["clicks"].clip(0, 1))))
     assert found["columns"]["displays"]["role"] == "ignore"

@@ -15,6 +15,7 @@ from leafclick.logs.io import values
 from leafclick.logs.io.batch import Batch
 from leafclick.schema import BASELINE, LABEL, SECOND, SLATE, TIME, WEIGHT, Array, InputError
 
+_MOST = 1e15  # impressions on one row
 _MOST_OVERCLICKED = 0.01  # of the rows
 
 
@@ -90,7 +91,12 @@ class LabelledReader:
         weights = impressions
         if dataset.weight:
             given = self._numbers(batch, dataset.weight)
-            _require(batch, dataset.weight, given >= 0, "a weight. Use a number of 0 or more")
+            _require(
+                batch,
+                dataset.weight,
+                (given >= 0) & (given <= _MOST),
+                "a weight. Use a number from 0 to 1e15",
+            )
             weights = impressions * given
         kept = np.flatnonzero(~overclicked & (weights > 0))
         self._overclicked += int(overclicked.sum())
@@ -105,7 +111,12 @@ class LabelledReader:
         clicks, impressions = self._numbers(batch, label), self._numbers(batch, name)
         nothing = (np.nan_to_num(clicks) == 0) & (np.nan_to_num(impressions) == 0)
         clicks, impressions = np.where(nothing, 0, clicks), np.where(nothing, 0, impressions)
-        _require(batch, name, impressions >= 0, "a count of impressions. Use a number of 0 or more")
+        _require(
+            batch,
+            name,
+            (impressions >= 0) & (impressions <= _MOST),
+            "a count of impressions. Use a number from 0 to 1e15",
+        )
         whole = (clicks >= 0) & (clicks == np.floor(clicks))
         _require(batch, label, whole, "a count of clicks. Use a whole number of 0 or more")
         return clicks, impressions

@@ -105,6 +105,8 @@ class Scan:
                 f"{source}: all {self.outside_dates:,} rows are outside time.first_day and "
                 "time.last_day. Widen that range, or check time.format."
             )
+        if self.rows == 0 and self.reader.warnings():
+            raise InputError(f"{source} has no impressions. {' '.join(self.reader.warnings())}")
         if self.rows == 0:
             raise InputError(f"{source} has no rows. Export it again.")
         if self._absent:

@@ -22,7 +22,7 @@ def slate_ids(batch: Batch, dataset: Dataset, numbers: Array, required: bool = T
     if batch.has(dataset.slate):
         missing = dataset.missing + dataset.missing_in.get(dataset.slate, ())
         ids = batch.read(dataset.slate, values.categories, missing, dataset.read.decimal)
-    elif required:
+    elif required and len(batch):
         listed = f" Or list each slate's items in {dataset.shown!r}, like [a, b]." * bool(
             dataset.shown
         )

@@ -15,7 +15,7 @@ from leafclick.logs.inference.separators import guess_decimal, guess_thousands
 from leafclick.logs.inference.time import guess_time_column
 from leafclick.logs.io.batch import Batch
 from leafclick.logs.io.delimited import QuotingError
-from leafclick.logs.io.layout import Layout, find_layout, match
+from leafclick.logs.io.layout import Layout, find_layout, fold, match
 from leafclick.logs.io.options import Reading, TimeColumn
 from leafclick.schema import Array, InputError, parse
 
@@ -84,7 +84,11 @@ def _reading(
         settings["thousands"] = guess_thousands(columns, settings["decimal"])
         settings["names"] = () if layout.has_header else layout.names
     for column in columns:
-        if column.name == hints.shown and not column.holds_lists and column.share(r"\S \S") > 0.5:
+        if (
+            fold(column.name) == fold(hints.shown or "")
+            and not column.holds_lists
+            and column.share(r"\S \S") > 0.5
+        ):
             settings["list_separators"] = reading.list_separators + " "
     return Reading(**settings)
 

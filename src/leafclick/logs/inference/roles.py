@@ -47,7 +47,7 @@ def guess_role(column: Column, reading: Reading, sampled: float) -> Guess:
     if column.is_named(r"index_level_\d+|unnamed_0"):
         return Guess("ignore", "pandas' index")
     if column.share(JSON_RECORDS) == 1:
-        return Guess("ignore", "records with too many fields")
+        return Guess("ignore", "records with too many fields or levels")
     if column.share(lists.BRACKETED) == 1 and column.share(r"^\[[\pL _-]+\]$") < 1:
         recur = len(column.items.unique()) < len(column.items) / 2
         return (
@@ -98,7 +98,8 @@ def _is_written_like_an_id(column: Column) -> bool:
 
 
 def _text_role(column: Column, unique: bool) -> Guess:
-    if column.holds_lists and len(column.items.unique()) < len(column.distinct):
+    prose = column.share(r"\(.*\)") > 0.5  # such as a browser's user agent
+    if column.holds_lists and not prose and len(column.items.unique()) < len(column.distinct):
         return Guess("multi", "several values in a cell")
     if other := _non_number(column):
         reason = f"holds amounts but also {shown(other)}, so it is not read as numbers"

@@ -69,7 +69,9 @@ def guess_impressions(
         and (numbers := _numbers(column, reading)) is not None
         and (numbers < counts).mean() < 1 - _NEARLY_ALL
     ]
-    above = [column for column in above if column.is_named(IMPRESSIONS)] or above
+    surely = [column for column in above if column.is_named(IMPRESSIONS)]
+    if surely or (counts > 1).sum() < 0.1 * (counts > 0).sum():  # a stray 2 is a bad label
+        above = surely
     if len(above) > 1:
         raise InputError(
             f"{source}: {label.name!r} counts clicks. Name the column that counts impressions, "

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 import numpy as np
 import pyarrow as pa
 
-from leafclick.logs.io import lists
+from leafclick.logs.io import lists, values
 from leafclick.logs.io.batch import Batch
 from leafclick.logs.io.layout import check_names, match
 from leafclick.schema import InputError
@@ -24,7 +24,7 @@ def frame_batch(rows: Frame, wanted: Collection[str], as_lists: bool = False) ->
     """The rows, with only the `wanted` columns converted. With `as_lists`, cells may be lists."""
     if isinstance(rows, pa.Table | pa.RecordBatch):
         check_names(_SOURCE, rows.column_names)
-        return Batch(pa.table(rows), _SOURCE)
+        return Batch(values.without_views(pa.table(rows)), _SOURCE)
     if hasattr(rows, "iloc") and hasattr(rows, "columns"):
         keys = list(rows.columns)
     elif isinstance(rows, list | tuple) and all(isinstance(row, Mapping) for row in rows):

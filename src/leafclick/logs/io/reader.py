@@ -10,6 +10,7 @@ import pyarrow.parquet as pq
 from leafclick.logs.io.delimited import delimited_batches
 from leafclick.logs.io.layout import Layout, batch_rows, check_names, named
 from leafclick.logs.io.options import Reading
+from leafclick.logs.io.values import without_views
 from leafclick.schema import InputError
 
 
@@ -39,7 +40,7 @@ def _parquet_batches(path: Path, reading: Reading) -> Iterator[pa.Table]:
             for table in named(batches, file.schema_arrow, names):
                 if in_utc and reading.version > 1:
                     table = table.cast(pa.schema([_zoned(field, in_utc) for field in table.schema]))
-                yield table
+                yield without_views(table)
     except (OSError, pa.ArrowException) as error:
         raise InputError(f"{path} is cut short or damaged. Copy it again. ({error})") from None
 

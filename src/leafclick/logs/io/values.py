@@ -52,6 +52,23 @@ def plain(values: pa.Array | pa.ChunkedArray) -> pa.Array:
     return values.dictionary_decode() if pa.types.is_dictionary(values.type) else values
 
 
+def without_views(table: pa.Table) -> pa.Table:
+    """Text in Arrow's view layout, which Polars writes and most kernels lack, as plain text."""
+
+    def plain_field(field: pa.Field) -> pa.Field:
+        kind = field.type
+        if pa.types.is_struct(kind):
+            return field.with_type(pa.struct(map(plain_field, kind)))
+        if pa.types.is_list(kind) or pa.types.is_large_list(kind):
+            return field.with_type(pa.list_(plain_field(kind.value_field)))
+        if pa.types.is_dictionary(kind) and kind.value_type == pa.string_view():
+            return field.with_type(pa.dictionary(kind.index_type, pa.string()))
+        return field.with_type(pa.string()) if kind == pa.string_view() else field
+
+    has_views = any("string_view" in str(kind) for kind in table.schema.types)
+    return table.cast(pa.schema(map(plain_field, table.schema))) if has_views else table
+
+
 def is_number(values: pa.Array) -> bool:
     return pa.types.is_integer(values.type) or pa.types.is_floating(values.type)
 
