@@ -80,6 +80,9 @@ study:
   # Studies refit dozens of forests, the reference among them, so they take longer steps.
   trees: {learning_rate: 0.1, patience: 20}
 
+tracking:
+  model_name: leafclick  # in MLflow's registry; projects that share a server need different names
+
 compute:                  # of these, only distributed_fit changes results and reruns stages
   cores: null             # how many to use; null is all of them
   memory: 4GB

@@ -10,7 +10,8 @@ from projects import ROOT, commit, configure, repro, run
 settings.register_profile("leafclick", derandomize=True, deadline=None, database=None)
 settings.load_profile("leafclick")
 
-for name in ("DVC_ROOT", "LEAFCLICK_DATA", "MLFLOW_TRACKING_URI"):
+MLFLOW = ("MLFLOW_TRACKING_URI", "MLFLOW_REGISTRY_URI", "MLFLOW_EXPERIMENT_NAME")
+for name in ("DVC_ROOT", "DVC_STAGE", "LEAFCLICK_DATA", *MLFLOW):
     os.environ.pop(name, None)
 os.environ |= {
     "PATH": sysconfig.get_path("scripts") + os.pathsep + os.environ["PATH"],

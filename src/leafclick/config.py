@@ -3,6 +3,7 @@
 A stage asks only for the sections it uses, so it imports only the code that they belong to.
 """
 
+import itertools
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -96,13 +97,17 @@ def sweep_jobs(arguments: Sequence[str]) -> list[list[str]]:
     >>> sweep_jobs(["dataset=a,b", "seed=range(2)"])[1]
     ['dataset=a', 'seed=1']
     """
-    from hydra._internal.core_plugins.basic_sweeper import BasicSweeper
-
     try:
         overrides = OverridesParser.create().parse_overrides(list(arguments))
-        return [list(job) for job in BasicSweeper.split_arguments(overrides, None)[0]]
+        choices = [
+            [f"{override.get_key_element()}={value}" for value in override.sweep_string_iterator()]
+            if override.is_sweep_override()
+            else [str(override.input_line)]
+            for override in overrides
+        ]
     except HydraException as error:
         raise InputError(f"Write each setting as KEY=A,B. {error}") from None
+    return [list(job) for job in itertools.product(*choices)]
 
 
 def _compose(

@@ -17,6 +17,7 @@ class Run(Frozen, frozen=True):
     params: dict[str, Any] = Field(default_factory=dict)
     metrics: dict[str, float] = Field(default_factory=dict)
     curves: dict[str, list[tuple[int, float]]] = Field(default_factory=dict)
+    tags: dict[str, str] = Field(default_factory=dict)
 
 
 def curve(values: Iterable[float], points: int = 100) -> list[tuple[int, float]]:
@@ -38,5 +39,6 @@ def read_runs(paths: Iterable[Path]) -> list[Run]:
             params=run.params | part.params,
             metrics=run.metrics | part.metrics,
             curves=run.curves | part.curves,
+            tags=run.tags | part.tags,
         )
     return list(merged.values())

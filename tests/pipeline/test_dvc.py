@@ -49,7 +49,7 @@ def test_a_stage_depends_on_all_the_code_it_imports(stage):
 def test_mlflow_holds_every_model_with_its_provenance(project):
     client, [(parent, children)] = tracked(project)
     metrics = read(project / "reports/metrics.json")["models"]
-    assert {*metrics, "lr_bins", "structure / model / hybrid"} <= set(children)
+    assert {*metrics, "lr_bins", "hybrid / model / structure"} <= set(children)
     assert set(children.values()) == {1}
     assert parent.data.metrics["best.ne"] == metrics["best"]["ne"]
     assert parent.data.params["trees.max_leaves"] == "12"

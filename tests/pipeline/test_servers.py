@@ -5,14 +5,26 @@ import json
 import os
 import signal
 import subprocess
+import sys
 import time
+import warnings
+from urllib.error import HTTPError
+from urllib.parse import parse_qs
 from urllib.request import Request, urlopen
 
+import mlflow
 import numpy as np
 import pandas as pd
-from projects import free_port, read
+import pytest
+from projects import ROOT, edit, free_port, read, run_stages
 
 from leafclick import load_model
+from leafclick.records import Run
+from leafclick.tracking.publish import start_run
+from leafclick.tracking.registry import Registration, address, register
+from leafclick.tracking.store import open_store
+
+SAVED = ROOT / "tests/release/format_1"  # its `segment` and `region` are in a side table
 
 
 @contextlib.contextmanager
@@ -34,39 +46,87 @@ def server(folder, port, *command, env=None):
 
 
 def post(url, body):
-    with urlopen(
-        Request(url, json.dumps(body).encode(), {"Content-Type": "application/json"})
-    ) as reply:
+    kind = "text/csv" if isinstance(body, str) else "application/json"
+    text = body if isinstance(body, str) else json.dumps(body)
+    with urlopen(Request(url, text.encode(), {"Content-Type": kind})) as reply:
         return json.load(reply)
 
 
-def test_the_served_model_answers_as_load_model_and_the_pipeline_do(project):
-    start, port = read(project / "reports/split.json")["test_start"], free_port()
-    typed = pd.read_parquet(project / "artifacts/log/log.parquet")[start : start + 40]
-    text = typed.drop(columns=["@label", "@time"])
-    text["time"] = pd.to_datetime(typed["@time"], unit="us", utc=True).astype(str)
-    numbers = text.astype({"user_id": int, "ad_id": int, "position": int})
-    gaps = numbers.astype(object).mask(
-        np.eye(*numbers.shape, dtype=bool) & (numbers.columns != "time")
-    )
-    model = load_model(project / "artifacts/model")
-    command = ["mlflow", "models", "serve", "-m", "models:/leafclick/1", "--env-manager", "local"]
-    store = {"MLFLOW_TRACKING_URI": f"sqlite:///{project}/.mlflow/mlflow.db"}
-    with server(project, port, *command, env=store):
-        for rows in (gaps, text, numbers):
-            body = {"dataframe_split": json.loads(rows.to_json(orient="split", index=False))}
-            served = post(f"http://127.0.0.1:{port}/invocations", body)["predictions"]
-            np.testing.assert_allclose(served, model.predict_proba(rows)[:, 1], atol=1e-9)
-    pipeline = pd.read_parquet(project / "artifacts/predictions.parquet")["best"]
-    np.testing.assert_allclose(served[0], pipeline[0], atol=1e-9)
+def requests():
+    """Rows in each way that `load_model` takes them."""
+    numbers = pd.read_csv(SAVED / "rows.csv")
+    gaps = np.eye(*numbers.shape, dtype=bool) & (numbers.columns != "time")
+    yield numbers
+    yield numbers.drop(columns="segment")
+    yield numbers.assign(segment=1, region=2)
+    yield numbers.rename(columns=str.upper)
+    yield numbers.astype(object).mask(gaps, None)
+    yield numbers.astype(str).assign(ad_id=numbers["ad_id"].map("{:05}".format))
 
 
-def test_ui_prints_the_link_to_the_runs_that_it_serves(copy):
-    port = free_port()
+def test_every_request_scores_the_same_when_served(copy):
+    model, port = load_model(SAVED / "model"), free_port()
+    with open_store(copy) as store:
+        run_id = start_run(store, Run(name="served"))
+        version = register(store, Registration("served", SAVED / "model", ""), run_id)
+    command = ["mlflow", "models", "serve", "-m", address(version), "--env-manager", "local"]
+    url, scores = f"http://127.0.0.1:{port}/invocations", set()
+    with server(copy, port, *command, env={"MLFLOW_TRACKING_URI": store.uri}):
+        for rows in requests():
+            expected, records = model.predict_proba(rows)[:, 1], rows.to_dict("records")
+            scores.add(expected.tobytes())
+            for body in (
+                {"dataframe_split": rows.to_dict("split", index=False)},
+                {"dataframe_records": records},
+                {"instances": records},
+                {"inputs": rows.to_dict("list")},
+                rows.to_csv(index=False),
+            ):
+                np.testing.assert_allclose(post(url, body)["predictions"], expected, atol=1e-9)
+        with pytest.raises(HTTPError) as refusal:
+            post(url, rows.drop(columns="bid").to_csv(index=False))
+        assert refusal.value.code == 400 and "'bid'" in json.load(refusal.value)["message"]
+    assert len(scores) >= 4  # a row's own side columns, gaps and leading zeros all matter
+
+
+KILLED_IN_PUBLICATION = """
+import os
+from leafclick import stages
+from leafclick.tracking.publish import start_run
+from leafclick.tracking import publish
+
+def start_and_die(store, run, tags):
+    run_id = start_run(store, run, tags)
+    return os.kill(os.getpid(), 9) if "mlflow.parentRunId" in tags else run_id
+
+publish.start_run = start_and_die
+stages.run("track")
+"""
+
+
+def test_ui_links_to_the_models_and_as_a_server_survives_a_killed_publication(copy, monkeypatch):
+    base = f"http://127.0.0.1:{(port := free_port())}"
     with server(copy, port, "leafclick", "ui") as process:
         link = process.stdout.readline().decode().strip()
-        found = post(
-            f"http://127.0.0.1:{port}/api/2.0/mlflow/runs/search", {"experiment_ids": ["1"]}
-        )
-    assert link == f"http://127.0.0.1:{port}/#/experiments/1/runs?workflowType=machine_learning"
-    assert "hybrid" in [run["info"]["run_name"] for run in found["runs"]]
+        assert link.startswith(f"{base}/#/experiments/1/runs?workflowType=machine_learning&")
+        client, key = mlflow.MlflowClient(base), parse_qs(link)["viewStateShareKey"][0]
+        view = json.loads(client.get_experiment("1").tags[f"mlflow.sharedViewState.{key}"])
+        shown = client.search_runs(["1"], json.loads(view["state"])["searchFilter"])
+        models = read(copy / "reports/metrics.json")["models"]
+        assert {run.info.run_name for run in shown} == set(models)
+
+        monkeypatch.setenv("MLFLOW_TRACKING_URI", base)
+        monkeypatch.setenv("MLFLOW_EXPERIMENT_NAME", "the team's")
+        edit(copy / "params.yaml", {"tracking.model_name": "ads"})
+        subprocess.run([sys.executable, "-c", KILLED_IN_PUBLICATION], cwd=copy)
+        team = client.get_experiment_by_name("the team's").experiment_id
+        assert [run.info.status for run in client.search_runs([team])] == ["RUNNING"] * 2
+        run_stages(copy, "track")
+        runs = client.search_runs([team])
+        assert {run.info.status for run in runs} == {"FINISHED"}
+        assert len(runs) == len(client.search_runs(["1"]))
+        rows = pd.DataFrame(read(copy / "artifacts/log/example.json"))
+        with warnings.catch_warnings(action="ignore"):  # the rows are older than the model
+            served = mlflow.pyfunc.load_model("models:/ads/1").predict(rows)
+            expected = load_model(copy / "artifacts/model").predict_proba(rows)[:, 1]
+        np.testing.assert_allclose(served, expected)

@@ -4,6 +4,7 @@ import glob
 import logging
 import os
 import re
+import secrets
 import shutil
 import subprocess
 import sys
@@ -46,7 +47,7 @@ def create(
         proposal = replace(proposal, dataset=_relative(proposal.dataset, home, folder))
     with tempfile.TemporaryDirectory(prefix="leafclick-") as scratch:
         draft = Path(scratch) / "project"
-        _copy_pipeline(draft, name)
+        _copy_pipeline(draft, name, _model_name(folder))
         write_text(draft / f"conf/datasets/{name}.yaml", dataset_yaml(proposal))
         write_text(draft / ".gitignore", "\n".join(IGNORED) + "\n")
         write_text(draft / ".environment", sysconfig.get_path("scripts"))
@@ -81,13 +82,21 @@ def _dataset_name(data: Path) -> str:
     return name if is_word and not taken and len(name) > 1 else f"log_{name}".strip("_")
 
 
-def _copy_pipeline(project: Path, dataset: str) -> None:
+def _model_name(folder: Path) -> str:
+    """The suffix keeps two projects in folders of the same name apart on a shared server."""
+    name = re.sub(r"[^a-z0-9]+", "-", folder.resolve().name.lower()).strip("-")[:50]
+    return f"{name or 'leafclick'}-{secrets.token_hex(2)}"
+
+
+def _copy_pipeline(project: Path, dataset: str, model_name: str) -> None:
     source = pipeline_folder()
     shutil.copytree(source / "conf", project / "conf", copy_function=shutil.copyfile)
     for name in ("dvc.yaml", "stage.sh"):
         shutil.copyfile(source / name, project / name)
     params = (source / "params.yaml").read_text("utf-8")
-    write_text(project / "params.yaml", re.sub(r"(?m)^dataset: \w+", f"dataset: {dataset}", params))
+    params = re.sub(r"(?m)^dataset: \w+", f"dataset: {dataset}", params)
+    params = re.sub(r"(?m)^  model_name: \S+", f'  model_name: "{model_name}"', params)
+    write_text(project / "params.yaml", params)
 
 
 def _start_repository(project: Path) -> None:

@@ -1,12 +1,16 @@
 """Opening MLflow's user interface on the project's runs."""
 
+import logging
 import socket
 
 from leafclick import config
 from leafclick.schema import InputError
 from leafclick.storage import project_root
-from leafclick.tracking.server import runs_link, serve
+from leafclick.tracking.server import serve
 from leafclick.tracking.store import open_store
+from leafclick.tracking.views import links
+
+log = logging.getLogger(__name__)
 
 
 def show(port: int) -> None:
@@ -14,11 +18,18 @@ def show(port: int) -> None:
     with open_store(project_root()) as store:
         pass
     if store.uri.startswith(("http://", "https://")):  # a server that has its own interface
-        print(runs_link(store, store.uri))
+        _print_links(links(store, store.uri))
         return
     try:
         socket.create_server(("127.0.0.1", port)).close()
     except OSError:
         raise InputError(f"Port {port} is in use. Choose another with --port.") from None
-    print(runs_link(store, f"http://127.0.0.1:{port}"), flush=True)
+    _print_links(links(store, f"http://127.0.0.1:{port}"))
     serve(store, port)
+
+
+def _print_links(views: dict[str, str]) -> None:
+    (_, first), *others = views.items()
+    print(first, flush=True)
+    for name, link in others:
+        log.info("%s: %s", name, link)

@@ -26,6 +26,7 @@ from leafclick.stages.sources import source_digest
 from leafclick.storage import digest, write_json
 from leafclick.studies.catalogue import check_studies
 from leafclick.studies.config import StudyParams
+from leafclick.tracking.settings import TrackingConfig
 from leafclick.training.featurize import FeatureConfig
 
 LIBRARIES = ("duckdb", "lightgbm", "numba", "numpy", "pandas", "pyarrow", "scipy")
@@ -46,6 +47,7 @@ class Params(StudyParams, frozen=True):
     features: FeatureConfig
     normalizations: Annotated[tuple[Variant, ...], Field(min_length=1), AfterValidator(_distinct)]
     contenders: Names
+    tracking: TrackingConfig = TrackingConfig()
 
 
 def main(settings: Config) -> None:

@@ -9,7 +9,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from leafclick.records import Run
-from leafclick.tracking.publish import FORMAT, log_metrics, start_run
+from leafclick.tracking.publish import log_metrics, start_run
 from leafclick.tracking.store import Store, open_store
 
 log = logging.getLogger(__name__)
@@ -84,7 +84,7 @@ class _Sender(threading.Thread):
         if self._opened is None:
             # The project's lock is held only to begin, so that the pipeline can publish meanwhile.
             with open_store(self._project) as store:
-                self._opened = store, start_run(store, self._run, {"leafclick.format": FORMAT})
+                self._opened = store, start_run(store, self._run)
         store, run_id = self._opened
         while self._points or self._reports:
             while self._reports and len(self._points) < 500:

@@ -1,6 +1,8 @@
 """Publishing a pipeline's results: one parent run, and a child for each model or variant."""
 
 import re
+import shutil
+import tempfile
 import time
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -11,11 +13,11 @@ from mlflow.entities import Dataset, DatasetInput, Metric, Param
 
 from leafclick.compute import collect
 from leafclick.records import Run
+from leafclick.tracking import tags
+from leafclick.tracking.naming import name_run
 from leafclick.tracking.store import Store
+from leafclick.tracking.tags import FORMAT
 
-FORMAT = "1"  # of the names of runs, tags and metrics
-KEY = "leafclick.key"
-PARENT = "mlflow.parentRunId"
 BATCH = 900  # MLflow takes 1,000 entries in a call
 
 
@@ -23,42 +25,33 @@ BATCH = 900  # MLflow takes 1,000 entries in a call
 class Publication:
     key: str  # the same for the same settings, data, code and results
     parent: Run
-    children: Sequence[Run]
-    tags: Mapping[str, str]
-    dataset: str
-    data_digest: str
-    files: Sequence[Path]
+    named: bool  # whether the parent keeps its name; if not, what differs is put in front
+    children: Sequence[Run]  # MLflow lists and charts the last ones first
+    tags: Mapping[str, str]  # of every run
+    dataset: Dataset
+    files: Mapping[str, Path]  # by their names among the parent's artifacts
 
 
 def published(store: Store, key: str) -> str | None:
-    """The finished parent run with this key. What a killed attempt left behind is deleted."""
-    found = store.client.search_runs([store.experiment], f"tags.`{KEY}` = '{key}'")
-    for run in found:
-        if run.info.status == "FINISHED":
-            return run.info.run_id
-        family = f"tags.`{PARENT}` = '{run.info.run_id}'"
-        for stale in [
-            *store.client.search_runs([store.experiment], family, max_results=50_000),
-            run,
-        ]:
-            store.client.delete_run(stale.info.run_id)
-    return None
+    """The finished parent run with this key."""
+    found = store.runs(f"tags.`{tags.KEY}` = '{key}' and attributes.status = 'FINISHED'")
+    return found[0].info.run_id if found else None
 
 
 def publish(store: Store, work: Publication) -> str:
     """Log everything. The parent is marked finished last, which makes the publication count."""
-    client, tags = store.client, {**work.tags, "leafclick.format": FORMAT}
-    parent = start_run(store, work.parent, {**tags, KEY: work.key})
-    source = Dataset(work.dataset, work.data_digest[:32], "code", '{"tags": {}}')
-    client.log_inputs(parent, [DatasetInput(source)])
-    for path in work.files:
-        if path.is_dir():
-            client.log_artifacts(parent, str(path), path.name)
-        else:
-            client.log_artifact(parent, str(path))
+    client, inputs = store.client, [DatasetInput(work.dataset)]
+    name, changed = name_run(store, work.parent.name, _texts(work.parent.params), work.parent.tags)
+    run = work.parent if work.named else work.parent.model_copy(update={"name": name})
+    shared = {**work.tags, "pipeline": run.name}
+    parent = start_run(store, run, shared | {tags.KEY: work.key, "changed": changed})
+    client.log_inputs(parent, inputs)
+    _log_files(store, parent, work.files)
 
     def publish_child(run: Run) -> None:
-        child = start_run(store, run, {**tags, PARENT: parent})
+        child = start_run(store, run, shared | {tags.PARENT: parent})
+        if run.tags[tags.KIND] == "model":
+            client.log_inputs(child, inputs)
         client.set_terminated(child)
 
     collect(map(publish_child, work.children), len(work.children), "MLflow runs")
@@ -66,11 +59,20 @@ def publish(store: Store, work: Publication) -> str:
     return parent
 
 
-def start_run(store: Store, run: Run, tags: Mapping[str, str]) -> str:
+def _log_files(store: Store, run_id: str, files: Mapping[str, Path]) -> None:
+    with tempfile.TemporaryDirectory(prefix="leafclick-") as folder:
+        for name, path in files.items():
+            Path(folder, name).parent.mkdir(parents=True, exist_ok=True)
+            shutil.copyfile(path, Path(folder, name))
+        store.client.log_artifacts(run_id, folder)
+
+
+def start_run(store: Store, run: Run, more_tags: Mapping[str, str] | None = None) -> str:
+    own = {"leafclick.format": FORMAT, tags.PROCESS: tags.process()}
     run_id = store.client.create_run(
-        store.experiment, tags=dict(tags), run_name=run.name
+        store.experiment, tags={**own, **run.tags, **(more_tags or {})}, run_name=run.name
     ).info.run_id
-    params = [Param(safe_key(key), str(value)) for key, value in flatten(run.params)]
+    params = [Param(*item) for item in _texts(run.params).items()]
     for start in range(0, len(params), 100):
         store.client.log_batch(run_id, params=params[start : start + 100])
     points = [(name, 0, value) for name, value in run.metrics.items()]
@@ -84,6 +86,10 @@ def log_metrics(store: Store, run_id: str, points: Sequence[tuple[str, int, floa
     metrics = [Metric(safe_key(name), value, now, step) for name, step, value in points]
     for start in range(0, len(metrics), BATCH):
         store.client.log_batch(run_id, metrics[start : start + BATCH])
+
+
+def _texts(params: Mapping[str, Any]) -> dict[str, str]:
+    return {safe_key(key): str(value)[:6000] for key, value in flatten(params)}
 
 
 def flatten(values: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:

@@ -1,11 +1,16 @@
 """The saved model as MLflow serves it. MLflow stores this file itself, so nothing is pickled."""
 
+import sys
+from typing import Any
+
 import numpy as np
 import pandas as pd
+from mlflow.exceptions import MlflowException
 from mlflow.models import set_model
-from mlflow.pyfunc import PythonModel
+from mlflow.pyfunc import PythonModel, scoring_server
 
 from leafclick import load_model
+from leafclick.schema import InputError
 
 
 class ClickModel(PythonModel):
@@ -13,7 +18,41 @@ class ClickModel(PythonModel):
         self.model = load_model(context.artifacts["model"])
 
     def predict(self, context, model_input: pd.DataFrame, params=None) -> np.ndarray:  # type: ignore[no-untyped-def]
-        return self.model.predict_proba(model_input)[:, 1]
+        try:
+            return self.model.predict_proba(_frame(model_input))[:, 1]
+        except InputError as error:
+            raise MlflowException.invalid_parameter_value(str(error)) from None
 
 
+def _frame(rows: Any) -> pd.DataFrame:
+    """A frame from a list of rows, a mapping of columns or one row, with each value as it came."""
+    if isinstance(rows, pd.DataFrame):
+        return rows
+    if isinstance(rows, dict) and all(map(pd.api.types.is_scalar, rows.values())):
+        rows = [rows]
+    return pd.DataFrame(rows, dtype=object)
+
+
+def _parse_json(body: dict[str, Any], schema: object = None) -> pd.DataFrame:
+    try:
+        [(form, rows)] = body.items()
+        return pd.DataFrame(**rows, dtype=object) if form == "dataframe_split" else _frame(rows)
+    except (TypeError, ValueError) as error:
+        remedy = "Send one of dataframe_split, dataframe_records, instances and inputs."
+        raise MlflowException.invalid_parameter_value(f"{error}. {remedy}") from None
+
+
+def _parse_csv(csv_input: Any, schema: object = None) -> pd.DataFrame:
+    try:
+        return pd.read_csv(csv_input, dtype=str, keep_default_na=False, index_col=False)
+    except ValueError as error:
+        raise MlflowException.invalid_parameter_value(f"This is not CSV: {error}") from None
+
+
+# MLflow's parsers let pandas guess types, which changes ids: 00000100 becomes 100, NA becomes
+# missing, and a long id beside a null is rounded. It has no hook for this, so they are replaced,
+# in a scoring server only. Such a process serves this one model.
+if "mlflow.pyfunc.scoring_server.app" in sys.modules:
+    scoring_server.infer_and_parse_data = _parse_json
+    scoring_server.parse_csv_input = _parse_csv
 set_model(ClickModel())

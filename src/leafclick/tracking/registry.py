@@ -1,51 +1,89 @@
 """Logging and registering a saved model, once for each distinct one."""
 
+import json
 import warnings
-from contextlib import redirect_stderr
+from dataclasses import dataclass
 from importlib.metadata import version
-from io import StringIO
 from pathlib import Path
 
 import mlflow
 import pandas as pd
+from mlflow.entities import LoggedModel, LoggedModelOutput, Metric
+from mlflow.entities.model_registry import ModelVersion
+from mlflow.exceptions import MlflowException
 from mlflow.models import ModelSignature
 from mlflow.types import ColSpec, Schema
-from mlflow.types.schema import AnyType
 
 from leafclick.storage import digest
+from leafclick.tracking import tags
 from leafclick.tracking.store import Store
 
-NAME = "leafclick"
-DIGEST = "leafclick.model"
 # The model carries leafclick's own code, so serving needs only the libraries that scoring imports.
-REQUIREMENTS = ("duckdb", "numba", "numpy", "pandas", "pyarrow", "pydantic", "pyyaml", "scipy")
+REQUIREMENTS = (
+    *("duckdb", "filelock", "numba", "numpy", "pandas", "pyarrow", "pydantic", "pyyaml", "scipy"),
+)
 
 
-def register(store: Store, run_id: str, folder: Path, example: pd.DataFrame) -> str:
-    """Return the address of the registered version that holds this model."""
-    identity = digest(folder / "model.json")  # the manifest holds every other file's digest
-    same = store.client.search_model_versions(f"name = '{NAME}' and tags.`{DIGEST}` = '{identity}'")
-    number = same[0].version if same else _new_version(store, run_id, folder, example, identity)
-    address = f"models:/{NAME}/{number}"
-    store.client.set_tag(run_id, DIGEST, address)
-    return address
+@dataclass(frozen=True)
+class Registration:
+    name: str
+    folder: Path
+    description: str
+    example: pd.DataFrame | None = None
 
 
-def _new_version(
-    store: Store, run_id: str, folder: Path, example: pd.DataFrame, identity: str
-) -> str:
-    # An id may arrive as a number or as text, and any value may be missing. leafclick types the
-    # columns as it did in training, and names one that is absent.
-    inputs = Schema([ColSpec(AnyType(), name) for name in example.columns])
-    with warnings.catch_warnings(action="ignore"), mlflow.start_run(run_id):  # the example is old
-        logged = mlflow.pyfunc.log_model(
-            name="model",
+def address(found: ModelVersion) -> str:
+    return f"models:/{found.name}/{found.version}"
+
+
+def registered(store: Store, name: str, folder: Path) -> ModelVersion | None:
+    """The version that holds this very model."""
+    condition = f"name = '{name}' and tags.`{tags.MODEL}` = '{_identity(folder)}'"
+    return next(iter(store.client.search_model_versions(condition)), None)
+
+
+def register(store: Store, model: Registration, run_id: str) -> ModelVersion:
+    """A new version. It carries the metrics of that run, which must be about this model alone."""
+    logged = _log_model(store, model, run_id)
+    try:
+        store.client.create_registered_model(model.name)
+    except MlflowException as error:
+        if "ALREADY_EXISTS" not in error.error_code:
+            raise
+    created = store.client.create_model_version(
+        model.name,
+        logged.artifact_location,  # a separate registry could not resolve the logged model's id
+        run_id,
+        tags={tags.MODEL: _identity(model.folder)},
+        description=model.description,
+        model_id=logged.model_id,
+    )
+    link = json.dumps([{"name": created.name, "version": created.version}])
+    store.client.set_logged_model_tags(logged.model_id, {"mlflow.modelVersions": link})
+    return created
+
+
+def _identity(folder: Path) -> str:
+    return digest(folder / "model.json")  # the manifest holds every other file's digest
+
+
+def _log_model(store: Store, model: Registration, run_id: str) -> LoggedModel:
+    client, run = store.client, store.client.get_run(run_id)
+    about = {tags.PROCESS: tags.process(), tags.DESCRIPTION: model.description}
+    logged = client.create_logged_model(store.experiment, "model", run_id, about, run.data.params)
+    client.log_outputs(run_id, [LoggedModelOutput(logged.model_id, step=0)])
+    points = [point for key in run.data.metrics for point in client.get_metric_history(run_id, key)]
+    own = [Metric(p.key, p.value, p.timestamp, 0, logged.model_id) for p in points if not p.step]
+    client.log_batch(run_id, own)
+    with warnings.catch_warnings(action="ignore"):  # the example's rows are older than the model
+        mlflow.pyfunc.log_model(
+            model_id=logged.model_id,
             python_model=str(Path(__file__).with_name("pyfunc.py")),
-            artifacts={"model": str(folder)},
+            artifacts={"model": str(model.folder)},
             code_paths=[str(Path(__file__).parents[1])],
-            signature=ModelSignature(inputs, Schema([ColSpec("double", "p_click")])),
-            input_example=example,
+            # With an input schema, MLflow drops each column that the schema does not spell exactly.
+            signature=ModelSignature(outputs=Schema([ColSpec("double", "p_click")])),
+            input_example=model.example,
             pip_requirements=[f"{name}=={version(name)}" for name in REQUIREMENTS],
         )
-    with redirect_stderr(StringIO()):  # MLflow announces it, and so do we
-        return mlflow.register_model(logged.model_uri, NAME, tags={DIGEST: identity}).version
+    return logged

@@ -7,11 +7,6 @@ from typing import NoReturn
 from leafclick.tracking.store import Store
 
 
-def runs_link(store: Store, base: str) -> str:
-    """Without the last part, an experiment opens on an empty page meant for language models."""
-    return f"{base.rstrip('/')}/#/experiments/{store.experiment}/runs?workflowType=machine_learning"
-
-
 def serve(store: Store, port: int) -> NoReturn:
     """Become the server. One worker and no job runner need a fifth of the default's memory."""
     address = ["--host", "127.0.0.1", "--port", str(port)]

@@ -1,28 +1,34 @@
-"""The tracking store: SQLite inside the project, unless MLFLOW_TRACKING_URI names another."""
+"""The tracking store: SQLite inside the project, unless MLflow's variables name another."""
 
 import os
 import sqlite3
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TypeVar
 from urllib.parse import quote
 
 import mlflow
 from filelock import FileLock
 from mlflow import MlflowClient
+from mlflow.entities import Run, ViewType
 from mlflow.exceptions import MlflowException
+from mlflow.store.entities import PagedList
 
 from leafclick.schema import InputError
+from leafclick.storage import atomic
 
 EXPERIMENT = "leafclick"
 # Every column in which MLflow keeps the absolute location of artifacts.
-_LOCATIONS = {
-    "experiments": "artifact_location",
-    "runs": "artifact_uri",
-    "logged_models": "artifact_location",
-    "model_versions": "storage_location",
-}
+_LOCATIONS = (
+    ("experiments", "artifact_location"),
+    ("runs", "artifact_uri"),
+    ("logged_models", "artifact_location"),
+    ("model_versions", "source"),
+    ("model_versions", "storage_location"),
+)
+Item = TypeVar("Item")
 
 
 @dataclass(frozen=True)
@@ -30,47 +36,76 @@ class Store:
     client: MlflowClient
     uri: str
     experiment: str  # its id
+    local: bool  # whether it is the project's own, which the project's lock protects
+
+    def runs(self, condition: str) -> list[Run]:
+        """The experiment's runs that meet the condition, newest first."""
+        search = self.client.search_runs
+        return all_pages(lambda token: search([self.experiment], condition, page_token=token))
+
+
+def all_pages(search: Callable[[str | None], PagedList[Item]]) -> list[Item]:
+    items = list(page := search(None))
+    while page.token:
+        items += (page := search(page.token))
+    return items
 
 
 @contextmanager
 def open_store(project: Path) -> Iterator[Store]:
-    """Hold the project's lock, so that experiments running side by side publish in turn."""
+    """Hold the project's lock, so that parallel experiments publish one at a time."""
     folder = project / ".mlflow"
     folder.mkdir(exist_ok=True)
     elsewhere = os.environ.get("MLFLOW_TRACKING_URI")
-    uri = elsewhere or f"sqlite:///{quote(str(folder / 'mlflow.db'), safe='/ ')}"
-    artifacts = None if elsewhere else (folder / "artifacts").as_uri()
     with FileLock(folder / "lock"):
         try:
-            mlflow.set_tracking_uri(uri)
-            if not elsewhere:  # that call also sets the variable, which must stay the user's
-                os.environ.pop("MLFLOW_TRACKING_URI", None)
-            client = MlflowClient(uri, uri)
-            experiment = _experiment(client, artifacts)
-            before = client.get_experiment(experiment).artifact_location
-            if artifacts and before != artifacts:
-                _relocate(folder / "mlflow.db", before, artifacts)
-            yield Store(client, uri, experiment)
+            yield _connect(elsewhere) if elsewhere else _open_local(folder)
         except MlflowException as error:
-            where = "the store that MLFLOW_TRACKING_URI names" if elsewhere else folder
+            where = "the store that MLFLOW_TRACKING_URI names" if elsewhere else str(folder)
+            if os.environ.get("MLFLOW_REGISTRY_URI"):
+                where += ", or the registry that MLFLOW_REGISTRY_URI names"
             raise InputError(f"MLflow could not use {where}: {error.message}") from None
 
 
+def _connect(uri: str, artifacts: str | None = None) -> Store:
+    mlflow.set_tracking_uri(uri)  # logging a model has no call on the client
+    if artifacts:  # that call also sets the variable, which must stay the user's
+        os.environ.pop("MLFLOW_TRACKING_URI", None)
+    client = MlflowClient(uri, os.environ.get("MLFLOW_REGISTRY_URI") or uri)
+    return Store(client, uri, _experiment(client, artifacts), local=artifacts is not None)
+
+
+def _open_local(folder: Path) -> Store:
+    database, artifacts = folder / "mlflow.db", (folder / "artifacts").as_uri()
+    if not database.exists():
+        with atomic(database) as draft:  # MLflow cannot resume a schema migration that was killed
+            MlflowClient(_sqlite(draft)).search_experiments()
+    store = _connect(_sqlite(database), artifacts)
+    for found in store.client.search_experiments(ViewType.ALL):
+        before = found.artifact_location
+        if before != artifacts and before.endswith(f"/{folder.name}/artifacts"):
+            _relocate(database, before, artifacts)
+    return store
+
+
+def _sqlite(database: Path) -> str:
+    return f"sqlite:///{quote(str(database), safe='/ ')}"
+
+
 def _experiment(client: MlflowClient, artifacts: str | None) -> str:
-    found = client.get_experiment_by_name(EXPERIMENT)
+    name = os.environ.get("MLFLOW_EXPERIMENT_NAME") or EXPERIMENT
+    found = client.get_experiment_by_name(name)
     if found and found.lifecycle_stage == "active":
         return found.experiment_id
     if found:  # a deleted experiment keeps its name, and only an active one can be renamed
         client.restore_experiment(found.experiment_id)
-        client.rename_experiment(
-            found.experiment_id, f"{EXPERIMENT} (deleted {found.experiment_id})"
-        )
+        client.rename_experiment(found.experiment_id, f"{name} (deleted {found.experiment_id})")
         client.delete_experiment(found.experiment_id)
-    return client.create_experiment(EXPERIMENT, artifacts)
+    return client.create_experiment(name, artifacts)
 
 
 def _relocate(database: Path, old: str, new: str) -> None:
-    """Follow a project that was moved. MLflow has no call for this."""
+    """Follow a project that was moved. This is SQL because no MLflow call changes a location."""
     with closing(sqlite3.connect(database)) as db, db:
-        for table, column in _LOCATIONS.items():
+        for table, column in _LOCATIONS:
             db.execute(f"UPDATE {table} SET {column} = replace({column}, ?, ?)", (old, new))

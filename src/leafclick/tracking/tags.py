@@ -1,0 +1,17 @@
+"""The tags that leafclick puts on runs and models."""
+
+import os
+import socket
+
+FORMAT = "2"  # of the names of runs, tags and metrics
+KEY = "leafclick.key"  # of a pipeline's run: the same for the same settings, data, code and results
+MODEL = "leafclick.model"  # on a version, its digest; on a pipeline's run, the version's address
+PROCESS = "leafclick.process"
+KIND = "kind"  # pipeline, model, candidate, variant, curve or promotion
+PARENT = "mlflow.parentRunId"
+DESCRIPTION = "mlflow.note.content"
+
+
+def process() -> str:
+    """This process, for a later one to tell whether unfinished work still has an owner."""
+    return f"{socket.gethostname()}:{os.getpid()}"
