@@ -72,3 +72,22 @@ def export(model: Model, output: Annotated[Path, Argument(help="The file to writ
     from leafclick.commands.model import export
 
     export(model, output)
+
+
+@app.command()
+def promote(
+    model: Annotated[Path | None, Argument(help="The model folder to promote.")] = None,
+    file: Annotated[
+        Path | None, Argument(help="Labelled rows that neither model has seen.")
+    ] = None,
+    rollback: Annotated[bool, Option("--rollback", help="Restore the previous champion.")] = False,
+) -> None:
+    """Make a model the registry's champion, if it is calibrated and no worse than that."""
+    from leafclick.commands import promote
+
+    if rollback and not model:
+        promote.rollback()
+    elif model and file and not rollback:
+        promote.promote(model, file)
+    else:
+        raise typer.BadParameter("give either MODEL and FILE, or --rollback alone")

@@ -13,7 +13,7 @@ from leafclick.tracking.publish import flatten
 from leafclick.tracking.study_runs import study_runs
 from leafclick.tracking.tags import DESCRIPTION, KIND
 
-NOT_SETTINGS = ("credit", "obtain", "download")  # of a dataset file
+NOT_SETTINGS = ("credit", "obtain", "download", "folder", "common_values")  # of a dataset file
 
 
 @dataclass(frozen=True)
@@ -59,7 +59,7 @@ def child_runs(results: Results) -> list[Run]:
 
 def dataset_entity(results: Results, digest: str) -> Dataset:
     declared, rows = results.declared, results.summary["rows"]
-    types = {"categorical": "string", "numeric": "double", "count": "double"}
+    types = {"categorical": "string", "numeric": "double", "count": "double", "multi": "string"}
     columns = {name: types[role] for name, role in declared["columns"].items() if role in types}
     specs = [{"name": name, "type": kind} for name, kind in columns.items()]
     specs.append({"name": declared["label"], "type": "boolean"})

@@ -1,0 +1,124 @@
+"""Moving the registry's alias `champion`, to a model that has earned it or back."""
+
+import logging
+import math
+import shutil
+import tempfile
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+
+from leafclick import config
+from leafclick.model.model import Model, load_model
+from leafclick.monitoring.assessment import Assessment, assess
+from leafclick.records import Run
+from leafclick.schema import Frozen, InputError
+from leafclick.storage import project_root
+from leafclick.tracking import tags
+from leafclick.tracking.champion import ALIAS, champion, downloaded, roll_back, set_champion
+from leafclick.tracking.publish import start_run
+from leafclick.tracking.registry import Registration, address, register, registered
+from leafclick.tracking.results import code
+from leafclick.tracking.settings import TrackingConfig
+from leafclick.tracking.store import Store, open_store
+
+log = logging.getLogger(__name__)
+FEWEST_CLICKS = 30
+
+
+class Params(Frozen, frozen=True):
+    tracking: TrackingConfig = TrackingConfig()
+
+
+def promote(folder: Path, file: Path) -> None:
+    settings = _settings()
+    load_model(folder)  # which names a folder that is no model, before it is copied
+    with tempfile.TemporaryDirectory(prefix="leafclick-") as scratch:
+        # An update may replace the folder during the replay, and we must register what we tested.
+        _promote(shutil.copytree(folder, Path(scratch, "model")), file, settings)
+
+
+def _promote(folder: Path, file: Path, settings: TrackingConfig) -> None:
+    """The store's lock is not held during the replay, which may be long."""
+    model, name = load_model(folder), settings.model_name
+    current, rival = _champion(name)
+    found = assess(model, file, against=rival)
+    print(summary := _summary(found, current))
+    for warning in found.warnings:
+        log.warning("warning: %s", warning)
+    if reasons := list(objections(found.metrics, found.difference, settings)):
+        raise InputError(f"Not promoted. {' '.join(reasons)}")
+    with open_store(project_root()) as store:
+        if (now := champion(store, name)) and address(now) != current:
+            raise InputError(f"Not promoted: {address(now)} became the champion meanwhile.")
+        known = f" It knows the log up to {model.as_of:%Y-%m-%d %H:%M} UTC." if model.as_of else ""
+        described = f"Its metrics are from a replay of {code(file.name)}.{known}\n\n{summary}"
+        promoted = _register(store, Registration(name, folder, described), found, file)
+    print(f"The champion, models:/{name}@{ALIAS}, is {promoted}.")
+
+
+def objections(
+    metrics: Mapping[str, float], difference: Mapping[str, float] | None, settings: TrackingConfig
+) -> Iterator[str]:
+    if metrics["clicks"] < FEWEST_CLICKS:
+        yield f"The file has {metrics['clicks']:g} clicks, and a decision needs {FEWEST_CLICKS}."
+        return
+    # On a small file, chance alone moves the count of clicks by more than the setting allows.
+    allowed = max(settings.max_calibration_error, 2 / math.sqrt(metrics["clicks"]))
+    if not abs(metrics["calibration"] - 1) <= allowed:
+        yield (
+            f"It is not calibrated: it expects {metrics['calibration']:.2f} times the clicks, more "
+            f"than {allowed:.0%} off (tracking.max_calibration_error)."
+        )
+    if difference and difference["gain_high"] < 0:
+        yield f"It is worse than the champion, by {-difference['gain']:.2%} of the loss."
+    elif difference and not difference["gain"] >= -settings.max_loss_increase:
+        yield (
+            f"It is worse than the champion, by {-difference['gain']:.2%} of the loss. That could "
+            "be chance, but it exceeds tracking.max_loss_increase. Try a longer file."
+        )
+
+
+def _champion(name: str) -> tuple[str | None, Model | None]:
+    with open_store(project_root()) as store:
+        if (version := champion(store, name)) is None:
+            return None, None
+        with downloaded(store, version) as folder:
+            return address(version), load_model(folder)
+
+
+def _summary(found: Assessment, current: str | None) -> str:
+    metrics = found.metrics
+    measured = f"NE {metrics['ne']:.4f}, calibration {metrics['calibration']:.3f}"
+    against = "There was no champion to compare with"
+    if found.difference:
+        gain, low, high = (found.difference[f"gain{end}"] for end in ("", "_low", "_high"))
+        against = f"Its gain over {current} is {gain:.2%} of the loss ({low:.2%} to {high:.2%})"
+    return f"On {metrics['rows']:,} rows: {measured}. {against}."
+
+
+def _register(store: Store, model: Registration, found: Assessment, file: Path) -> str:
+    """Record the replay as a run. `ne` is for a pipeline's test rows, so its metrics differ."""
+    run = Run(
+        name=f"promote / {file.name}",
+        params={"file": file.name, "refresh": found.metrics["refresh"]},
+        metrics={
+            f"replay_{name}": value for name, value in found.metrics.items() if name != "refresh"
+        },
+        tags={tags.KIND: "promotion", tags.DESCRIPTION: model.description},
+    )
+    run_id = start_run(store, run)
+    version = registered(store, model.name, model.folder) or register(store, model, run_id)
+    store.client.set_tag(run_id, tags.MODEL, address(version))
+    set_champion(store, version)
+    store.client.set_terminated(run_id)
+    return address(version)
+
+
+def rollback() -> None:
+    name = _settings().model_name
+    with open_store(project_root()) as store:
+        print(f"The champion is {address(roll_back(store, name))} again.")
+
+
+def _settings() -> TrackingConfig:
+    return config.load(outdated_ok=True).parse(Params).tracking
