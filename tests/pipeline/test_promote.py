@@ -45,7 +45,7 @@ def test_the_champion_moves_only_to_a_model_that_has_earned_it_and_moves_back(co
     assert "gain over models:/leafclick/2" in leafclick("promote", good, "later.csv")
     refused("not calibrated.*worse than the champion", shifted(model, 1, "bad"), "later.csv")
     assert int(champion().version) == len(store.client.search_model_versions()) == 3
-    metrics = store.client.get_model_version("leafclick", "3").metrics
+    metrics = store.client.get_logged_model(champion().source.removeprefix("models:/")).metrics
     assert {metric.key.split("_")[0] for metric in metrics} == {"replay"}
     served = mlflow.pyfunc.load_model("models:/leafclick@champion").predict(rows)
     np.testing.assert_allclose(served, load_model(good).predict_proba(rows)[:, 1])

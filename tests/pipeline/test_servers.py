@@ -24,7 +24,7 @@ from leafclick.tracking.publish import start_run
 from leafclick.tracking.registry import Registration, address, register
 from leafclick.tracking.store import open_store
 
-SAVED = ROOT / "tests/release/format_1"  # its `segment` and `region` are in a side table
+SAVED = ROOT / "tests/release/format_1"  # its `region` is in a side table
 
 
 @contextlib.contextmanager
@@ -57,8 +57,7 @@ def requests():
     numbers = pd.read_csv(SAVED / "rows.csv")
     gaps = np.eye(*numbers.shape, dtype=bool) & (numbers.columns != "time")
     yield numbers
-    yield numbers.drop(columns="segment")
-    yield numbers.assign(segment=1, region=2)
+    yield numbers.assign(region=2)
     yield numbers.rename(columns=str.upper)
     yield numbers.astype(object).mask(gaps, None)
     yield numbers.astype(str).assign(ad_id=numbers["ad_id"].map("{:05}".format))

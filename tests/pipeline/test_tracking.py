@@ -28,8 +28,8 @@ def opened(folder):
 def test_a_version_has_only_its_own_metrics_and_says_what_they_measure(project):
     store, best = opened(project), read(project / "reports/metrics.json")["models"]["best"]
     [version] = store.client.search_model_versions()
-    version = store.client.get_model_version(version.name, version.version)
-    own = {metric.key: metric.value for metric in version.metrics}
+    logged = store.client.get_logged_model(version.source.removeprefix("models:/"))
+    own = {metric.key: metric.value for metric in logged.metrics}
     assert own.keys() - best.keys() <= {"validation_log_loss"} and best.items() <= own.items()
     for words in ("`simulated`: 20,000 simulated rows, 2024-03-04 to", "backtest", "recipe="):
         assert words in version.description

@@ -52,7 +52,8 @@ def register(store: Store, model: Registration, run_id: str) -> ModelVersion:
             raise
     created = store.client.create_model_version(
         model.name,
-        logged.artifact_location,  # a separate registry could not resolve the logged model's id
+        # A separate registry cannot look up the logged model, so it gets the files' location.
+        logged.model_uri if store.registry_uri == store.uri else logged.artifact_location,
         run_id,
         tags={tags.MODEL: _identity(model.folder)},
         description=model.description,

@@ -35,6 +35,7 @@ Item = TypeVar("Item")
 class Store:
     client: MlflowClient
     uri: str
+    registry_uri: str
     experiment: str  # its id
     local: bool  # whether it is the project's own, which the project's lock protects
 
@@ -71,8 +72,9 @@ def _connect(uri: str, artifacts: str | None = None) -> Store:
     mlflow.set_tracking_uri(uri)  # logging a model has no call on the client
     if artifacts:  # that call also sets the variable, which must stay the user's
         os.environ.pop("MLFLOW_TRACKING_URI", None)
-    client = MlflowClient(uri, os.environ.get("MLFLOW_REGISTRY_URI") or uri)
-    return Store(client, uri, _experiment(client, artifacts), local=artifacts is not None)
+    registry = os.environ.get("MLFLOW_REGISTRY_URI") or uri
+    client = MlflowClient(uri, registry)
+    return Store(client, uri, registry, _experiment(client, artifacts), local=artifacts is not None)
 
 
 def _open_local(folder: Path) -> Store:
