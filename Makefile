@@ -2,11 +2,17 @@
 UV := $(or $(shell command -v uv),.tools/bin/uv)
 RUN := $(UV) run --frozen
 
-.PHONY: repro test lint bench soak
+.PHONY: repro replicate test lint bench soak
 
 repro: $(UV)
 	@test -e .git || git init --quiet  # DVC needs a repository, and an unpacked archive has none
 	$(RUN) dvc repro
+
+# The paper's claims on every real log under LEAFCLICK_DATA. SETTINGS takes more, like seed=0,1.
+replicate: $(UV)
+	$(RUN) leafclick sweep --real-logs $(foreach setting,$(SETTINGS),'$(setting)')
+	cp reports/sweep.svg docs/replication.svg
+	cp reports/sweep.csv docs/replication.csv
 
 test: $(UV)
 	$(RUN) pytest --numprocesses 2 --dist worksteal

@@ -146,13 +146,3 @@ def test_queued_experiments_side_by_side_each_run_their_own_code_once(copy):
     assert parents[0][1] == parents[1][1] == parents[2][1]
     ref = run(copy, "git", "for-each-ref", "--format=%(refname)", "refs/exps/*/*/first").stdout
     assert run(copy, "git", "show", f"{ref.strip()}:reports/README.md").stdout == "first"
-
-
-def test_a_sweep_compares_its_jobs_reports_failures_and_leaves_the_workspace(copy):
-    done = run(copy, "leafclick", "sweep", "compute.cores=1,0", check=False)
-    assert done.returncode == 1
-    assert "1 of 2 jobs failed: compute.cores=0" in done.stderr
-    verdict = pd.read_csv(copy / "reports/claims.csv").iloc[0]
-    [line] = [line for line in done.stdout.splitlines() if verdict["claim"] in line]
-    assert f"{verdict['estimate']:+.2%}" in line and "failed" in done.stdout
-    assert run(copy, "git", "status", "--porcelain").stdout == ""

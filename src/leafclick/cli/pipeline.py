@@ -76,12 +76,17 @@ def simulate(
 
 @app.command()
 def sweep(
-    settings: Annotated[list[str], Argument(help="Such as: dataset=simulated,kuairand seed=0,1")],
+    settings: Annotated[
+        list[str] | None, Argument(help="Such as: dataset=simulated,kuairand seed=0,1")
+    ] = None,
+    real_logs: Annotated[
+        bool, Option("--real-logs", help="Sweep every dataset whose files are present.")
+    ] = False,
 ) -> None:
-    """Run every combination of settings as a DVC experiment, and compare the claims."""
+    """Run every combination of settings as a DVC experiment, and pool the claims."""
     from leafclick.commands.sweep import sweep
 
-    sweep(settings)
+    sweep(settings or [], real_logs)
 
 
 @app.command()

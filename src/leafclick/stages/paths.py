@@ -51,3 +51,7 @@ PAGE = REPORTS / "index.html"
 def earlier_folds(wanted: int) -> list[Path]:
     """Earliest first. Each folder has the paths above, for its prefix of the log."""
     return sorted(FOLDS.glob("[0-9]*"), key=lambda folder: int(folder.name)) if wanted > 1 else []
+
+
+SWEEP = REPORTS / "sweep.html"  # with a table and a figure of the same stem
+SWEEP_PAIRS = REPORTS / "sweep_pairs.csv"

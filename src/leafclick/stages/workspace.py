@@ -4,6 +4,7 @@ import json
 import os
 import subprocess
 import sys
+from pathlib import Path
 
 from leafclick.schema import InputError
 
@@ -25,13 +26,24 @@ def commit() -> str:
 
 def has_uncommitted_changes() -> bool:
     edited = git("status", "--porcelain", "--untracked-files=no", "--", ".", *RESULTS)
-    return bool(edited or untracked_sources())
+    return bool(edited or untracked_roots())
 
 
-def untracked_sources() -> list[str]:
-    """Settings and code that git has not been told of."""
-    listed = git("ls-files", "-z", "--others", "--exclude-standard", "--", *SOURCES)
-    return listed.split("\0")[:-1]
+def sources() -> list[Path]:
+    """The files of settings and code, whether or not git has been told of them."""
+    return sorted(_listed("--cached", "--others", "--exclude-standard", "--", *SOURCES))
+
+
+def untracked_roots() -> list[str]:
+    """The sources that git has not been told of, or their folder if it knows nothing in that."""
+    known = {folder for path in _listed() for folder in path.parents}
+    new = _listed("--others", "--exclude-standard", "--", *SOURCES)
+    roots = {next((p for p in (path, *path.parents) if p.parent in known), path) for path in new}
+    return sorted(map(str, roots))
+
+
+def _listed(*options: str) -> list[Path]:
+    return [Path(name) for name in git("ls-files", "-z", *options).split("\0")[:-1]]
 
 
 def stale_stages(target: str) -> list[str]:

@@ -1,0 +1,88 @@
+"""Forest plots of a sweep's claims."""
+
+import io
+import textwrap
+from collections.abc import Sequence
+
+import matplotlib as mpl
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
+from matplotlib.ticker import NullFormatter, PercentFormatter, StrMethodFormatter
+
+from leafclick.evaluation.intervals import Interval
+from leafclick.report.figures import COLOURS, STYLE
+from leafclick.report.sweep_results import Evidence
+from leafclick.report.wording import words
+
+RUN = {"color": "#8a8a8a", "marker": "o", "markersize": 3, "linewidth": 0.8}
+LOG = {"color": COLOURS[0], "marker": "s", "markersize": 4, "linewidth": 1.3}
+POOLED = {"color": "black", "marker": "D", "markersize": 5, "linewidth": 2}
+PAPER = {"color": COLOURS[1], "linestyle": "--", "linewidth": 1.2}
+Row = tuple[str, Interval | None, dict]
+
+
+@mpl.rc_context(STYLE)
+def claim_figure(evidence: Evidence) -> str:
+    """Every run, under the estimate for its log."""
+    rows: list[Row] = []
+    for log, runs in evidence.runs.items():
+        rows.append((log, evidence.logs[log], LOG))
+        if len(runs) > 1:
+            rows += [(_own_label(overrides), found, RUN) for overrides, found in runs.items()]
+    figure = Figure(figsize=(5.6, 1.3 + 0.22 * len(rows)), layout="constrained")
+    _forest(figure.subplots(), evidence, rows)
+    return _svg(figure)
+
+
+@mpl.rc_context(STYLE)
+def overview_figure(evidence: Sequence[Evidence]) -> str:
+    """A panel for each claim that was measured, and a row for each log."""
+    measured = [found for found in evidence if found.pooled]
+    logs = list(dict.fromkeys(log for found in measured for log in found.logs))
+    columns = max(1, min(3, len(measured)))
+    lines = max(1, -(-len(measured) // columns))
+    size = (1.4 + 3.1 * columns, 0.3 + lines * (1.15 + 0.15 * len(logs)))
+    figure = Figure(figsize=size, layout="constrained")
+    for k, found in enumerate(measured):
+        axes = figure.add_subplot(lines, columns, k + 1)
+        _forest(axes, found, [(log, found.logs.get(log), LOG) for log in logs])
+        axes.tick_params(labelleft=k % columns == 0, labelsize=8)
+        says = textwrap.fill(found.title, 46)
+        axes.set_title(f"{says}\npooled: {words(found.verdict)}", fontsize=8.5, loc="left")
+    if not measured:
+        figure.suptitle("No run could measure a claim.")
+    return _svg(figure)
+
+
+def _own_label(overrides: Sequence[str]) -> str:
+    own = [override for override in overrides if not override.startswith("dataset=")]
+    return textwrap.shorten(" ".join(own or overrides), 45, placeholder=" ...")
+
+
+def _forest(axes: Axes, evidence: Evidence, rows: list[Row]) -> None:
+    assert evidence.pooled
+    rows = [*rows, ("pooled", evidence.pooled.interval, POOLED)]
+    for y, (_, found, style) in enumerate(rows):
+        if found:
+            axes.plot([found.low, found.estimate, found.high], [y] * 3, markevery=[1], **style)
+    axes.axvline(evidence.claim["paper"], **PAPER)
+    if evidence.unit == "share":
+        axes.axvline(0, color="#555555", linewidth=0.7)
+        axes.xaxis.set_major_formatter(PercentFormatter(1))
+        axes.locator_params(axis="x", nbins=4)
+    else:
+        axes.set_xscale("log")
+        axes.xaxis.set_major_formatter(StrMethodFormatter("{x:g}x"))
+        axes.xaxis.set_minor_formatter(NullFormatter())
+    axes.set_yticks(range(len(rows)), [label for label, _, _ in rows])
+    axes.set_ylim(len(rows) - 0.4, -0.6)
+    axes.grid(axis="y", visible=False)
+
+
+def _svg(figure: Figure) -> str:
+    keys = [Line2D([], [], **LOG), Line2D([], [], **PAPER)]
+    labels = ["estimate and 95% interval", "the paper's figure, or our margin"]
+    figure.legend(keys, labels, loc="outside lower center", ncols=2, fontsize=8)
+    figure.savefig(text := io.StringIO(), format="svg", metadata={"Date": None, "Creator": None})
+    return text.getvalue()
