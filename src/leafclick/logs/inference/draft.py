@@ -83,13 +83,9 @@ def _reading(
         settings["decimal"] = hints.decimal or guess_decimal(columns, layout.delimiter, source)
         settings["thousands"] = guess_thousands(columns, settings["decimal"])
         settings["names"] = () if layout.has_header else layout.names
-    for column in columns:
-        if (
-            fold(column.name) == fold(hints.shown or "")
-            and not column.holds_lists
-            and column.share(r"\S \S") > 0.5
-        ):
-            settings["list_separators"] = reading.list_separators + " "
+    shown = [column for column in columns if fold(column.name) == fold(hints.shown or "")]
+    if shown and not shown[0].holds_lists and shown[0].share(r"\S \S") > 0.5:
+        settings["list_separators"] += " "
     return Reading(**settings)
 
 
@@ -97,18 +93,18 @@ def _with_label(
     keys: dict[str, Any], columns: dict[str, Column], reading: Reading, rows: Batch
 ) -> dict[str, Any]:
     """The keys, with the label and with whatever says how many impressions a row stands for."""
-    if keys.get("shown", not keys.get("impressions")):
-        keys = keys | shape.guess_lists(
-            columns, keys.get("shown"), keys.get("label"), reading, rows.source
-        )
+    keys, source = dict(keys), rows.source
+    may_list = keys["shown"] is not None if "shown" in keys else not keys.get("impressions")
+    if may_list:
+        keys |= shape.guess_lists(columns, keys.get("shown"), keys.get("label"), reading, source)
     if not keys.get("label"):
-        keys = keys | {
-            "label": guess_label(_unclaimed(columns, keys), reading.decimal, rows.source).name
-        }
+        keys["label"] = guess_label(_unclaimed(columns, keys), reading.decimal, source).name
     label, rest = Column(keys["label"], rows.raw(keys["label"])), _unclaimed(columns, keys)
     if "impressions" not in keys and not keys.get("shown"):
-        keys = keys | {"impressions": shape.guess_impressions(rest, label, reading, rows.source)}
-    return keys if "weight" in keys else keys | {"weight": shape.guess_weight(rest, label, reading)}
+        keys["impressions"] = shape.guess_impressions(rest, label, reading, source)
+    if "weight" not in keys:
+        keys["weight"] = shape.guess_weight(rest, label, reading)
+    return keys
 
 
 def _head_times(head: Batch, time: TimeColumn | None, reading: Reading) -> Array | None:

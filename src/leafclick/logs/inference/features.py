@@ -34,6 +34,7 @@ _DECLARED = {
     "impressions": Guess("ignore", "the count of impressions"),
     "baseline": Guess("ignore", "the baseline"),
 }
+_PARTIAL = Guess("ignore", "is not in every file", warn=True)
 _MOST_ITEMS = 400_000
 _SOON = 60 * SECOND
 
@@ -42,40 +43,40 @@ def guess_features(
     settings: dict[str, Any], columns: dict[str, Column], sample: TextSample
 ) -> Proposal:
     """Complete the settings of a dataset file with `columns`, `missing_in` and the entities."""
-    time, reading, source = settings["time"], settings["read"], sample.rows.source
-    declared = {settings[key]: guess for key, guess in _DECLARED.items() if settings.get(key)}
-    used = [settings["label"], *(time.columns if time else ())]
-    columns = {name: column for name, column in columns.items() if name not in used}
-    guesses = {
-        name: declared.get(name) or _role(column, settings, sample.rate)
-        for name, column in columns.items()
-    }
-    clicked, rate = _clicked(sample.rows.raw(settings["label"]), settings), sample.rate
-    if settings.get("shown"):
-        columns, per_item, clicked, share = _per_item(columns, sample.rows, settings)
-        rate *= share
-        guesses |= {n: guess_role(columns[n], reading, rate) for n in per_item if n not in declared}
-    free = {name: guess for name, guess in guesses.items() if name not in declared}
-    guesses |= _leaks(free, columns, clicked, reading, bool(settings.get("impressions")))
-    guesses |= {
-        name: declared.get(name) or Guess("ignore", "is not in every file", warn=True)
-        for name in sample.partial
-        if name not in used
-    }
+    guesses, columns, rate = _roles(settings, columns, sample)
+    source = sample.rows.source
     if all(guess.role == "ignore" for guess in guesses.values()):
         reasons = "".join(f"; {name!r}: {guess.reason}" for name, guess in guesses.items())
         raise InputError(f"{source} has no column to learn from{reasons[:600]}. Add features.")
     categories = [columns[name] for name, guess in guesses.items() if guess.role == "categorical"]
     settings = settings | guess_entities(categories, rate, settings.get("shown"))
     settings["columns"] = {name: guess.role for name, guess in guesses.items()}
-    settings["missing_in"] = {
-        name: guess.missing for name, guess in guesses.items() if guess.missing
-    }
+    settings["missing_in"] = {name: g.missing for name, g in guesses.items() if g.missing}
     return Proposal(
         parse(Dataset, settings, source),
         [f"The column {name!r} {guess.reason}." for name, guess in guesses.items() if guess.warn],
         {name: guess.reason for name, guess in guesses.items()},
     )
+
+
+def _roles(
+    settings: dict[str, Any], columns: dict[str, Column], sample: TextSample
+) -> tuple[dict[str, Guess], dict[str, Column], float]:
+    """Each column's role; the columns with a row for each item; and the share of rows in those."""
+    time, reading, rate = settings["time"], settings["read"], sample.rate
+    used = [settings["label"], *(time.columns if time else ())]
+    declared = {settings[key]: guess for key, guess in _DECLARED.items() if settings.get(key)}
+    columns = {name: column for name, column in columns.items() if name not in used}
+    guesses = {name: _role(column, settings, rate) for name, column in columns.items()}
+    clicked = _clicked(sample.rows.raw(settings["label"]), settings)
+    if settings.get("shown"):
+        columns, per_item, clicked, share = _per_item(columns, sample.rows, settings)
+        rate *= share
+        guesses |= {name: guess_role(columns[name], reading, rate) for name in per_item}
+    free = {name: guess for name, guess in guesses.items() if name not in declared}
+    guesses |= _leaks(free, columns, clicked, reading, bool(settings.get("impressions")))
+    guesses |= {name: _PARTIAL for name in sample.partial if name not in used}
+    return {name: declared.get(name, guess) for name, guess in guesses.items()}, columns, rate
 
 
 def _role(column: Column, settings: dict[str, Any], sampled: float) -> Guess:
