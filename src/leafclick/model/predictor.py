@@ -11,12 +11,11 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from scipy.special import expit, ndtr
 
 from leafclick.compute import parallel_map
 from leafclick.features.feature import Feature
 from leafclick.features.scaling import Scaler
-from leafclick.model.terms import Terms
+from leafclick.model.terms import Terms, logistic, normal_cdf
 from leafclick.sampling import correction, recalibrate
 from leafclick.schema import Array
 from leafclick.storage import chunks, read_arrays, read_json, write_json, write_text
@@ -51,9 +50,9 @@ class Predictor:
 
     def probabilities(self, matrix: Array) -> Array:
         if self.leaf_variances is None:
-            return expit(self.log_odds(matrix))
+            return logistic(self.score(matrix), correction(self.negative_rate))
         variance = self.noise_variance + self.encoder.score(matrix, self.leaf_variances)
-        return recalibrate(ndtr(self.score(matrix) / np.sqrt(variance)), self.negative_rate)
+        return recalibrate(normal_cdf(self.score(matrix) / np.sqrt(variance)), self.negative_rate)
 
     def score(self, matrix: Array) -> Array:
         """The layer's sum for each row, before the correction for sampling."""

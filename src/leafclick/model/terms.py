@@ -120,3 +120,14 @@ def _curved(value: float, kind: int) -> float:
         rate = min(max(value, 1e-6), 1 - 1e-6)
         return math.log(rate / (1 - rate))
     return value
+
+
+@njit(cache=True, nogil=True)
+def logistic(scores: Array, shift: float) -> Array:
+    """SciPy has this and the next, but importing it would take a fifth of a server's start-up."""
+    return 1 / (1 + np.exp(-(scores + shift)))
+
+
+@njit(cache=True, nogil=True)
+def normal_cdf(z: Array) -> Array:
+    return np.array([math.erfc(-value / math.sqrt(2)) / 2 for value in z])

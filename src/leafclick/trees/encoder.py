@@ -126,14 +126,12 @@ def _plan(forest: TreeEnsemble, dtype: np.dtype) -> Plan:
 
 def _numeric_slots(tests: list[Test]) -> tuple[Array, Array]:
     """The feature's cuts, and for each test and slot whether it goes left."""
-    cuts = np.unique([test.threshold for test in tests])
-    gaps = np.arange(len(cuts) + 1)
-    left = [
-        np.r_[test.missing_left, test.zero_left, gaps <= np.searchsorted(cuts, test.threshold)]
-        for test in tests
-    ]
-    padding = 2 ** len(cuts).bit_length() - 1 - len(cuts)
-    return np.r_[cuts, np.full(padding, np.inf)], np.array(left)
+    thresholds = [test.threshold for test in tests]
+    cuts = np.array(sorted(set(thresholds)))
+    special = [(test.missing_left, test.zero_left) for test in tests]
+    gaps = np.arange(len(cuts) + 1) <= np.searchsorted(cuts, thresholds)[:, None]
+    padding = np.full(2 ** len(cuts).bit_length() - 1 - len(cuts), np.inf)
+    return np.concatenate([cuts, padding]), np.hstack([special, gaps])
 
 
 def _category_slots(tests: list[Test]) -> tuple[Array, Array]:
