@@ -1,6 +1,7 @@
 """Each step of the method beside its peer, on both workloads."""
 
 from benchmarks import fitting, scoring, workloads
+from benchmarks.timing import duration
 
 STEPS = {
     "Leaf encoding | LightGBM `pred_leaf`": scoring.encoding,
@@ -19,10 +20,5 @@ def main() -> None:
     for step, compare in STEPS.items():
         for name, work in loads.items():
             ours, peer, ratio, remark = compare(work)
-            cells = step, name, _duration(ours), _duration(peer), f"{ratio:.1f}x", remark
+            cells = step, name, duration(ours), duration(peer), f"{ratio:.1f}x", remark
             print(f"| {' | '.join(cells)} |", flush=True)
-
-
-def _duration(seconds: float) -> str:
-    scale, unit = (1, "s") if seconds >= 1 else (1e3, "ms") if seconds >= 1e-3 else (1e6, "µs")
-    return f"{seconds * scale:.3g} {unit}"

@@ -58,3 +58,8 @@ def _extra_memory(work: Callable[..., object], x: Any, y: Any) -> int:
 
 def peak_bytes() -> int:
     return 1024 * int(re.findall(r"VmHWM:\s+(\d+)", Path("/proc/self/status").read_text())[0])
+
+
+def duration(seconds: float) -> str:
+    scale, unit = (1, "s") if seconds >= 1 else (1e3, "ms") if seconds >= 1e-3 else (1e6, "µs")
+    return f"{seconds * scale:.3g} {unit}"

@@ -34,7 +34,7 @@ class NotEnoughData(InputError):
     """The rows cannot support what was asked. A study reports this as `not_applicable`."""
 
 
-class Frozen(BaseModel, frozen=True, extra="forbid"):
+class Frozen(BaseModel, frozen=True, extra="forbid", defer_build=True):
     """Settings that cannot change once read, and that refuse unknown keys."""
 
 

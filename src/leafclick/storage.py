@@ -16,7 +16,6 @@ from pathlib import Path
 from typing import IO, TYPE_CHECKING, Any, Literal
 
 import numpy as np
-from filelock import FileLock
 from numpy.typing import DTypeLike
 
 from leafclick import compute
@@ -50,6 +49,8 @@ def atomic(target: Path) -> Iterator[Path]:
 @contextmanager
 def partial_folder(parent: Path) -> Iterator[Path]:
     """A temporary folder in `parent`. If this process is killed, the next one deletes it."""
+    from filelock import FileLock  # slow to import, and scoring may not need it
+
     recover(parent)
     partial = Path(tempfile.mkdtemp(dir=parent, prefix=".partial-"))
     try:
@@ -62,6 +63,8 @@ def partial_folder(parent: Path) -> Iterator[Path]:
 
 def recover(parent: Path) -> None:
     """Undo the unfinished writes of killed processes in this folder. Live ones are left alone."""
+    from filelock import FileLock  # slow to import, and scoring may not need it
+
     for partial in parent.glob(".partial-????????"):
         with suppress(OSError):  # it is locked, gone already, or another user's
             names = {path.name for path in partial.iterdir()}

@@ -1,9 +1,13 @@
 """Small requests take a shortcut, and must get exactly what the general path gives."""
 
+import json
 import pickle
+import re
+import sys
 from dataclasses import asdict
 from datetime import UTC, datetime
 from decimal import Decimal
+from importlib import metadata
 from zoneinfo import ZoneInfo
 
 import numpy as np
@@ -12,7 +16,9 @@ import pyarrow as pa
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from projects import ROOT
+from packaging.requirements import Requirement
+from packaging.utils import canonicalize_name
+from projects import ROOT, run
 
 from leafclick import load_model
 from leafclick.features.keyed import KeyedRows
@@ -116,3 +122,35 @@ def test_scoring_sums_the_inputs_that_training_fits(deployed, variant):
     np.testing.assert_allclose(
         Terms.of(data.features, scaler, weights).sums(x), expected, 1e-9, 1e-6
     )
+
+
+SERVE = """
+import json, sys
+sys.modules.update(dict.fromkeys(json.loads(sys.argv[1])))  # importing these now fails
+import pyarrow
+from leafclick import load_model
+
+model, rows = load_model(sys.argv[2]), json.load(open("rows.json"))
+model.update(rows[:50]).save("updated")
+forms = rows[50:], pyarrow.Table.from_pylist(rows[50:])
+print([load_model("updated").predict_proba(form).tolist() for form in forms])
+"""
+
+
+def test_the_manuals_small_install_is_enough_to_score_update_and_save(deployed, tmp_path):
+    manual = (ROOT / "docs/serving.md").read_text()
+    needed = {"leafclick", *re.search(r"pip install (numba.*)", manual)[1].split()}
+    for name in sorted(needed - {"leafclick"}):
+        requirements = map(Requirement, metadata.requires(name) or [])
+        needed |= {canonicalize_name(r.name) for r in requirements if not r.marker}
+    absent = [
+        module
+        for module, (package, *_) in metadata.packages_distributions().items()
+        if canonicalize_name(package) not in needed and module not in sys.stdlib_module_names
+    ]
+    assert {"dvc", "mlflow", "hydra", "matplotlib", "sklearn", "scipy", "pandas"} <= set(absent)
+    model, rows = deployed[0] / "artifacts/model", deployed[2][:60]
+    rows.to_json(tmp_path / "rows.json", orient="records", date_format="iso", date_unit="us")
+    printed = run(tmp_path, sys.executable, "-c", SERVE, json.dumps(absent), model).stdout
+    expected = load_model(model).update(rows[:50]).predict_proba(rows[50:])
+    np.testing.assert_allclose(json.loads(printed), [expected] * 2, rtol=1e-9)

@@ -5,7 +5,6 @@ from contextlib import suppress
 from pathlib import Path
 
 import pyarrow as pa
-import pyarrow.parquet as pq
 
 from leafclick.features.featurizer import Featurizer
 from leafclick.features.persistence import load_featurizer, save_featurizer
@@ -29,6 +28,8 @@ def write_model(
     profile: Profile | None,
 ) -> None:
     """Write the folder whole, or not at all. Only a model or an empty folder is replaced."""
+    import pyarrow.parquet as pq  # slow to import, and scoring may not need it
+
     folder = folder.resolve()
     occupied = any(folder.iterdir()) if folder.is_dir() else folder.exists()
     if occupied and not (folder / MANIFEST).is_file():
@@ -81,10 +82,17 @@ def _identity(folder: Path) -> tuple[int, int] | None:
 def _read(folder: Path) -> Parts:
     _verify(folder)
     dataset = Dataset.from_saved(read_json(folder / "dataset.json"))
-    sides = [pq.read_table(folder / f"side{k}.parquet") for k in range(len(dataset.side_tables))]
+    sides = [_read_side(folder / f"side{k}.parquet") for k in range(len(dataset.side_tables))]
     featurizer = load_featurizer(folder)
     profile = Profile(**read_json(path)) if (path := folder / "profile.json").exists() else None
     return dataset, sides, featurizer, Predictor.load(folder, featurizer.features), profile
+
+
+def _read_side(path: Path) -> pa.Table:
+    import pyarrow.parquet as pq  # slow to import, and scoring may not need it
+
+    with pq.ParquetFile(path) as file:  # `read_table` would import pandas
+        return file.read()
 
 
 def _verify(folder: Path) -> None:

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -108,27 +108,35 @@ def _edited(text: str) -> TreeEnsemble:
 
 
 def _read_tree(block: str) -> Tree:
-    fields = {key: text.split() for key, text in (line.split("=") for line in block.splitlines())}
-    if fields.get("is_linear") == ["1"]:
+    fields = dict(line.split("=") for line in block.splitlines())
+    if fields.get("is_linear") == "1":
         raise InputError("Linear trees are not supported. Train with linear_tree off.")
-    left = [int(child) for child in fields.get("left_child", [])]
+    left = list(map(int, fields.get("left_child", "").split()))
+    names = "split_feature", "decision_type", "threshold", "split_gain"
+    nodes = zip(left, *(fields.get(name, "").split() for name in names), strict=True)
+    bounds, words = (fields.get(name, "").split() for name in ("cat_boundaries", "cat_threshold"))
     splits = []
-    for node, child in enumerate(left):
+    for child, feature, kind, threshold, gain in nodes:
         while child >= 0:  # a leaf keeps its number when it splits, on the left side
             child = left[child]
-        splits.append(Split(~child, _read_test(fields, node), float(fields["split_gain"][node])))
-    return Tree(splits, np.array(fields["leaf_value"], dtype=np.float64))
+        if int(kind) & 1:
+            start, stop = map(int, bounds[int(threshold) : int(threshold) + 2])
+            test = Test(int(feature), _categories(words[start:stop]))
+        else:
+            test = _numeric_test(feature, kind, threshold)
+        splits.append(Split(~child, test, float(gain)))
+    return Tree(splits, np.array(list(map(float, fields["leaf_value"].split()))))
 
 
-def _read_test(fields: dict[str, list[str]], node: int) -> Test:
-    feature, kind = int(fields["split_feature"][node]), int(fields["decision_type"][node])
-    threshold = float(fields["threshold"][node])
-    if kind & 1:
-        start, stop = map(int, fields["cat_boundaries"][int(threshold) : int(threshold) + 2])
-        words = np.array(fields["cat_threshold"][start:stop], dtype="<u4")
-        bits = np.unpackbits(words.view(np.uint8), bitorder="little")
-        return Test(feature, tuple(np.flatnonzero(bits).tolist()))
-    default_left, missing = bool(kind & 2), ("none", "zero", "nan")[kind >> 2 & 3]
+def _categories(words: list[str]) -> tuple[int, ...]:
+    bits = np.unpackbits(np.array(words, "<u4").view(np.uint8), bitorder="little")
+    return tuple(bits.nonzero()[0].tolist())
+
+
+@lru_cache(maxsize=1 << 14)  # trees ask the same questions again and again
+def _numeric_test(feature: str, kind: str, written: str) -> Test:
+    threshold, default_left = float(written), bool(int(kind) & 2)
+    missing = ("none", "zero", "nan")[int(kind) >> 2 & 3]
     zero_left = default_left if missing == "zero" else threshold >= 0
     missing_left = default_left if missing == "nan" else zero_left
-    return Test(feature, None, threshold, zero_left, missing_left)
+    return Test(int(feature), None, threshold, zero_left, missing_left)

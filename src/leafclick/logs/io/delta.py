@@ -8,7 +8,6 @@ from typing import Any
 from urllib.parse import unquote
 
 import pyarrow as pa
-import pyarrow.parquet as pq
 
 from leafclick.schema import InputError
 
@@ -43,6 +42,8 @@ def current_files(table: Path) -> set[Path]:
 
 def _versions(log: Path) -> Iterator[list[dict[str, Any]]]:
     """The actions of the last checkpoint, and of each commit after it."""
+    import pyarrow.parquet as pq  # slow to import, and scoring may not need it
+
     checkpoints = [match for path in log.iterdir() if (match := _CHECKPOINT.fullmatch(path.name))]
     start = max((int(match[1]) for match in checkpoints), default=-1)
     parts = [

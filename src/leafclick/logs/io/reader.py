@@ -5,7 +5,6 @@ from pathlib import Path
 
 import pyarrow as pa
 import pyarrow.compute as pc
-import pyarrow.parquet as pq
 
 from leafclick.logs.io.delimited import delimited_batches
 from leafclick.logs.io.layout import Layout, batch_rows, check_names, named
@@ -29,6 +28,8 @@ def read_batches(path: Path, layout: Layout, reading: Reading) -> Iterator[pa.Ta
 
 
 def _parquet_batches(path: Path, reading: Reading) -> Iterator[pa.Table]:
+    import pyarrow.parquet as pq  # slow to import, and scoring may not need it
+
     try:
         with pq.ParquetFile(
             path, buffer_size=1 << 20, pre_buffer=False, coerce_int96_timestamp_unit="us"

@@ -7,7 +7,6 @@ from itertools import chain
 from pathlib import Path
 
 import pyarrow as pa
-import pyarrow.parquet as pq
 
 from leafclick.logs.io.layout import batch_rows
 
@@ -19,6 +18,8 @@ def external_sort(
 
     Rows that share a value of `group` stay together, where the least of their `by` belongs.
     """
+    import pyarrow.parquet as pq  # slow to import, and scoring may not need it
+
     tables = iter(tables)
     if (first := next(tables, None)) is None:
         return
