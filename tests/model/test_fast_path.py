@@ -126,7 +126,13 @@ def test_scoring_sums_the_inputs_that_training_fits(deployed, variant):
 
 SERVE = """
 import json, sys
-sys.modules.update(dict.fromkeys(json.loads(sys.argv[1])))  # importing these now fails
+
+class Uninstalled:
+    def find_spec(name, *_):
+        if name in json.loads(sys.argv[1]):
+            raise ModuleNotFoundError(name)
+
+sys.meta_path.insert(0, Uninstalled)
 import pyarrow
 from leafclick import load_model
 
