@@ -84,7 +84,7 @@ stages:
       - artifacts/trees
       - artifacts/leaves.npy
       - artifacts/linear
-    params: [seed, sampling, linear, best, compute.distributed_fit]
+    params: [seed, sampling, trees, linear, best, compute.distributed_fit]
     outs: [artifacts/recipes, artifacts/records/train_best.json]
 
   refit:

@@ -39,7 +39,7 @@ trees:
   tuning:                # changes to try beside the settings above; validation rows pick one
     - {random_splits: true}
     - {random_splits: true, max_categories: 10000000}
-    - {max_categories: 10000000}
+    - {random_splits: true, max_leaves: 48, l2: 100, feature_fraction: 0.3}
 
 linear:
   # The inverse penalties that validation rows choose among, as scikit-learn's C.
@@ -47,8 +47,10 @@ linear:
   clip_outliers: true  # hold numeric features within the range of the training rows' inliers
 
 best:
-  recipes: [lr, trees, trees_on_effects, averaged, effects_stacked]  # the simplest first
+  recipes: [lr, trees, trees_on_lr, averaged, stacked_on_lr]  # the simplest first
   cross_validate: true  # judge averages out of sample, and prefer the simpler of two close recipes
+  trees_on_lr:          # the changes to `trees` for the forest that is boosted from lr's scores
+    {max_leaves: 31, l2: 100, feature_fraction: 0.3, random_splits: true, tuning: [{random_splits: false}]}
 
 refit: true  # after tuning, fit the measured models again on the training and validation rows
 

@@ -41,15 +41,18 @@ def test_the_metrics_are_those_of_the_predictions(project):
         assert model["ne"] < 1 or name == "constant"
 
 
-def test_best_is_the_best_on_validation_rows(project):
-    runs = [
-        run
-        for stage in ("gbdt", "lr", "best")
-        for run in read(project / f"artifacts/records/train_{stage}.json")
-    ]
-    losses = {run["name"]: run["metrics"]["validation_log_loss"] for run in runs}
-    assert losses["best"] == min(losses.values())
-    assert losses["lr"] == min(losses["lr_standard"], losses["lr_bins"])
+def test_each_choice_has_the_lowest_loss_that_scikit_learn_finds_on_validation_rows(project):
+    data = TrainingData.load(project / "artifacts/features")
+
+    def loss(folder):
+        model = Predictor.load(folder, data.features)
+        return log_loss(data.validation.labels, model.probabilities(data.validation.matrix))
+
+    artifacts = project / "artifacts"
+    variants = sorted(map(loss, artifacts.glob("linear/lr_*")))
+    assert loss(artifacts / "linear/lr") == variants[0] < variants[1]
+    assert loss(artifacts / "trees") < min(map(loss, artifacts.glob("trees/candidate_*")))
+    assert loss(artifacts / "recipes/best") <= variants[0] + 1e-12
 
 
 def test_each_saved_recipe_scores_as_it_did_when_it_was_chosen(project):

@@ -124,9 +124,9 @@ def write_features(
     expiry: Array,
     offsets: Array,
     variances: Array,
-    entities: Array,
+    listed: Array,
 ) -> None:
-    """For each row: its log-odds, their variance, the sum of its effects, and each entity's."""
+    """For each row: its log-odds, their variance, the sum of its effects, and the `listed` ones."""
     effects = np.empty(states.shape[1])
     for i in range(len(states)):
         row, variance = states[i], 0.0
@@ -139,7 +139,7 @@ def write_features(
                 variance += v
         total = effects.sum()
         out[i, column], out[i, column + 1], out[i, column + 2] = offsets[i] + total, variance, total
-        for e, f in enumerate(entities):
+        for e, f in enumerate(listed):
             out[i, column + 3 + e] = effects[f]
 
 

@@ -4,6 +4,7 @@ The pipeline, the saved model, `update`, `evaluate` and the live trainer all com
 row's features depend only on its own values and on the rows before its *cutoff*.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from typing import Self
@@ -19,7 +20,7 @@ from leafclick.features.totals import NEVER, WHOLE_LOG, Moments, context_rate, m
 from leafclick.schema import HOUR, SECOND, Array, Duration, Frozen, Refresh, Schema, microseconds
 
 GRACE = 600 * SECOND  # how late a refresh may be before the features stop ageing
-LOG_ODDS, EFFECTS = "entity effects: log-odds", "entity effects: sum"
+EFFECTS = "entity effects: sum"
 
 
 class HistoryConfig(Frozen, frozen=True):
@@ -28,6 +29,7 @@ class HistoryConfig(Frozen, frozen=True):
     half_lives: tuple[Duration, ...] = ()
     retention: Duration | None = None
     variances: tuple[tuple[float, ...], ...] = ()  # of the entity effects; none if they are off
+    own_effects: tuple[int, ...] = ()  # the key fields whose effect is a feature of its own
     refresh: Refresh = "0s"
     # In microseconds: how far ages run on, past the lag, after the last known row. A model that
     # is not refreshed on time then keeps the features of the stalest rows that it was trained on.
@@ -69,12 +71,11 @@ class History:
         declare = partial(counters.declare, windows=config.windows, half_lives=config.half_lives)
         found = [f for entity in self.schema.entities for f in declare(entity, timed=timed)]
         if config.variances:
-            names = LOG_ODDS, "entity effects: variance", EFFECTS
+            names = "entity effects: log-odds", "entity effects: variance", EFFECTS
             found += [Feature(name, "historical", "number") for name in names]
-            for entity in self.schema.entities:
-                found.append(
-                    Feature(f"{' & '.join(entity)}: effect", "historical", "number", entity)
-                )
+            for columns in map(key_fields(self.schema).__getitem__, config.own_effects):
+                name = f"{' & '.join(columns)}: effect"
+                found.append(Feature(name, "historical", "number", columns))
         return found
 
     def including(self, rows: KeyedRows, earliest_cutoff: int | None = None) -> Self:
@@ -122,15 +123,18 @@ class History:
         limits = self._limits(self._end(self.latest - self.lag))
         return {name: store.compacted(*limits[name]) for name, store in self.stores.items()}
 
-    def with_tuned_effects(self, rows: KeyedRows, cutoffs: Array) -> Self:
-        """Turn the entity effects on, with the prior variances that best predict these rows."""
+    def with_tuned_effects(self, rows: KeyedRows, cutoffs: Array, wide: Sequence[int]) -> Self:
+        """Turn the entity effects on, with the prior variances that best predict these rows.
+
+        The entities get a feature each, and so do the `wide` fields, which have many categories.
+        """
         offsets = _logit(self._count_totals(rows)[1])
         observed = effects.Observations(rows.times * 1.0, offsets, rows.labels, rows.weights)
         is_entity = [group in self.schema.entities for group in key_fields(self.schema)] + [True]
         slots = number_keys(self._effect_keys(rows))[1]
         variances = effects.tune_variances(slots, observed, cutoffs, is_entity)
-        config = HistoryConfig(**self.config.model_dump() | {"variances": variances.tolist()})
-        return replace(self, config=config)
+        tuned = {"variances": variances.tolist(), "own_effects": sorted({*self._entities, *wide})}
+        return replace(self, config=HistoryConfig(**self.config.model_dump() | tuned))
 
     def write_features(self, out: Array, column: int, rows: KeyedRows, cutoffs: Array) -> None:
         """Fill `out` from this column on. Windows end just after the last row before the cutoff,
@@ -144,9 +148,16 @@ class History:
         )
         if self.config.variances:
             states = self.stores["effects"].before(self._effect_keys(rows), at.ends)[:, :, 0]
-            column += len(self.features) - 3 - len(self._entities)
+            column += len(self.features) - 3 - len(self._own_effects)
             effects.write_features(
-                out, column, states, at.now, at.expiry, at.offsets, self._variances, self._entities
+                out,
+                column,
+                states,
+                at.now,
+                at.expiry,
+                at.offsets,
+                self._variances,
+                self._own_effects,
             )
 
     def _count_totals(self, rows: KeyedRows) -> tuple[Segment, Array]:
@@ -196,6 +207,10 @@ class History:
     @cached_property
     def _entities(self) -> Array:
         return np.array(list(map(key_fields(self.schema).index, self.schema.entities)), np.int64)
+
+    @cached_property
+    def _own_effects(self) -> Array:
+        return np.array(self.config.own_effects, np.int64)
 
     @cached_property
     def _windows(self) -> Array:

@@ -6,7 +6,6 @@ from dataclasses import dataclass
 import numpy as np
 
 from leafclick.features.feature import CODED, Feature
-from leafclick.features.history import LOG_ODDS
 from leafclick.features.scaling import Scaler
 from leafclick.linear.design import Block
 from leafclick.schema import Array
@@ -42,14 +41,6 @@ def leaf_block(forest: TreeEnsemble, matrix: Array) -> Block:
     encoder = Encoder(forest)
     codes = scratch((encoder.n_trees, len(matrix)), encoder.dtype).T
     return Block(encoder.encode(matrix, codes), forest.widths)
-
-
-def offset_block(
-    matrix: Array, features: Sequence[Feature], rows: slice | Array = slice(None)
-) -> Block:
-    """The log-odds of the entity effects, and a flag for the rows that have no history yet."""
-    log_odds = matrix[rows, [feature.name for feature in features].index(LOG_ODDS)]
-    return Block(np.column_stack([np.nan_to_num(log_odds), np.isnan(log_odds)]).astype(float))
 
 
 def feature_blocks(

@@ -10,7 +10,6 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from leafclick.features.feature import CODED, Feature
-from leafclick.features.history import LOG_ODDS
 from leafclick.features.scaling import Scaled, Scaler
 from leafclick.jit import njit
 from leafclick.schema import Array
@@ -44,9 +43,6 @@ class Terms(NamedTuple):
         for column, kind, own, edges in _looked_up(features, scaler, weights):
             terms.append(Term(column, kind, sum(map(len, table)), len(own)))
             table += [own, np.array(edges, float)]
-        if "offset" in weights:
-            column, (slope, missing) = [f.name for f in features].index(LOG_ODDS), weights["offset"]
-            terms.append(Term(column, PLAIN, slope=slope, missing=missing))
         if scaler and scaler.widths is None and "numbers" in weights:
             slopes = iter(weights["numbers"].tolist())
             terms += [_scaled(how, slopes) for how in scaler.columns]

@@ -63,6 +63,8 @@ def main(settings: Config) -> None:
 
 def check(settings: Config) -> Params:
     params = parse(Params, settings.values, "params.yaml")
+    on_lr = {f"trees.{key}": value for key, value in params.best.trees_on_lr.items()}
+    params.changed(on_lr, "params.yaml, best.trees_on_lr")
     check_studies(params)
     return params
 

@@ -20,7 +20,8 @@ class Params(TrainingParams, frozen=True):
 
 def main(settings: Config) -> None:
     params, data = settings.parse(Params), TrainingData.load(paths.FEATURES)
-    base, best = Baselines(params, load_baselines(data.features), load_leaves()), params.best
+    best = params.best
+    base = Baselines(params, load_baselines(data.features), best.trees_on_lr, load_leaves())
     train, validation = data.train.sampled(params.sampling, params.seed), data.validation
     with open_executor(params.compute) as executor:
         fits = fit_recipes(best.recipes, base, train, validation, best.cross_validate, executor)

@@ -31,7 +31,7 @@ class TrainingData:
     @classmethod
     def load(cls, folder: Path) -> Self:
         about = read_json(folder / "about.json")
-        arrays = {
+        arrays: dict[str, Any] = {
             path.stem: np.asarray(np.load(path, mmap_mode="r")) for path in folder.glob("*.npy")
         }
         features = [Feature(**f | {"columns": tuple(f["columns"])}) for f in about["features"]]

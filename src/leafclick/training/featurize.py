@@ -27,6 +27,7 @@ from leafclick.training.data import create_arrays
 from leafclick.training.rows import Rows
 
 log = logging.getLogger(__name__)
+WIDE = 64  # categories; trees overfit a wider column, and use its effect instead
 TUNING_CELLS = 8_000_000  # rows times key fields, the last of the training rows, for the effects
 
 
@@ -98,7 +99,8 @@ def _fit(
         return featurizer, cutoffs
     first = max(split.validation_start - TUNING_CELLS // max(len(vocabularies), 40), 0)
     rows = featurizer.keyed(pa.concat_tables(read_log(path, slice(first, split.validation_start))))
-    history = featurizer.history.with_tuned_effects(rows, cutoffs(rows.times))
+    wide = [j for j, vocabulary in enumerate(vocabularies) if vocabulary.width > WIDE]
+    history = featurizer.history.with_tuned_effects(rows, cutoffs(rows.times), wide)
     return replace(featurizer, history=history), cutoffs
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Annotated, Any, NamedTuple
 
@@ -10,7 +10,6 @@ import numpy as np
 from pydantic import AfterValidator, NonNegativeInt
 
 from leafclick.compute import parallel_map
-from leafclick.features.history import LOG_ODDS
 from leafclick.linear.tuning import LinearConfig
 from leafclick.model.inputs import GROUPS
 from leafclick.model.predictor import Predictor
@@ -45,6 +44,7 @@ class Baselines:
 
     config: TrainingConfig
     models: Mapping[str, Predictor]
+    trees_on_lr: dict[str, Any] = field(default_factory=dict)  # that recipe's changes to `trees`
     leaves: Array | None = None  # of `trees`
 
     def trees(self) -> Trees:
@@ -66,14 +66,14 @@ def _with_prior(base: Baselines, share: float, groups: tuple[str, ...] = GROUPS)
     return replace(layer, c={**layer.c, "leaves": layer.c["leaves"] / 10}, leaf_prior=share)
 
 
-def _on_effects(base: Baselines) -> Trees:
-    if all(feature.name != LOG_ODDS for feature in base.models["trees"].features):
-        raise NotEnoughData("features.effects is off.")
-    return replace(base.trees(), on_effects=True)
+def _on_lr(base: Baselines) -> Trees:
+    """Boosting from the scores of `lr`, so that the trees learn only what it misses."""
+    config = BoostingConfig(**base.config.trees.model_dump() | {"tuning": ()} | base.trees_on_lr)
+    return Trees(config, base.config.seed, start=base.models["lr"])
 
 
 LEARNERS: dict[str, Callable[[Baselines], Learner]] = {  # the slowest first
-    "trees_on_effects": _on_effects,
+    "trees_on_lr": _on_lr,
     "disjoint_rows": lambda base: Hybrid(base.trees(), Linear(base.config.linear), disjoint=True),
     "all_penalty_per_group": lambda base: base.layer(separately=GROUPS),
     "all_half_prior": partial(_with_prior, share=0.5),
@@ -92,8 +92,8 @@ class Average(NamedTuple):
 
 
 AVERAGES = {
-    "averaged": Average(("trees", "lr", "trees_on_effects"), fitted=False),
-    "effects_stacked": Average(("trees", "lr", "trees_on_effects")),
+    "averaged": Average(("trees", "trees_on_lr"), fitted=False),
+    "stacked_on_lr": Average(("trees", "lr", "trees_on_lr")),
     "stacked": Average(("trees", "lr")),
     "all_stacked": Average(
         ("trees", "lr", "candidate", "all_penalty_per_group", "all_half_prior", "all_prior")

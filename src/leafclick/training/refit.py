@@ -14,7 +14,7 @@ from leafclick.training.recipes import LEARNERS, Baselines, TrainingConfig, fami
 from leafclick.training.rows import Rows
 from leafclick.training.trees import Trees
 
-INDEPENDENT = ("trees", "candidate", "trees_on_effects", "lr")  # need no other refitted model
+INDEPENDENT = ("trees", "candidate", "lr")  # need no other refitted model
 
 
 def refit(

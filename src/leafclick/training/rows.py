@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
@@ -34,10 +34,9 @@ class Rows:
         return len(self.labels)
 
     def __getitem__(self, rows: slice | Array) -> Self:
-        if isinstance(rows, slice) or not isinstance(self.positions, range):
-            positions = self.positions[rows]
-        else:
-            positions = self.positions.start + rows
+        positions: Any = self.positions
+        fancy = isinstance(positions, range) and not isinstance(rows, slice)
+        positions = positions.start + rows if fancy else positions[rows]
         parts = {name: getattr(self, name) for name in PER_ROW}
         chosen = {name: values[rows] for name, values in parts.items() if values is not None}
         return replace(self, positions=positions, **chosen)

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 from pydantic import Field
@@ -14,16 +15,18 @@ from leafclick.training.learner import Fit
 from leafclick.training.recipes import Recipe
 from leafclick.training.rows import Rows
 
+CLOSE = 0.5  # standard errors of the paired difference in loss
 BLOCKS = 50  # of consecutive validation rows; slates and sessions make rows themselves dependent
 
 
 class BestConfig(Frozen, frozen=True):
     recipes: tuple[Recipe, ...] = Field(min_length=1)  # the simplest first
     cross_validate: bool
+    trees_on_lr: dict[str, Any]
 
 
 def choose_best(config: BestConfig, fits: Mapping[str, Fit], validation: Rows) -> Fit:
-    """The recipe with the lowest loss or, with `cross_validate`, the first that is within one
+    """The recipe with the lowest loss or, with `cross_validate`, the first that is within half a
     standard error of it."""
     names = [name for name in config.recipes if name in fits]
     if not names:
@@ -42,4 +45,4 @@ def _is_close(fit: Fit, lowest: Fit, rows: Rows) -> bool:
     ours, theirs = (log_losses(rows.labels, expit(f.log_odds)) for f in (fit, lowest))
     excess = (ours - theirs) * (1 if rows.weights is None else rows.weights)
     blocks = np.bincount(np.arange(len(rows)) * BLOCKS // len(rows), excess)
-    return bool(blocks.sum() <= blocks.std() * np.sqrt(len(blocks)))
+    return bool(blocks.sum() <= CLOSE * blocks.std() * np.sqrt(len(blocks)))

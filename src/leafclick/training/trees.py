@@ -4,9 +4,7 @@ from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
-from scipy.special import logit
 
-from leafclick.model.inputs import offset_block
 from leafclick.model.predictor import Predictor
 from leafclick.sampling import correction
 from leafclick.schema import Array
@@ -20,7 +18,7 @@ class Trees:
     config: BoostingConfig
     seed: int
     used: tuple[bool, ...] | None = None  # which features the trees may see; all, if None
-    on_effects: bool = False  # start from the log-odds of the entity effects, not from a constant
+    start: Predictor | None = None  # a model without trees to boost from, in place of a constant
 
     def fit(self, train: Rows, validation: Rows | None, executor: Executor = LOCAL) -> Fit:
         forests = self._grow(train, validation, executor)
@@ -41,37 +39,23 @@ class Trees:
     ) -> list[BoostedForest]:
         names, widths = [f.name for f in train.features], [f.width for f in train.features]
         columns = Columns(names, np.array(widths), np.array(self.used or [True] * len(names)))
-        examples = _examples(train, self._start(train, train) if self.on_effects else None)
+        examples = _examples(train, self.start.score(train.matrix) if self.start else None)
         if validation is None:
             return executor.boost(examples, None, columns, self.config, self.seed)
         # Validation rows are not sampled, so their scores need the correction.
-        start = self._start(validation, train) + correction(train.negative_rate)
-        held_out = _examples(validation, start)
+        offsets = np.full(len(validation), correction(train.negative_rate))
+        held_out = _examples(
+            validation, self.start.log_odds(validation.matrix) if self.start else offsets
+        )
         return executor.boost(examples, held_out, columns, self.config, self.seed)
 
-    def _start(self, rows: Rows, train: Rows) -> Array:
-        """The score of each row before the first tree."""
-        if not self.on_effects:
-            return np.zeros(len(rows))
-        intercept, weights = _offset(train)
-        block = offset_block(rows.source, rows.features, rows.index)
-        return intercept + block.times(weights)
-
     def _as_fit(self, grown: BoostedForest, train: Rows, validation: Rows | None) -> Fit:
-        intercept, weights = 0.0, {"leaves": grown.forest.values}
-        if self.on_effects:
-            intercept, weights["offset"] = _offset(train)
-        recipe = grown.settings.model_dump(mode="json")
-        predictor = Predictor(
-            train.features, intercept, weights, grown.forest, None, train.negative_rate, recipe
+        start = self.start or Predictor(train.features, 0.0, {}, negative_rate=train.negative_rate)
+        weights, recipe = {"leaves": grown.forest.values}, grown.settings.model_dump(mode="json")
+        predictor = replace(
+            start, forest=grown.forest, weights=weights | start.weights, recipe=recipe
         )
         return Fit.of(predictor, validation, grown.curve)
-
-
-def _offset(train: Rows) -> tuple[float, Array]:
-    """The effects describe unsampled rows. A row with no history starts from the click rate."""
-    shift = correction(train.negative_rate)
-    return -shift, np.array([1.0, logit(train.click_rate) + shift])
 
 
 def _examples(rows: Rows, offsets: Array | None) -> Examples:

@@ -92,7 +92,7 @@ class Examples:
     def binned(self, visible: Array, **options: Any) -> Any:
         import lightgbm as lgb  # a second of imports, which stages that only read a forest skip
 
-        extras = {"weight": self.weights, "init_score": self.offsets}
+        extras: dict[str, Any] = {"weight": self.weights, "init_score": self.offsets}
         return lgb.Dataset(self.gather(visible), self.labels, **extras, **options).construct()
 
 

@@ -49,7 +49,8 @@ class RecipesStudy(Study, frozen=True):
         """Tuned and refitted as the pipeline's own models are."""
         params, data = inputs.params, inputs.data
         rows = data.train.sampled(params.sampling, params.seed), data.validation
-        fits = fit_recipes(self.recipes, Baselines(params, inputs.tuned), *rows, False)
+        base = Baselines(params, inputs.tuned, params.best.trees_on_lr)
+        fits = fit_recipes(self.recipes, base, *rows, cross_validate=False)
         tuned = {name: fit.predictor for name, fit in fits.items()}
         names = [name for name in self.recipes if name in tuned]
         if params.refit:
