@@ -26,7 +26,7 @@ from leafclick.features.scaling import fit_scaler
 from leafclick.logs.datasets.dataset import Dataset
 from leafclick.logs.datasets.records import RecordReader
 from leafclick.logs.datasets.rows import typed_frame
-from leafclick.model.inputs import feature_blocks, offset_block
+from leafclick.model.inputs import feature_blocks
 from leafclick.model.terms import Terms
 from leafclick.training.data import TrainingData
 
@@ -116,7 +116,7 @@ def test_dicts_small_frames_and_tables_get_the_same_scores(deployed, old):
 def test_scoring_sums_the_inputs_that_training_fits(deployed, variant):
     data, rng = TrainingData.load(deployed[0] / "artifacts/features"), np.random.default_rng(0)
     scaler, x = fit_scaler(data.train.matrix, data.features, variant, clip=True), data.rows.matrix
-    blocks = feature_blocks(x, data.features, scaler) | {"offset": offset_block(x, data.features)}
+    blocks = feature_blocks(x, data.features, scaler)
     weights = {group: rng.normal(size=block.size) for group, block in blocks.items()}
     expected = sum(block.times(weights[group]) for group, block in blocks.items())
     np.testing.assert_allclose(

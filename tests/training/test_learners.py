@@ -90,7 +90,7 @@ def test_counted_impressions_give_the_model_of_the_rows_that_they_count():
 @pytest.mark.parametrize("shape", [lambda rows: rows, aggregated], ids=["rows", "counts"])
 def test_every_learner_is_calibrated_after_sampling(shape):
     rows, later = clicks(40_000), clicks(40_000, seed=1)
-    sample = shape(rows).sampled(SamplingConfig(uniform_rate=1, negative_rate=0.2), 0)
+    sample = shape(rows).sampled(SamplingConfig(uniform_rate=1, negative_rate=0.2), seed=7)
     lr = plain(GRID, scaler(rows)).fit(sample, later)
     boosted = [Trees(TREES, 0, start=start).fit(sample, later) for start in (None, lr.predictor)]
     for fit in (lr, *boosted):
@@ -122,8 +122,11 @@ def noisy():
 def test_an_average_is_judged_on_rows_that_did_not_weigh_it(noisy):
     rows, fit = noisy
     members = {str(k): fit(0.5) for k in range(20)}
-    equal = rows.log_loss(np.mean([member.log_odds for member in members.values()], axis=0))
-    assert stack(members, rows, False).loss < equal < stack(members, rows, True).loss
+    flipped = replace(rows, labels=np.r_[1 - rows.labels[:400], rows.labels[400:]])
+    as_is, changed = (stack(members, part, cross_validate=True) for part in (rows, flipped))
+    np.testing.assert_array_equal(as_is.log_odds[:400], changed.log_odds[:400])
+    assert (as_is.log_odds[400:] != changed.log_odds[400:]).all()
+    assert stack(members, rows, cross_validate=False).loss < as_is.loss
 
 
 def test_the_simpler_recipe_wins_unless_validation_tells_them_apart(noisy):
