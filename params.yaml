@@ -3,7 +3,7 @@ format: 2           # of this file and the pipeline around it; not a setting
 dataset: simulated  # a file in conf/datasets
 seed: 0
 
-split:              # shares of the days; of the rows, if the log has no clock or under five days
+split:              # shares of the days; of the rows, if the log has no timestamps or under five days
   validation: 0.15
   test: 0.2
 

@@ -25,13 +25,8 @@ FORMAT = 2
 class Config:
     values: dict[str, Any]
 
-    def __getitem__(self, key: str) -> Any:
-        if key not in self.values:
-            raise InputError(f"params.yaml: {key} is missing")
-        return self.values[key]
-
     def section(self, key: str, kind: type[Parsed]) -> Parsed:
-        return parse(kind, self[key], "params.yaml", key)
+        return parse(kind, self.values.get(key), "params.yaml", key)
 
     def parse(self, kind: type[Parsed], source: str = "params.yaml") -> Parsed:
         """The top-level keys that `kind` declares, typed."""
