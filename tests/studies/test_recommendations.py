@@ -1,0 +1,40 @@
+import numpy as np
+import pytest
+
+from leafclick.studies.findings import Findings
+from leafclick.studies.recommendations import Choice, recommend
+
+VALIDATION = {0.01: 0.310, 0.1: 0.3005, 0.5: 0.300, 1.0: 0.3001}
+
+
+def choice(test_ne, spread=0.0, **changes):
+    findings = Findings()
+    for rate, ne in zip(VALIDATION, test_ne, strict=True):
+        noise = np.r_[0, np.linspace(-spread, spread, 200), np.zeros(132)] * (rate == 0.1)
+        findings.add("s", rate, {"ne": ne + noise, "validation_log_loss": VALIDATION[rate]})
+    options = findings.options("s", {rate: rate for rate in VALIDATION})
+    about = {"setting": "rate", "subject": "Rate", "work": "rows", "current": "1.0"}
+    return Choice(**about, current_work=1, options=options, **changes)
+
+
+@pytest.mark.parametrize(("tolerance", "value"), [(0, "0.5"), (0.002, "0.1"), (0.05, "0.01")])
+@pytest.mark.parametrize("test_ne", [[0.5, 0.8, 0.9, 1], [1, 0.9, 0.8, 0.5]])
+def test_validation_rows_alone_choose_the_cheapest_value_within_tolerance(
+    test_ne, tolerance, value
+):
+    assert recommend(choice(test_ne), tolerance).value == value
+
+
+@pytest.mark.parametrize(
+    ("ne", "spread", "support"),
+    [(0.801, 0.0001, "Within"), (0.801, 0.01, "cannot decide"), (0.81, 0.0001, "0.5 is safer")],
+)
+def test_the_cost_is_against_the_best_on_validation_and_says_how_sure_it_is(ne, spread, support):
+    found = recommend(choice([0.9, ne, 0.8, 0.7], spread), 0.002)
+    assert found.cost[0] == pytest.approx(ne / 0.8 - 1)
+    assert support in found.support and found.saves == "90% of the rows"
+
+
+def test_a_log_that_cannot_decide_changes_nothing():
+    found = recommend(choice([1, 1, 1, 1], doubt="Too few clicks."), 0.002)
+    assert not found.changes and found.cost is None and "Too few clicks." in found.support
