@@ -181,7 +181,7 @@ stages:
       - artifacts/references
       - artifacts/folds
     params:
-      [seed, sampling, trees, linear, normalizations, refit, serving, evaluation,
+      [seed, sampling, trees, linear, normalizations, best, refit, serving, evaluation,
        study.max_rows, study.seeds, study.trees]
     outs:
       - artifacts/studies/${item.name}.json

@@ -9,7 +9,7 @@ claims:
     effect: top_share
     paper: 0.5
     at_least: 0.4
-    note: '"About half" is read as 40% or more.'
+    note: The paper found about half; the floor of 40% is ours.
 figures:
   - metric: cumulative_gain
     x: "Features, most gain first"

@@ -6,14 +6,13 @@ import shutil
 import numpy as np
 import pandas as pd
 import pytest
+import yaml
 from pages import assert_page_stands_alone, page_text
 from projects import configure, contents, edit, read, run_stages, run_study, run_until, use_log
 from sklearn.metrics import log_loss
 
-from leafclick import config
 from leafclick.logs.datasets.dataset import load_preset
 from leafclick.logs.simulator import Simulation, simulate_days
-from leafclick.stages.check import check
 
 HOSTILE = "<script>alert(1)</script> `|*a*" + "long" * 60
 QUICK = {
@@ -139,7 +138,7 @@ def test_verdicts_pool_the_folds_and_the_page_shows_each(finished):
     assert "2024-03-10 to 2024-03-12" in page_text(finished)
 
 
-def test_the_command_on_the_page_sets_what_the_table_recommends(folder, monkeypatch):
+def test_the_command_on_the_page_sets_what_the_table_recommends(folder):
     names = ["uniform_sampling", "tree_count", "refresh"]
     changes = {"study.names": names, "study.tolerance": 0.1, "evaluation.folds": 1}
     edit(folder / "params.yaml", changes)
@@ -151,7 +150,8 @@ def test_the_command_on_the_page_sets_what_the_table_recommends(folder, monkeypa
     assert list(table["setting"] + "=" + table["value"]) == expected
     [command] = (line for line in page_text(folder).splitlines() if line.startswith("dvc exp run"))
     assert shlex.split(command)[4::2] == expected
-    monkeypatch.chdir(folder)
-    assert (
-        check(config.load().changed(dict(table[["setting", "value"]].values))).trees.max_trees == 5
+    edit(
+        folder / "params.yaml",
+        {s: yaml.safe_load(v) for s, v in table[["setting", "value"]].values},
     )
+    run_stages(folder, "check")

@@ -8,15 +8,20 @@ from leafclick.report.results import Results
 from leafclick.report.wording import better_or_worse, bounds, code, percent, with_interval
 from leafclick.studies.recommendations import Recommendation
 
-RIVALS = {"baseline": "your current model", "constant": "a constant", "trees": "tuned LightGBM"}
+RIVALS = {
+    "baseline": "your current model",
+    "constant": "a constant",
+    "trees": "tuned LightGBM on the same features",
+}
 
 
 def section(results: Results) -> Section:
     models = results.metrics["models"]
     unseen = "days" if results.setup["periods"] else "rows"
     quality = (
-        f"{code('best')} is the model that did best on the validation {unseen}. On later {unseen}, "
-        f"its normalized entropy (NE, lower is better) is {models['best']['ne']:.4f}."
+        f"{code('best')} is the model that the validation {unseen} chose. On later {unseen}, "
+        f"its normalized entropy (NE, lower is better) is {models['best']['ne']:.4f}. "
+        "Brackets hold 95% intervals."
     )
     gains = [
         f"It is {better_or_worse(results.gain_over(model), name)}."

@@ -115,6 +115,7 @@ def _curves(axes: Axes, rows: pd.DataFrame, spec: dict[str, Any]) -> None:
         axes.plot(
             line["x"], line["value"], marker + dashes, color=colour, markersize=3.5, label=label
         )
+        line = line[line["value"] <= (spec["y_max"] or np.inf)]
         axes.fill_between(
             line["x"], line["low"], line["high"], color=colour, alpha=0.16, linewidth=0
         )

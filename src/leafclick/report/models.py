@@ -4,7 +4,15 @@ from typing import Any
 
 from leafclick.report.blocks import Block, Bullets, Details, Paragraph, Section, Table
 from leafclick.report.results import Results
-from leafclick.report.wording import better_or_worse, bounds, code, percent, span, with_interval
+from leafclick.report.wording import (
+    better_or_worse,
+    bounds,
+    code,
+    listed,
+    percent,
+    span,
+    with_interval,
+)
 
 MODELS = {
     "best": "the recipe that validation rows chose",
@@ -46,8 +54,11 @@ def _facts(results: Results) -> list[str]:
     shipped = "has the same settings and is refitted on every row"
     if not results.setup["refitted_to_ship"]:
         shipped = f"has the same weights, since {code('features.counters')} is set"
+    members = [code(name) for name in results.setup["members"]]
+    average = f", which averages {listed(members)}" if len(members) > 1 else ""
     facts = [
-        f"{code('best')} is the recipe {code(results.setup['recipe'])}. The model measured here is "
+        f"{code('best')} is the recipe {code(results.setup['recipe'])}{average}. "
+        "The model measured here is "
         f"{code('artifacts/backtest')}, which has seen no test row. The one to ship, "
         f"{code('artifacts/model')}, {shipped}."
     ]
@@ -83,12 +94,12 @@ def _folds(results: Results) -> list[Block]:
 
 
 def rules(results: Results) -> Section:
-    title, found = "What the model learned", results.rules
+    title, found = "What the trees learned", results.rules
     if not found:
         return Section("rules", title, [Paragraph("The model has no tree with a split.", "answer")])
     first = found[0]
     answer = (
-        f"Its most influential leaf {'raises' if first['weight'] > 0 else 'lowers'} the score "
+        f"The most influential leaf {'raises' if first['weight'] > 0 else 'lowers'} the score "
         f"where {first['rule']}."
     )
     rows = [

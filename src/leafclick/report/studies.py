@@ -21,8 +21,8 @@ from leafclick.report.wording import amount, bounds, code, with_interval, words
 
 SOURCES = (
     "Sections are those of He et al. The claims on normalization come from an experiment with "
-    "gradient descent on scikit-learn's breast cancer data. A gain is clear when its 95% interval "
-    "is above zero, and “smaller” when that interval is also below half of the paper's figure. "
+    "gradient descent on scikit-learn's breast cancer data. “Smaller” is a gain whose interval "
+    "is above zero but below half of the claim. "
     "“Inconclusive” means that the interval allows both answers."
 )
 
@@ -54,8 +54,8 @@ def section(study: dict[str, Any], results: Results) -> Section:
         for number, spec in enumerate(study["figures"], 1)
         if (svg := study_figure(table, spec, spec["data"] or results.source))
     ]
-    wanted = {f"{name}_{v['figure']}" for v in study["verdicts"] + study["other_verdicts"]}
-    shown = [figure for figure in figures if figure.name in wanted] or figures[:1]
+    wanted = [f"{name}_{v['figure']}" for v in study["verdicts"] + study["other_verdicts"]]
+    shown = [f for key in dict.fromkeys(wanted) for f in figures if f.name == key] or figures[:1]
     more = []
     for data in dict.fromkeys(v["data"] for v in study["other_verdicts"]):
         others = [_verdict(v) for v in study["other_verdicts"] if v["data"] == data]
@@ -88,10 +88,10 @@ def _measurement(v: dict[str, Any]) -> str:
     if v["estimate"] is None:
         return str(v["note"])
     limit = amount(v["threshold"], v["unit"])
-    needs = f"{v['sense']} {limit}"
+    needs = f"The claim needs {v['sense']} {limit}."
     if v["sense"] == "gain":
-        needs = f"a clear gain that may reach half of {limit}"
-    return f"{v['measures']}: {with_interval(bounds(v), v['unit'])}. The claim needs {needs}."
+        needs = f"Claimed: {limit}; the interval must be above zero and reach half of that."
+    return f"{v['measures']}: {with_interval(bounds(v), v['unit'])}. {needs}"
 
 
 def _more_data(factor: int | None) -> str:

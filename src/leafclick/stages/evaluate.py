@@ -129,6 +129,7 @@ def _setup(
     return {
         "refresh": params.serving.refresh,
         "recipe": best.recipe["recipe"],
+        "members": [name for name, share in best.recipe.get("shares", {}).items() if share],
         "refitted_to_ship": params.features.counters is None,
         "periods": folds[-1].periods,
         "folds": [fold.periods.get("test") for fold in folds],

@@ -22,6 +22,7 @@ class Problem(NamedTuple):
     test_y: Array
     weights: Array | None = None
     test_weights: Array | None = None
+    start: float = 0.0  # coefficients start at random below this
 
 
 class Descent(NamedTuple):
@@ -46,7 +47,7 @@ def cancer_problem(rng: np.random.Generator) -> Problem:
     x, y = load_breast_cancer(return_X_y=True)
     train, test = np.split(rng.permutation(len(y)), [len(y) * 4 // 5])
     features = [Feature(str(j), "contextual", "number") for j in range(x.shape[1])]
-    return Problem(features, x[train], y[train], x[test], y[test])
+    return Problem(features, x[train], y[train], x[test], y[test], start=0.001)
 
 
 def checkpoints(steps: int) -> list[int]:
@@ -72,7 +73,7 @@ def descend(
     share = share / share.sum()
     more = [rate for rate in _suitable_rates(x, share) if rate not in rates] if search else []
     tried, transposed = np.array([*rates, *more]), x.T * share
-    coefficients = np.tile(0.001 * rng.random((x.shape[1], 1)), len(tried))
+    coefficients = np.tile(problem.start * rng.random((x.shape[1], 1)), len(tried))
     score, kept = x @ coefficients, checkpoints(steps)
     last = range(max(0, steps - SETTLING), steps + 1)
     losses = {0: _loss(score, y, share)}

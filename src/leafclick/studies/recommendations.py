@@ -52,11 +52,11 @@ def recommend(choice: Choice, tolerance: float) -> Recommendation:
     cheapest = min(near, key=lambda option: (option.work, option.validation_cost))
     best = min(choice.options, key=lambda option: option.validation_cost)
     support = _support(cheapest, best, tolerance)
-    sentence = f"{subject}: {cheapest.value} is the best of those tried, on validation rows."
+    sentence = f"{subject}: use {cheapest.value}, the best value on validation rows."
     if cheapest is not best:
         sentence = (
-            f"{subject}: {cheapest.value} is the cheapest within {tolerance:.2%} of the best on "
-            f"validation rows, {best.value}."
+            f"{subject}: use {cheapest.value}. On validation rows, that is within {tolerance:.2%} "
+            f"of the best value, {best.value}."
         )
     saves = _saving(cheapest.work, choice)
     return Recommendation(

@@ -83,10 +83,11 @@ class NormalizationStudy(Study, frozen=True):
         for rate in sorted(set.intersection(*(set(run.rates.tolist()) for run in runs))):
             losses = np.array([run.losses[:, run.rates == rate].ravel() for run in runs])
             accuracy = np.concatenate([run.accuracy[run.rates == rate] for run in runs])
-            final = {"final_loss": losses[:, -1], "accuracy": accuracy}
-            findings.add(series, rate, {m: _mean(v, bootstrap) for m, v in final.items()})
+            final = _positive_mean(losses[:, -1], bootstrap)
+            right = np.minimum(_mean(accuracy, bootstrap), 1)
+            findings.add(series, rate, {"final_loss": final, "accuracy": right})
             for step, loss in zip(checkpoints(self.steps), losses.T, strict=True):
-                findings.add(series, rate, {"training_loss": _mean(loss, bootstrap)}, step=step)
+                findings.add(series, rate, {"training_loss": _positive_mean(loss, bootstrap)}, step)
 
 
 def _converged(inputs: StudyInputs, findings: Findings) -> None:
@@ -132,6 +133,11 @@ def _effects(runs: Mapping[Variant, list[Descent]], bootstrap: Bootstrap) -> lis
 def _mean(repeats: Array, bootstrap: Bootstrap) -> Draws:
     error = repeats.std(ddof=1) / np.sqrt(len(repeats))
     return repeats.mean() + bootstrap.noise(error, len(repeats) - 1)
+
+
+def _positive_mean(repeats: Array, bootstrap: Bootstrap) -> Draws:
+    """With an interval on the log scale, since the losses of diverging runs vary by factors."""
+    return repeats.mean() * np.exp(_mean(repeats / repeats.mean() - 1, bootstrap).clip(-50, 50))
 
 
 def _log_problem(data: TrainingData, rows: int, rng: np.random.Generator) -> Problem:

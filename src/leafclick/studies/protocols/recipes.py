@@ -13,10 +13,10 @@ from leafclick.studies.protocols.structure import compare
 from leafclick.studies.study import Study
 from leafclick.training.data import TrainingData
 from leafclick.training.recipes import Baselines, Recipe, fit_recipes
-from leafclick.training.refit import refit
 from leafclick.training.trees import Trees
 
-SERIES, RAW = "model", "lightgbm_raw"
+SERIES, UNREFITTED, RAW = "model", "before the refit", "lightgbm_raw"
+BASELINES = ("lr", "trees", "hybrid")
 
 
 class RecipesStudy(Study, frozen=True):
@@ -30,32 +30,34 @@ class RecipesStudy(Study, frozen=True):
         data, measured = inputs.data, inputs.measured
         job = partial(self._raw_lightgbm, data, inputs.params)
         [raw] = inputs.run([job], "LightGBM on raw columns")
-        baselines = {name: measured[name] for name in ("lr", "trees", "hybrid")}
-        models = {RAW: raw, **baselines, **self._recipes(inputs), "best": measured["best"]}
+        models = {RAW: raw} | {name: measured[name] for name in (*BASELINES, "best")}
         compare(models, data.test, inputs.bootstrap, findings, SERIES)
         findings.relate_to(SERIES, "trees")
+        # Refitting every recipe would double the study's time and hardly change their order.
+        series = UNREFITTED if inputs.params.refit else SERIES
+        tuned = Findings()
+        compare(self._recipes(inputs), data.test, inputs.bootstrap, tuned, series)
+        tuned.relate_to(series, "trees")
+        findings.cells |= tuned.cells
         added = gain(findings.get(SERIES, "trees"), findings.get(SERIES, RAW))
         findings.effects["features_add"] = Effect(added, "Gain in NE of trees over raw columns")
         findings.notes.append(f"Validation rows chose {measured['best'].recipe['recipe']} as best.")
 
     def answer(self, findings: Findings) -> str:
         size, low, high = interval(gain(findings.get(SERIES, "best"), findings.get(SERIES, RAW)))
+        series = UNREFITTED if any(c.series == UNREFITTED for c in findings.cells) else SERIES
         return (
-            f"On the test rows, the lowest NE is that of {findings.lowest(SERIES)}. The gain of "
+            f"On the test rows, the lowest NE is that of {findings.lowest(series)}. The gain of "
             f"best over tuned LightGBM on raw columns is {size:.2%} ({low:.2%} to {high:.2%})."
         )
 
     def _recipes(self, inputs: StudyInputs) -> dict[str, Predictor]:
-        """Tuned and refitted as the pipeline's own models are."""
+        """The recipes and the baselines, tuned on the validation rows but fitted without them."""
         params, data = inputs.params, inputs.data
         rows = data.train.sampled(params.sampling, params.seed), data.validation
         base = Baselines(params, inputs.tuned, params.best.trees_on_lr)
         fits = fit_recipes(self.recipes, base, *rows, cross_validate=False)
-        tuned = {name: fit.predictor for name, fit in fits.items()}
-        names = [name for name in self.recipes if name in tuned]
-        if params.refit:
-            return refit(names, tuned, data.before_test, params, done=inputs.measured)
-        return {name: tuned[name] for name in names}
+        return {name: fits[name].predictor for name in (*BASELINES, *self.recipes) if name in fits}
 
     def _raw_lightgbm(self, data: TrainingData, params: StudyParams) -> Predictor:
         """With all of the rows and the pipeline's own settings, since it is a baseline."""

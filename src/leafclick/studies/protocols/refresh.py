@@ -45,17 +45,20 @@ class RefreshStudy(Study, frozen=True):
         findings.choices.append(_choice(inputs, findings, refreshes))
         findings.notes.append(
             f"The model was trained for a refresh of {current}. Trained for the refresh that it "
-            "is served with, it may lose less. Never is as long as the test rows last."
+            "is served with, it may lose less. The cost of no updates is that over the test rows, and grows later."
         )
 
     def describe(self, series: str) -> dict[str, str]:
         return {"setting": "serving.refresh"}
 
     def answer(self, findings: Findings) -> str:
-        first, *_, last = [*(variants := findings.variants(SERIES)), variants[-1]]
-        cost, low, high = interval(findings.get(SERIES, last, "relative_ne") - 1)
+        refreshes = findings.variants(SERIES)
+        cost, low, high = interval(findings.get(SERIES, refreshes[-1], "relative_ne") - 1)
+        names: dict[Variant, str] = {"never": "at no time", "0s": "after every label"}
+        first, last = (names.get(refreshes[k], f"every {refreshes[k]}") for k in (0, -1))
         return (
-            f"A refresh of {last} costs {cost:.2%} of NE ({low:.2%} to {high:.2%}) against {first}."
+            f"A model that is updated {last} loses {cost:.2%} of NE ({low:.2%} to {high:.2%}) to "
+            f"one that is updated {first}."
         )
 
 
