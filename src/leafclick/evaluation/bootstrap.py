@@ -8,9 +8,6 @@ from pydantic import Field
 from leafclick.auc import auc_of_counts, below
 from leafclick.evaluation.days import DayProbes, local_days
 from leafclick.evaluation.intervals import NOISE_PROBES, PROBES, Draws, as_draws
-from leafclick.evaluation.intervals import Interval as Interval
-from leafclick.evaluation.intervals import gain as gain
-from leafclick.evaluation.intervals import interval as interval
 from leafclick.evaluation.metrics import entropy, log_losses
 from leafclick.evaluation.slates import slate_metrics, starts_of
 from leafclick.schema import Array, Frozen

@@ -11,6 +11,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.parquet as pq
 
 from leafclick.evaluation.bootstrap import Bootstrap
 from leafclick.features.featurizer import Featurizer
@@ -118,7 +119,8 @@ def _bounds(inputs: StudyInputs, span: int, findings: Findings) -> tuple[int, in
 
 
 def _delays(inputs: StudyInputs, start: int, stop: int, findings: Findings) -> Array:
-    if (truth := inputs.ingested / "truth.parquet").exists():
+    truth = inputs.ingested / "truth.parquet"
+    if truth.exists() and "click_delay" in pq.read_schema(truth).names:
         return pa.concat_tables(read_log(truth, slice(start, stop)))["click_delay"].to_numpy()
     findings.notes.append(
         "The log has no click times, so the delays are simulated: "

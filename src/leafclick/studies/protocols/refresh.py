@@ -45,7 +45,8 @@ class RefreshStudy(Study, frozen=True):
         findings.choices.append(_choice(inputs, findings, refreshes))
         findings.notes.append(
             f"The model was trained for a refresh of {current}. Trained for the refresh that it "
-            "is served with, it may lose less. The cost of no updates is that over the test rows, and grows later."
+            "is served with, it may lose less. The cost of never updating is that over the test "
+            "rows alone."
         )
 
     def describe(self, series: str) -> dict[str, str]:
