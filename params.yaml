@@ -47,7 +47,7 @@ linear:
   clip_outliers: true  # hold numeric features within the range of the training rows' inliers
 
 best:
-  recipes: [lr, trees, trees_on_lr, averaged, stacked_on_lr]  # the simplest first
+  recipes: [lr, trees_on_lr, averaged, stacked_on_lr]  # the simplest first
   cross_validate: true  # judge averages out of sample, and prefer the simpler of two close recipes
   trees_on_lr:          # the changes to `trees` for the forest that is boosted from lr's scores
     {max_leaves: 31, l2: 100, feature_fraction: 0.3, random_splits: true, tuning: [{random_splits: false}]}

@@ -2,7 +2,7 @@ import argparse
 import os
 from importlib import import_module
 
-PARTS = ["serving", "steps", "pipeline", "growth", "joiner", "coverage", "accuracy"]
+PARTS = ["serving", "updating", "steps", "pipeline", "growth", "joiner", "coverage", "accuracy"]
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description="Print each benchmark as a Markdown table.")
