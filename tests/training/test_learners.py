@@ -31,7 +31,7 @@ FEATURES = [
 GRID = LinearConfig(c=[1e-4, 1e-3, 0.01, 0.1, 1, 10])
 TREES = BoostingConfig(
     **{"max_trees": 30, "max_leaves": 8, "learning_rate": 0.2, "patience": None, "tuning": ()},
-    **{"min_rows_per_leaf": 1, "l2": 1, "feature_fraction": 1, "random_splits": False},
+    **{"min_rows_per_leaf": 100, "l2": 1, "feature_fraction": 1, "random_splits": False},
     max_categories=64,
 )
 

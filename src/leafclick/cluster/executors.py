@@ -22,7 +22,13 @@ from leafclick.model.inputs import Inputs
 from leafclick.schema import Array
 from leafclick.training.learner import LOCAL, Executor, Losses
 from leafclick.training.rows import Rows
-from leafclick.trees.boosting import BoostedForest, BoostingConfig, Columns, Examples, objective_for
+from leafclick.trees.boosting import (
+    BoostedForest,
+    BoostingConfig,
+    Columns,
+    Examples,
+    lightgbm_params,
+)
 
 STRIPE = 1024  # rows are dealt out in stripes, so that every part spans the whole period
 STOPPING_ROWS = 2_000_000  # validation rows, evenly spaced, that early stopping looks at
@@ -83,7 +89,7 @@ class PartitionedExecutor(Executor):
             callbacks.append(_Validate(self.matrix, replace(held_out, matrix=ELSEWHERE), visible))
         if validation and config.patience:
             callbacks.append(lgb.early_stopping(config.patience, verbose=False))
-        params = objective_for(train, validation) | config.lightgbm(seed)
+        params = lightgbm_params(config, seed, train, validation)
         del params["num_threads"]  # each worker uses its own
         model = lgb.DaskLGBMRegressor(n_estimators=config.max_trees, **params)  # takes any label
         model.fit(**self._arrays(train, visible), callbacks=callbacks, **columns.lightgbm())

@@ -158,7 +158,9 @@ class Trainer:
         """
         state = unpack_state(saved, VERSION, "The trainer's saved state")
         schema, *settings_then = json.loads(state["counting"])  # version 1 has only the windows
-        then = [Schema(**schema).model_dump(mode="json"), *settings_then, [], False][:4]
+        then: list[object] = [Schema(**schema).model_dump(mode="json"), *settings_then, [], False][
+            :4
+        ]
         if then != _counting(featurizer):
             raise InputError(
                 "This model's columns, entities, lag, half-lives, effects or history windows "

@@ -1,5 +1,6 @@
 """Growing a forest with LightGBM: repeatably, with early stopping and tuning on validation rows."""
 
+import math
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -131,10 +132,18 @@ class BoostedForest:
         return cls(forest, settings, curve, curve[:keep][-1] if curve else np.nan)
 
 
-def objective_for(*parts: Examples | None) -> dict[str, Any]:
-    """LightGBM's binary objective would take any share of clicks above zero for a click."""
-    shares = any(p and p.weights is not None and (p.labels % 1).any() for p in parts)
-    return {"objective": "cross_entropy" if shares else "binary"}
+def lightgbm_params(
+    settings: BoostingConfig, seed: int, train: Examples, validation: Examples | None
+) -> dict[str, Any]:
+    params = {"objective": "binary"} | settings.lightgbm(seed)
+    if train.weights is None:
+        return params
+    if any((part.labels % 1).any() for part in (train, validation or train)):
+        params["objective"] = "cross_entropy"  # `binary` takes any share above zero for a click
+    # LightGBM's minimums count rows, and ours count the impressions that rows stand for.
+    per_row = max(float(train.weights.mean()), 1.0)
+    minimums = {"min_data_in_leaf": settings.min_rows_per_leaf, "min_data_per_group": 100}
+    return params | {key: math.ceil(rows / per_row) for key, rows in minimums.items()}
 
 
 def grow(
@@ -147,10 +156,11 @@ def grow(
     """Grow one forest per candidate setting. Candidates that see the same columns share bins."""
     import lightgbm as lgb
 
-    objective = objective_for(train, validation)
-
     def binned(candidate: BoostingConfig) -> list[lgb.Dataset]:
-        visible, params = columns.visible(candidate), objective | candidate.lightgbm(seed)
+        visible, params = (
+            columns.visible(candidate),
+            lightgbm_params(candidate, seed, train, validation),
+        )
         first = train.binned(visible, params=params, **columns.lightgbm())
         if validation is None:
             return [first]
@@ -158,7 +168,7 @@ def grow(
 
     def boost(candidate: BoostingConfig) -> BoostedForest:
         sets = shared[columns.visible(candidate).tobytes()]
-        booster = lgb.Booster(objective | candidate.lightgbm(seed), sets[0])
+        booster = lgb.Booster(lightgbm_params(candidate, seed, train, validation), sets[0])
         for held_out in sets[1:]:
             booster.add_valid(held_out, "validation")
         return _boost(booster, candidate)
