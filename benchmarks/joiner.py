@@ -28,19 +28,19 @@ from leafclick.model.model import Model
 from leafclick.records import Run
 from leafclick.stream import files
 from leafclick.stream.example import example, write_events
-from leafclick.stream.joiner import Joining
+from leafclick.stream.joiner import JoinerConfig
 from leafclick.stream.live.broker import Broker
 from leafclick.stream.live.replay import Source, replay
 from leafclick.stream.live.server import local_server
 from leafclick.stream.live.shard import run_shard
-from leafclick.stream.live.training import Job, run_trainer
-from leafclick.stream.trainer import Learning
+from leafclick.stream.live.training import TrainerJob, run_trainer
+from leafclick.stream.trainer import TrainerConfig
 from leafclick.tracking.live import live_run
 
 Line = tuple[str, str, str, str, str]
 HEADER = ("Measurement", "leafclick", "Against", "Ratio", "Target")
 ROWS = 500_000
-JOINING = Joining(window="10m")
+JOINING = JoinerConfig(window="10m")
 THREADS = 1
 
 
@@ -134,7 +134,9 @@ def sources_of(events: tuple[Path, Path]) -> dict[str, Source]:
 
 def time_live(address: str, model: Model, events: tuple[Path, Path], other: Pool) -> list[float]:
     """Events a second: read alone, joined, trained on, and joined and trained on in parallel."""
-    job = Job(model, Learning(), events[0].with_name("models"), 60, lambda rows, metrics: None)
+    job = TrainerJob(
+        model, TrainerConfig(), events[0].with_name("models"), 60, lambda rows, metrics: None
+    )
     apart, together = Broker(address, "apart"), Broker(address, "together")
     apart.client.flushdb()
     for broker in (apart, together):
@@ -185,7 +187,7 @@ def time_training(broker: Broker, model: Model, folder: Path, mlflow: str) -> fl
             port.listen()
         os.environ["MLFLOW_TRACKING_URI"] = f"http://127.0.0.1:{port.getsockname()[1]}"
         with unused if mlflow == "unused" else live_run(folder, Run(name="benchmark")) as report:
-            job = Job(model, Learning(), folder / "models", 0, report)
+            job = TrainerJob(model, TrainerConfig(), folder / "models", 0, report)
             taken = seconds(partial(run_trainer, broker, job))
             port.close()  # ends the request that hangs
     return taken

@@ -13,7 +13,7 @@ from projects import free_port
 from leafclick import load_model
 from leafclick.stream.example import example, labelled
 from leafclick.stream.joiner import Counts
-from leafclick.stream.trainer import Learning, Trainer
+from leafclick.stream.trainer import Trainer, TrainerConfig
 from soak.processes import Process
 
 READY = {"redis": "Ready to accept", "trainer": "is reading", "joiner": "is reading"}
@@ -91,7 +91,7 @@ def check(folder, model, log, trainer):
     for version in (folder / "models").glob("v*"):
         load_model(version)
     rows = labelled(log.assign(click=log["click_delay"] <= 600), model.dataset)
-    unharmed = Trainer(model.featurizer, model.predictor, Learning(guarded=False))
+    unharmed = Trainer(model.featurizer, model.predictor, TrainerConfig(guarded=False))
     unharmed.observe(rows, Counts())
     (featurizer, predictor), ours = unharmed.snapshot(), load_model(folder / "models/latest")
     matrices = [side.as_served(side.keyed(rows)) for side in (ours.featurizer, featurizer)]

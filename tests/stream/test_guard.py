@@ -20,16 +20,18 @@ def traffic(per_day, rate, hours, seed=0):
 
 
 def watch(time, label, predicted, size=10**9, restart=False, guard=None):
-    """Whether each row was trusted, and the notices."""
-    guard, rulings, start = guard or Guard(), [], 0
+    """Whether each row was trusted, and the alerts."""
+    guard, decisions, start = guard or Guard(), [], 0
     while start < len(time):
         part = slice(start, start + size)
-        rulings.append(guard.observe(time[part], label[part], predicted[part]))
-        start += rulings[-1].weighed
+        decisions.append(guard.observe(time[part], label[part], predicted[part]))
+        start += decisions[-1].examined
         guard = Guard.restore(guard.save()) if restart else guard
-    rulings.append(guard.finish())
-    trusted = [np.repeat([True, False], [ruling.trusted, ruling.rejected]) for ruling in rulings]
-    return np.concatenate(trusted), [ruling.notice for ruling in rulings if ruling.notice]
+    decisions.append(guard.finish())
+    trusted = [
+        np.repeat([True, False], [decision.trusted, decision.rejected]) for decision in decisions
+    ]
+    return np.concatenate(trusted), [decision.alert for decision in decisions if decision.alert]
 
 
 @pytest.mark.parametrize(
@@ -37,8 +39,8 @@ def watch(time, label, predicted, size=10**9, restart=False, guard=None):
 )
 def test_healthy_traffic_raises_no_alarm(scale):
     time, label, predicted = traffic(*scale)
-    trusted, notices = watch(time, label, predicted)
-    assert notices == []
+    trusted, alerts = watch(time, label, predicted)
+    assert alerts == []
     assert trusted.sum() == len(time)
 
 
@@ -69,8 +71,8 @@ def test_losing_half_the_clicks_of_a_torrent_trips_but_a_hiccup_does_not():
     predicted, later = np.full(len(time), 0.025), time > HOUR // 2
     hiccup = later & (time < HOUR // 2 + 5 * SECOND)
     assert watch(time, label & ~hiccup, predicted)[1] == []
-    trusted, [notice] = watch(time, label & ~(later & (time % 2 == 0)), predicted)
-    assert "stalled" in notice.reason
+    trusted, [alert] = watch(time, label & ~(later & (time % 2 == 0)), predicted)
+    assert "stalled" in alert.reason
     assert trusted[later].mean() < 0.01
 
 
@@ -78,13 +80,13 @@ def test_a_lasting_fault_is_announced_again_until_it_is_accepted():
     time, label, predicted = traffic(*HALF_CLICKED)
     label &= (time < DAY) | (time % 5 == 0)
     guard, first = Guard(), time < 2 * DAY
-    _, notices = watch(time[first], label[first], predicted[first], guard=guard)
-    assert ["still" in notice.reason for notice in notices] == [False, True, True, True]
-    assert guard.reason == notices[-1].reason
+    _, alerts = watch(time[first], label[first], predicted[first], guard=guard)
+    assert ["still" in alert.reason for alert in alerts] == [False, True, True, True]
+    assert guard.reason == alerts[-1].reason
     predicted *= guard.outage_ratio
     guard.accept()
-    trusted, notices = watch(time[~first], label[~first], predicted[~first], guard=guard)
-    assert notices == []
+    trusted, alerts = watch(time[~first], label[~first], predicted[~first], guard=guard)
+    assert alerts == []
     assert trusted.sum() == (~first).sum()
 
 
@@ -92,8 +94,8 @@ def test_batching_and_restarts_change_nothing():
     time, label, predicted = traffic(*TRICKLE)
     label &= (time < DAY) | (time > DAY + 8 * HOUR)
     time[1000] = 10**17
-    trusted, notices = watch(time, label, predicted)
+    trusted, alerts = watch(time, label, predicted)
     in_parts = watch(time, label, predicted, size=317, restart=True)
-    assert len(notices) == 3
-    assert in_parts[1] == notices
+    assert len(alerts) == 3
+    assert in_parts[1] == alerts
     assert np.array_equal(in_parts[0], trusted)

@@ -4,11 +4,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from leafclick.schema import SECOND, InputError
-from leafclick.stream.joiner import Counts, Joiner, Joining
+from leafclick.stream.joiner import Counts, Joiner, JoinerConfig
 from leafclick.stream.packing import pack_state
 
 WINDOW, DISORDER = 10, 3
-SETTINGS = Joining(window=f"{WINDOW}s", disorder=f"{DISORDER}s")
+SETTINGS = JoinerConfig(window=f"{WINDOW}s", disorder=f"{DISORDER}s")
 SCHEMA = pa.schema({"request_id": pa.string(), "time": pa.int64()})
 quick = settings(max_examples=150, deadline=None, derandomize=True, database=None)
 
@@ -121,7 +121,7 @@ def test_impressions_wait_for_clicks_until_none_are_presumed():
 
 def test_the_cap_pushes_back_and_drops_nothing():
     impressions, clicks = [(n, n) for n in range(300)], [(n, n + 50) for n in range(0, 300, 3)]
-    joiner = Joiner(Joining(window="60s", disorder="3s", capacity=10))
+    joiner = Joiner(JoinerConfig(window="60s", disorder="3s", capacity=10))
     with pytest.raises(ValueError, match="room for 10"):
         joiner.add_impressions(events(impressions))
     rows = listed(joiner.join([events(impressions)], batches(clicks, 5)))
@@ -130,7 +130,7 @@ def test_the_cap_pushes_back_and_drops_nothing():
 
 def test_a_cap_that_nothing_can_leave_is_reported():
     with pytest.raises(InputError, match="Raise the capacity"):
-        joined([(n, 5) for n in range(30)], [], joining=Joining(window="1s", capacity=10))
+        joined([(n, 5) for n in range(30)], [], joining=JoinerConfig(window="1s", capacity=10))
 
 
 def test_state_follows_the_window_and_not_the_stream():

@@ -18,14 +18,14 @@ redis = pytest.importorskip("redis", reason="the extra leafclick[stream] is not 
 
 from leafclick.commands.stream import replay  # noqa: E402
 from leafclick.schema import InputError  # noqa: E402
-from leafclick.stream.joiner import Joining  # noqa: E402
+from leafclick.stream.joiner import JoinerConfig  # noqa: E402
 from leafclick.stream.live import messages  # noqa: E402
 from leafclick.stream.live.broker import Broker, StateLost  # noqa: E402
 from leafclick.stream.live.checkpoint import Checkpoint  # noqa: E402
 from leafclick.stream.live.joined import JoinedRows  # noqa: E402
 from leafclick.stream.live.shard import run_shard  # noqa: E402
 
-JOINING = Joining(window="10m")
+JOINING = JoinerConfig(window="10m")
 START = 1_700_000_000
 
 
@@ -115,7 +115,7 @@ def test_a_second_process_for_a_shard_displaces_the_first(server, broker, truth,
     wait_until(lambda: published(broker))
     holder = broker.client.get("leafclick:holder:joiner:0")
     with pytest.raises(InputError, match="--window 10m, not 5m"):
-        run_shard(broker, 0, 1, Joining(window="5m"), "1m")
+        run_shard(broker, 0, 1, JoinerConfig(window="5m"), "1m")
     with pytest.raises(InputError, match="--shards 1, not 2"):
         run_shard(broker, 0, 2, JOINING, "1m")
     assert broker.client.get("leafclick:holder:joiner:0") == holder
@@ -146,7 +146,7 @@ def test_clicks_that_are_written_after_the_impressions_still_join(broker, truth,
 def test_a_stalled_click_stream_does_not_hold_impressions_forever(broker, wait_until, capacity):
     for n in range(100):
         broker.client.xadd("leafclick:impressions:0", {"request_id": n, "time": START + n / 200})
-    joining = Joining(window="0.2s", disorder="0s", capacity=capacity)
+    joining = JoinerConfig(window="0.2s", disorder="0s", capacity=capacity)
     shard = in_background(run_shard, broker, 0, 1, joining, "0.1s")
     wait_until(lambda: published(broker))
     broker.send(

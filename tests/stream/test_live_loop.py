@@ -13,10 +13,10 @@ from leafclick import load_model
 from leafclick.commands.trainer import accept
 from leafclick.schema import InputError
 from leafclick.stream.example import _fit, labelled
-from leafclick.stream.joiner import Counts, Joining
+from leafclick.stream.joiner import Counts, JoinerConfig
 from leafclick.stream.live.shard import run_shard
-from leafclick.stream.live.training import Job, run_trainer
-from leafclick.stream.trainer import Learning, Trainer
+from leafclick.stream.live.training import TrainerJob, run_trainer
+from leafclick.stream.trainer import Trainer, TrainerConfig
 
 
 class Producer:
@@ -97,7 +97,7 @@ def test_every_impression_is_trained_on_once_whatever_is_killed(
     assert [process.wait() for process in [trainer, *joiners]] == [0, 0, 0], said
 
     rows = labelled(log.assign(click=log["click_delay"] <= 600), model.dataset)
-    unharmed = Trainer(model.featurizer, model.predictor, Learning(guarded=False))
+    unharmed = Trainer(model.featurizer, model.predictor, TrainerConfig(guarded=False))
     unharmed.observe(rows, Counts())
     (featurizer, predictor), published = unharmed.snapshot(), load_model(tmp_path / "out/latest")
     assert np.array_equal(published.predictor.weights["leaves"], predictor.weights["leaves"])
@@ -120,10 +120,12 @@ def test_a_row_that_cannot_be_typed_is_set_aside_and_the_rest_are_learnt(broker,
     log = log[:500].astype({"bid": object}).drop(columns="region")
     log.loc[[7, 300], "bid"] = ["a lot", "inf"]
     Producer(broker, log).write(0)
-    run_shard(broker, 0, 1, Joining(window="10m"), "1m")
+    run_shard(broker, 0, 1, JoinerConfig(window="10m"), "1m")
     for _ in range(2):  # the second run finds its work done
-        trainer, dead = run_trainer(broker, Job(model, Learning(), tmp_path, 60, lambda *_: None))
-        assert (trainer.tally.trained, dead) == (498, 2)
+        trainer, dead = run_trainer(
+            broker, TrainerJob(model, TrainerConfig(), tmp_path, 60, lambda *_: None)
+        )
+        assert (trainer.progressive.trained, dead) == (498, 2)
     first, second = (fields for _, fields in broker.read("leafclick:dead", "-", 9))
     assert first[1].startswith(b"column 'bid': 'a lot' is not a number")
     assert [first[5].decode(), second[5].decode()] == log["request_id"][[7, 300]].tolist()
@@ -138,9 +140,9 @@ def test_a_slate_is_learnt_whole_whatever_its_shards(broker, world, tmp_path, mo
     model, log = _fit(dataset, log[log["page"] < 200], 0), log[log["page"] >= 200]
     Producer(broker, log, shards=2).write(0)
     for shard in (0, 1):
-        run_shard(broker, shard, 2, Joining(window="10m"), "1m")
-    settings = Learning(guarded=False, coverage_correction=False)
-    live, _ = run_trainer(broker, Job(model, settings, tmp_path, 60, lambda *_: None))
+        run_shard(broker, shard, 2, JoinerConfig(window="10m"), "1m")
+    settings = TrainerConfig(guarded=False, coverage_correction=False)
+    live, _ = run_trainer(broker, TrainerJob(model, settings, tmp_path, 60, lambda *_: None))
     by_shard = log.sort_values(
         "request_id", key=lambda ids: ids.str.encode("utf8").map(zlib.crc32) % 2, kind="stable"
     )
@@ -157,11 +159,13 @@ def test_a_disconnected_trainer_publishes_nothing_until_the_change_is_accepted(
     model, log = world
     fewer = log["click_delay"].where((log.index < 2000) | (log.index % 4 == 0))
     producer, reports = Producer(broker, log.assign(click_delay=fewer)[:9000]), []
-    job = Job(model, Learning(), tmp_path, 0, lambda rows, metrics: reports.append((rows, metrics)))
+    job = TrainerJob(
+        model, TrainerConfig(), tmp_path, 0, lambda rows, metrics: reports.append((rows, metrics))
+    )
     with pytest.raises(InputError, match="nothing to accept"):
         accept(broker)
     with ThreadPoolExecutor() as pool:
-        pool.submit(run_shard, broker, 0, 1, Joining(window="10m"), "1m")
+        pool.submit(run_shard, broker, 0, 1, JoinerConfig(window="10m"), "1m")
         training = pool.submit(run_trainer, broker, job)
         try:
             producer.write(0, 4000)
@@ -174,7 +178,7 @@ def test_a_disconnected_trainer_publishes_nothing_until_the_change_is_accepted(
             wait_until(lambda: reports[-1][1]["connected"])
         finally:
             producer.write(6000)
-    assert training.result()[0].tally.trained > 4500
+    assert training.result()[0].progressive.trained > 4500
     before, after = (load_model(path).predictor for path in (last_good, tmp_path / "latest"))
     matrix = model.features(log[-1000:])
     assert after.probabilities(matrix).sum() < 0.5 * before.probabilities(matrix).sum()

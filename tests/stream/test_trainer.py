@@ -19,10 +19,10 @@ from leafclick.stream.counters import COUNTED, Counters
 from leafclick.stream.example import example, labelled
 from leafclick.stream.joiner import Counts
 from leafclick.stream.packing import pack_state
-from leafclick.stream.trainer import Learning, Trainer
+from leafclick.stream.trainer import Trainer, TrainerConfig
 
-SGD_AND_BOPR = [Learning(learner="sgd"), Learning(learner="bopr")]
-PLAIN = Learning()
+SGD_AND_BOPR = [TrainerConfig(learner="sgd"), TrainerConfig(learner="bopr")]
+PLAIN = TrainerConfig()
 
 
 @pytest.fixture
@@ -41,7 +41,7 @@ def begin(model, settings=PLAIN):
 
 def feed(trainer, rows, size=10**9):
     parts = chunks(len(rows), size)
-    return [notice for part in parts for notice in trainer.observe(rows[part], Counts())]
+    return [alert for part in parts for alert in trainer.observe(rows[part], Counts())]
 
 
 def keeping_clicks(rows, kept):
@@ -76,21 +76,21 @@ def test_it_learns_what_sgd_learns_from_the_pipelines_features(model, rows, size
     offline.state[:, 0] = predictor.weights["leaves"]
     p = offline.learn(codes, rows[LABEL].to_numpy())
     assert np.array_equal(weights(trainer), offline.state[:, 0])
-    calibration = trainer.tally.metrics(0.1)["calibration"]
+    calibration = trainer.progressive.metrics(0.1)["calibration"]
     assert calibration == pytest.approx(p.sum() / rows[LABEL].to_numpy().sum())
 
 
 @pytest.mark.parametrize("settings", SGD_AND_BOPR)
 def test_saving_and_restoring_after_every_batch_changes_nothing(model, rows, settings):
     steady, restarted, broken = begin(model, settings), begin(model, settings), with_outage(rows)
-    notices = []
+    alerts = []
     for k, part in enumerate(chunks(10_000, 700), 1):
         counts = Counts(joined_clicks=60 * k, late_clicks=k * k // 2)
-        notices += (said := steady.observe(broken[part], counts))
+        alerts += (said := steady.observe(broken[part], counts))
         assert restarted.observe(broken[part], counts) == said
         restarted = Trainer.restore(restarted.save(), model.featurizer, model.predictor, settings)
-    assert [notice.connected for notice in notices] == [False, True]
-    assert (restarted.tally, restarted.coverage) == (steady.tally, steady.coverage)
+    assert [alert.connected for alert in alerts] == [False, True]
+    assert (restarted.progressive, restarted.coverage) == (steady.progressive, steady.coverage)
     assert np.array_equal(restarted.predict(rows[-999:]), steady.predict(rows[-999:]))
 
 
@@ -99,14 +99,14 @@ def test_rejected_rows_reach_neither_the_layer_nor_the_counters(model, rows):
     seen = 0
     while guarded.guard.connected:
         feed(guarded, broken[seen : (seen := seen + 100)])
-    before = guarded.tally.trained
+    before = guarded.progressive.trained
     feed(guarded, broken[seen:], 1000)
     guarded.finish()
-    after = before + guarded.tally.rejected
+    after = before + guarded.progressive.rejected
     lost = np.flatnonzero(rows[LABEL].to_numpy() != broken[LABEL].to_numpy())
     assert np.mean((before <= lost) & (lost < after)) > 0.98
 
-    spared = begin(model, Learning(guarded=False))
+    spared = begin(model, TrainerConfig(guarded=False))
     feed(spared, pa.concat_tables([broken[:before], broken[after:]]))
     assert np.array_equal(guarded.predict(rows[-999:]), spared.predict(rows[-999:]))
 
@@ -116,7 +116,7 @@ def test_twenty_healthy_simulated_weeks_raise_no_alarm():
     trainer, rows = begin(model), labelled(pd.concat(days), model.dataset)
     assert feed(trainer, rows, 10_000) == []
     trainer.finish()
-    assert trainer.tally.trained == 140 * 2000
+    assert trainer.progressive.trained == 140 * 2000
 
 
 @pytest.mark.parametrize("learner", ["sgd", "bopr"])
@@ -125,7 +125,7 @@ def test_the_coverage_correction_restores_the_click_rate(model, rows, learner):
     thinned = keeping_clicks(past, np.random.default_rng(0).random(len(past)) < 0.6)
 
     def expected_clicks(rows, counts, correction):
-        settings = Learning(learner=learner, coverage_correction=correction, guarded=False)
+        settings = TrainerConfig(learner=learner, coverage_correction=correction, guarded=False)
         trainer = begin(model, settings)
         trainer.observe(rows, counts)
         return trainer.predict(future).sum()
@@ -155,13 +155,13 @@ def test_a_lasting_change_is_learnt_once_it_is_accepted(model, rows, settings):
     assert not feed(trainer, rare[:5000], 1000)[-1].connected
     trainer.accept()
     assert feed(trainer, rare[5000:], 1000) == []
-    assert trainer.tally.metrics(0.1)["calibration"] == pytest.approx(1, abs=0.25)
+    assert trainer.progressive.metrics(0.1)["calibration"] == pytest.approx(1, abs=0.25)
 
 
 def test_new_trees_take_over_the_counters_and_the_rows_that_wait(model, rows):
     old = begin(model)
     feed(old, rows[:9000])
-    assert old.tally.trained < 9000
+    assert old.progressive.trained < 9000
     newer, _ = example(training_days=3, days=4, rows=40_000, click_rate=0.1)
     new = Trainer.restore(old.save(), newer.featurizer, newer.predictor, PLAIN)
     assert np.array_equal(weights(new), newer.predictor.weights["leaves"])
@@ -170,7 +170,7 @@ def test_new_trees_take_over_the_counters_and_the_rows_that_wait(model, rows):
     assert (
         new.snapshot()[1].forest.text == newer.predictor.forest.text != model.predictor.forest.text
     )
-    assert new.tally.trained == len(rows)
+    assert new.progressive.trained == len(rows)
     added = counted(new) - counted(begin(model))
     assert added.tolist() == [len(rows), rows[LABEL].to_numpy().sum()]
 
@@ -225,7 +225,7 @@ def test_what_cannot_be_continued_is_refused(model):
     with pytest.raises(InputError, match="no trees"):
         Trainer(featurizer, replace(predictor, forest=None), PLAIN)
     with pytest.raises(InputError, match="--learner bopr"):
-        Trainer(*begin(model, Learning(learner="bopr")).snapshot(), PLAIN)
+        Trainer(*begin(model, TrainerConfig(learner="bopr")).snapshot(), PLAIN)
     config = featurizer.history.config.model_copy(update={"windows": ("2h", "1d")})
     other = replace(featurizer, history=replace(featurizer.history, config=config))
     with pytest.raises(InputError, match="history windows differ"):

@@ -8,13 +8,13 @@ from leafclick.logs.inference.hints import Hints
 from leafclick.schema import InputError, parse
 from leafclick.storage import atomic
 from leafclick.stream.files import join_files
-from leafclick.stream.joiner import Counts, Joining
+from leafclick.stream.joiner import Counts, JoinerConfig
 
 
 def join(
     impressions: Path, clicks: Path, window: str, out: Path, hints: Hints | None = None
 ) -> None:
-    settings = parse(Joining, {"window": window}, "leafclick join")
+    settings = parse(JoinerConfig, {"window": window}, "leafclick join")
     if out.suffix != ".parquet":
         raise InputError(f"The output is Parquet. Give {out} a name that ends in .parquet.")
     if out.resolve() in (impressions.resolve(), clicks.resolve()):

@@ -8,7 +8,7 @@ from leafclick.commands.join import print_counts
 from leafclick.logs.inference.hints import Hints
 from leafclick.schema import InputError, parse
 from leafclick.stream import files
-from leafclick.stream.joiner import Joining
+from leafclick.stream.joiner import JoinerConfig
 from leafclick.stream.live.broker import Broker
 from leafclick.stream.live.replay import replay as replay_events
 from leafclick.stream.live.shard import run_shard
@@ -52,7 +52,7 @@ def _describe(path: Path) -> str:
 
 
 def joiner(shard: int, shards: int, joining: dict, patience: str, broker: Broker) -> None:
-    settings = parse(Joining, joining, "leafclick stream joiner")
+    settings = parse(JoinerConfig, joining, "leafclick stream joiner")
     counts, dead_letters = run_shard(broker, shard, shards, settings, patience)
     print_counts(counts)
     print_dead_letters(dead_letters, broker)

@@ -10,12 +10,12 @@ from leafclick.schema import SECOND, InputError, microseconds, parse
 from leafclick.storage import project_root
 from leafclick.stream import versions
 from leafclick.stream.live.broker import Broker
-from leafclick.stream.live.training import Job, request_acceptance, run_trainer
-from leafclick.stream.trainer import Learning
+from leafclick.stream.live.training import TrainerJob, request_acceptance, run_trainer
+from leafclick.stream.trainer import TrainerConfig
 
 
 def trainer(model: Path, out: Path, learning: dict, every: str, broker: Broker) -> None:
-    settings = parse(Learning, learning, "leafclick stream trainer")
+    settings = parse(TrainerConfig, learning, "leafclick stream trainer")
     seconds, start = microseconds(every) / SECOND, load_model(model)
     if out.resolve().is_relative_to(model.resolve()):
         raise InputError(f"{out} is part of the model {model}. Publish in another folder.")
@@ -25,10 +25,10 @@ def trainer(model: Path, out: Path, learning: dict, every: str, broker: Broker) 
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that the run is closed
     params = learning | {"rate": settings.step, "model": model, "redis": broker.where}
     with live_run(project_root(), Run(name=f"stream / {broker.name}", params=params)) as report:
-        done, dead_letters = run_trainer(broker, Job(start, settings, out, seconds, report))
-    print(f"{'rows trained on':<22}{done.tally.trained:>12,}")
-    print(f"{'rows rejected':<22}{done.tally.rejected:>12,}")
-    for name, value in done.tally.metrics(done.background_ctr).items():
+        done, dead_letters = run_trainer(broker, TrainerJob(start, settings, out, seconds, report))
+    print(f"{'rows trained on':<22}{done.progressive.trained:>12,}")
+    print(f"{'rows rejected':<22}{done.progressive.rejected:>12,}")
+    for name, value in done.progressive.metrics(done.background_ctr).items():
         print(f"{name:<22}{value:>12.4f}")
     print_dead_letters(dead_letters, broker)
     print(f"The newest model is {out / versions.LATEST}")

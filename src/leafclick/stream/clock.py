@@ -9,32 +9,32 @@ from leafclick.schema import DAY, Array
 
 NEVER = -(2**62)
 FOREVER = 2**62
-_VOTERS = 7
+_SPAN = 7
 
 
 @dataclass
-class Clock:
+class EventClock:
     """The highest median of seven consecutive timestamps seen so far.
 
-    Up to three absurd timestamps in a row are outvoted. A real gap, however long, is believed at
+    Up to three outlying timestamps in a row are ignored. A real gap, however long, is accepted at
     the fourth event after it.
 
-    >>> Clock().advance(np.array([1, 2, 3, 4, 10**15, 5, 6, 7, 8]))[3:].tolist()
+    >>> EventClock().advance(np.array([1, 2, 3, 4, 10**15, 5, 6, 7, 8]))[3:].tolist()
     [1, 2, 3, 4, 5, 6]
     """
 
     now: int = NEVER
-    recent: list[int] = field(default_factory=lambda: [NEVER] * (_VOTERS - 1))
+    recent: list[int] = field(default_factory=lambda: [NEVER] * (_SPAN - 1))
     strays: int = 0  # timestamps more than a day ahead of their neighbours
 
     def advance(self, times: Array) -> Array:
-        """The time on the clock after each event."""
+        """The event time after each event."""
         if len(times) == 0:
             return np.empty(0, np.int64)
         padded = np.concatenate([self.recent, times])
-        voters = sliding_window_view(padded, _VOTERS)
-        median = np.sort(voters, axis=1)[:, _VOTERS // 2]
+        spans = sliding_window_view(padded, _SPAN)
+        median = np.sort(spans, axis=1)[:, _SPAN // 2]
         readings = np.maximum(np.maximum.accumulate(median), self.now)
-        self.strays += int(np.count_nonzero(voters[:, _VOTERS // 2] > median + DAY))
-        self.now, self.recent = int(readings[-1]), padded[1 - _VOTERS :].tolist()
+        self.strays += int(np.count_nonzero(spans[:, _SPAN // 2] > median + DAY))
+        self.now, self.recent = int(readings[-1]), padded[1 - _SPAN :].tolist()
         return readings

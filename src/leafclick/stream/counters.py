@@ -1,4 +1,4 @@
-"""History counters that run ahead of the guard's rulings, and can go back to them."""
+"""History counters that run ahead of the guard's decisions, and can go back to them."""
 
 import io
 import logging
@@ -12,13 +12,13 @@ from leafclick.features.featurizer import Featurizer
 from leafclick.features.keyed import KeyedRows
 from leafclick.features.persistence import history_arrays, with_arrays, with_format_1_counters
 from leafclick.schema import DAY, SECOND, TIME, Array
-from leafclick.stream.clock import Clock
+from leafclick.stream.clock import EventClock
 from leafclick.stream.packing import unpack_table
 
 log = logging.getLogger(__name__)
 
 COUNTED = "@counted"  # the time as of which a row is counted, and sees the counters
-_MOST_UNMERGED = 250_000  # rows
+_MAX_UNMERGED = 250_000  # rows
 
 
 class Counters:
@@ -31,7 +31,7 @@ class Counters:
         history = featurizer.history
         self._unmerged: list[pa.Table] = []
         self._untrusted = 0  # rows that only `ahead` counts
-        self._clock, self._latest = Clock(now=history.as_of), history.as_of
+        self._clock, self._latest = EventClock(now=history.as_of), history.as_of
         self._began, self._warned = history.as_of, False
 
     def stamped(self, rows: pa.Table) -> pa.Table:
@@ -42,7 +42,7 @@ class Counters:
             now = self._clock.advance(times)
             times = np.where(times > now + DAY, now, times)
             times = np.maximum.accumulate(np.maximum(times, self._latest))
-        else:  # the model's log had no clock, so its windows are numbers of rows
+        else:  # the model's log had no timestamps, so its windows are numbers of rows
             times = self._latest + SECOND * np.arange(1, len(rows) + 1)
         self._latest = int(times.max(initial=self._latest))
         return rows.append_column(COUNTED, pa.array(times))
@@ -67,7 +67,7 @@ class Counters:
     def trust(self, rows: pa.Table) -> None:
         self._unmerged.append(rows)
         self._untrusted -= len(rows)
-        if sum(map(len, self._unmerged)) > _MOST_UNMERGED:
+        if sum(map(len, self._unmerged)) > _MAX_UNMERGED:
             self.trusted()
 
     def trusted(self) -> Featurizer:
@@ -97,4 +97,4 @@ class Counters:
             counts = [(keys, times, np.column_stack(rest)) for keys, times, *rest in tables]
             history = with_format_1_counters(history, counts, values["as_of"])
         self.ahead = self._trusted = replace(self._trusted, history=history)
-        self._clock, self._latest = Clock(**values["clock"]), values["latest"]
+        self._clock, self._latest = EventClock(**values["clock"]), values["latest"]

@@ -16,7 +16,7 @@ from leafclick.logs.io.layout import match
 from leafclick.logs.io.options import Reading, TimeColumn
 from leafclick.logs.io.sort import external_sort
 from leafclick.schema import InputError
-from leafclick.stream.joiner import Counts, Joiner, Joining
+from leafclick.stream.joiner import Counts, Joiner, JoinerConfig
 
 log = logging.getLogger(__name__)
 _BATCH = 1 << 16
@@ -32,7 +32,7 @@ class EventFile:
 
 
 def join_files(
-    impressions: EventFile, clicks: EventFile, settings: Joining, target: Path
+    impressions: EventFile, clicks: EventFile, settings: JoinerConfig, target: Path
 ) -> Counts:
     """Write the labelled impressions as Parquet. Files that turn out to be further out of order
     than `settings` allows are sorted on disk and joined again."""

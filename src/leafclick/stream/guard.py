@@ -1,8 +1,8 @@
 """The anomaly guard (He et al., section 4): disconnects the trainer from a broken click stream.
 
 It runs Page's CUSUM test on observed against expected clicks. Evidence is counted in clicks, not
-in hours, so one set of constants serves a trickle and a torrent. The expectation is scaled by the
-*level*, the recent ratio of the two, so only an abrupt parting is a fault.
+in hours, so the same constants serve low and high traffic. The expectation is scaled by the
+*level*, the recent ratio of the two, so only an abrupt change is a fault.
 """
 
 from dataclasses import asdict, dataclass, replace
@@ -12,7 +12,7 @@ import numpy as np
 
 from leafclick.jit import njit
 from leafclick.schema import HOUR, SECOND, Array
-from leafclick.stream.clock import NEVER, Clock
+from leafclick.stream.clock import NEVER, EventClock
 from leafclick.stream.packing import pack_state, unpack_state
 
 VERSION = 1
@@ -26,7 +26,7 @@ _STALL, _FLOOD = 0, 1  # the two mild tests; a test's number modulo 2 is its dir
 
 _TO_TRIP = 14.0  # log-likelihood ratios
 _TO_RECOVER = 9.0
-_SHORTEST = 60 * SECOND  # a briefer fault or recovery is a hiccup, however many rows it spans
+_SHORTEST = 60 * SECOND  # a briefer fault or recovery is ignored, however many rows it spans
 _REMIND_EVERY = 6 * HOUR
 _LEVEL_SPAN = 12 * HOUR  # the level follows this much time, and no fewer than _LEVEL_CLICKS
 _LEVEL_CLICKS = 500.0
@@ -46,7 +46,7 @@ _NOTHING, _TRIPPED, _STILL_OUT, _RECOVERED = range(4)
 
 
 @dataclass(frozen=True)
-class Notice:
+class Alert:
     """A change of connection, or a reminder that the trainer is still disconnected."""
 
     time: int
@@ -55,31 +55,31 @@ class Notice:
 
 
 @dataclass(frozen=True)
-class Ruling:
-    """Of the rows that had no ruling yet, the oldest are trusted and the next are rejected."""
+class Decision:
+    """Of the rows that had no decision yet, the oldest are trusted and the next are rejected."""
 
-    weighed: int  # how many of the rows just given were looked at
+    examined: int  # how many of the rows just given were looked at
     trusted: int
     rejected: int = 0
-    notice: Notice | None = None
+    alert: Alert | None = None
 
 
 class Guard:
-    """Rules on every row once, in order: train on it, or leave it out.
+    """Decides on every row once, in order: train on it, or leave it out.
 
-    A fault shows only some rows after it began, so the ruling on a row may come with a later
+    A fault shows only some rows after it began, so the decision on a row may come with a later
     batch. A trainer that queues its rows and learns from the trusted ones never sees the damage.
 
     >>> guard, minutes = Guard(), np.arange(1000) * 60 * SECOND
-    >>> ruling = guard.observe(minutes, np.zeros(1000), np.full(1000, 0.1))
-    >>> guard.connected, ruling.trusted, ruling.rejected == ruling.weighed
+    >>> decision = guard.observe(minutes, np.zeros(1000), np.full(1000, 0.1))
+    >>> guard.connected, decision.trusted, decision.rejected == decision.examined
     (False, 0, True)
     """
 
     def __init__(self) -> None:
         self.reason: str | None = None  # why the trainer is disconnected
-        self._clock = Clock()
-        self._ruled = 0
+        self._clock = EventClock()
+        self._decided = 0
         self._state = np.zeros(1, _STATE)
         self._runs = np.zeros(len(_FAULTY), _RUN)
         self._state["time"] = NEVER
@@ -95,38 +95,38 @@ class Guard:
         outage = self._runs[_OUTAGE]
         return float((outage["observed"] + 1) / (outage["expected"] + 1))
 
-    def observe(self, time: Array, label: Array, predicted: Array) -> Ruling:
-        """Weigh rows in the order given. `predicted` is the model's probability of `label`.
+    def observe(self, time: Array, label: Array, predicted: Array) -> Decision:
+        """Examine rows in the order given. `predicted` is the model's probability of `label`.
 
-        It stops after a row that brings a notice: the caller may predict the rest differently.
+        It stops after a row that brings an alert: the caller may predict the rest differently.
         """
         label, predicted = np.array(label, np.float64), np.array(predicted, np.float64)
         if not (len(time) == len(label) == len(predicted) and np.isfinite(predicted).all()):
             raise ValueError("The guard needs a time, a label and a finite prediction per row.")
         time, clock = np.asarray(time, np.int64), replace(self._clock)
         now = clock.advance(time)
-        weighed, event = _watch(self._state, self._runs, now, label, predicted)
-        if weighed == len(time):
+        examined, event = _watch(self._state, self._runs, now, label, predicted)
+        if examined == len(time):
             self._clock = clock
         else:
-            self._clock.advance(time[:weighed])
-        notice = None if event == _NOTHING else self._announce(event, int(now[weighed - 1]))
-        return Ruling(weighed, *self._verdict(event), notice)
+            self._clock.advance(time[:examined])
+        alert = None if event == _NOTHING else self._announce(event, int(now[examined - 1]))
+        return Decision(examined, *self._decide(event), alert)
 
-    def _verdict(self, event: int) -> tuple[int, int]:
+    def _decide(self, event: int) -> tuple[int, int]:
         if self.connected and event != _RECOVERED:
-            return self._rule(self._runs["row"].min()), 0
-        trusted = self._rule(self._runs[_OUTAGE]["row"]) if event == _TRIPPED else 0
-        return trusted, self._rule(self._state["rows"][0])
+            return self._decide_until(self._runs["row"].min()), 0
+        trusted = self._decide_until(self._runs[_OUTAGE]["row"]) if event == _TRIPPED else 0
+        return trusted, self._decide_until(self._state["rows"][0])
 
-    def _rule(self, until: np.int64) -> int:
-        count, self._ruled = int(until) - self._ruled, int(until)
+    def _decide_until(self, until: np.int64) -> int:
+        count, self._decided = int(until) - self._decided, int(until)
         return count
 
-    def finish(self) -> Ruling:
-        """Rule on the last rows of a stream: no fault was found in them."""
+    def finish(self) -> Decision:
+        """Decide on the last rows of a stream: no fault was found in them."""
         self._runs["row"] = self._state["rows"][0]
-        return Ruling(0, self._rule(self._state["rows"][0]))
+        return Decision(0, self._decide_until(self._state["rows"][0]))
 
     def accept(self) -> None:
         """Reconnect. The caller multiplies its predictions by `outage_ratio` from here on."""
@@ -138,10 +138,10 @@ class Guard:
         self._state["fault"], self.reason = _NO_FAULT, None
         self._runs[:] = 0.0, self._state["rows"][0], self._state["time"][0], 1.0, 0.0, 0.0
 
-    def _announce(self, event: int, time: int) -> Notice:
+    def _announce(self, event: int, time: int) -> Alert:
         if event == _RECOVERED:
             self.reason = None
-            return Notice(time, True, "the click stream has recovered")
+            return Alert(time, True, "the click stream has recovered")
         outage = self._runs[_OUTAGE]
         self.reason = (
             f"the click stream {'still ' if event == _STILL_OUT else ''}looks "
@@ -149,10 +149,10 @@ class Guard:
             f"{outage['observed']:,.0f} clicks since {_when(int(outage['time']))}, "
             f"where {outage['expected'] * outage['level']:,.0f} were expected"
         )
-        return Notice(time, False, self.reason)
+        return Alert(time, False, self.reason)
 
     def save(self) -> bytes:
-        values = {"reason": self.reason, "clock": asdict(self._clock), "ruled": self._ruled}
+        values = {"reason": self.reason, "clock": asdict(self._clock), "ruled": self._decided}
         arrays = {"state": self._state.tolist(), "runs": self._runs.tolist()}
         return pack_state(VERSION, {**values, **arrays})
 
@@ -160,8 +160,8 @@ class Guard:
     def restore(cls, saved: bytes) -> Self:
         values = unpack_state(saved, VERSION, "The guard's saved state")
         guard = cls()
-        guard.reason, guard._ruled = values["reason"], values["ruled"]
-        guard._clock = Clock(**values["clock"])
+        guard.reason, guard._decided = values["reason"], values["ruled"]
+        guard._clock = EventClock(**values["clock"])
         guard._state[:] = [tuple(state) for state in values["state"]]
         guard._runs[:] = [tuple(run) for run in values["runs"]]
         return guard

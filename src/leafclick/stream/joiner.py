@@ -15,14 +15,14 @@ from pydantic import PositiveInt
 
 from leafclick.schema import Duration, Frozen, InputError, microseconds
 from leafclick.stream import requests
+from leafclick.stream.buffer import EventBuffer
 from leafclick.stream.clock import FOREVER, NEVER
-from leafclick.stream.inbox import Inbox
 from leafclick.stream.packing import pack_state, unpack_state
 
 VERSION = 1
 
 
-class Joining(Frozen, frozen=True):
+class JoinerConfig(Frozen, frozen=True):
     window: Duration
     disorder: Duration = "1m"  # how far events may be out of order, and clocks out of step
     capacity: PositiveInt | None = None  # the most impressions held at once
@@ -63,18 +63,18 @@ class Joiner:
 
     >>> shown = pa.table({"request_id": ["a", "b"], "time": [0, 5_000_000]})
     >>> clicked = pa.table({"request_id": ["b", "a"], "time": [9_000_000, 60_000_000]})
-    >>> joiner = Joiner(Joining(window="30s"))
+    >>> joiner = Joiner(JoinerConfig(window="30s"))
     >>> pa.concat_tables(joiner.join([shown], [clicked]))["label"].to_pylist()
     [0, 1]
     >>> joiner.counts.late_clicks, joiner.counts.coverage
     (1, 0.5)
     """
 
-    def __init__(self, settings: Joining) -> None:
+    def __init__(self, settings: JoinerConfig) -> None:
         self.settings = settings
         self.window, disorder = microseconds(settings.window), microseconds(settings.disorder)
-        self.impressions, self.clicks = Inbox(disorder), Inbox(disorder)
-        self._requests = requests.Requests(self.window, skew=disorder)
+        self.impressions, self.clicks = EventBuffer(disorder), EventBuffer(disorder)
+        self._requests = requests.RequestTable(self.window, skew=disorder)
         self._seen = dict.fromkeys(
             ["impressions", "rows", "overdue_impressions", "clicks", "overdue_clicks"], 0
         )
@@ -105,15 +105,15 @@ class Joiner:
 
     @property
     def counts(self) -> Counts:
-        tally = self._requests.tally.tolist()
+        found = self._requests.counts.tolist()
         return Counts(
             **self._seen,
-            repeated_impressions=tally[requests.REPEATED_IMPRESSION],
-            joined_clicks=tally[requests.JOINED],
-            repeated_clicks=tally[requests.REPEATED],
-            late_clicks=tally[requests.LATE],
-            orphan_clicks=tally[requests.ORPHAN] - self._requests.waiting_clicks(),
-            early_clicks=tally[requests.EARLY],
+            repeated_impressions=found[requests.REPEATED_IMPRESSION],
+            joined_clicks=found[requests.JOINED],
+            repeated_clicks=found[requests.REPEATED],
+            late_clicks=found[requests.LATE],
+            orphan_clicks=found[requests.ORPHAN] - self._requests.waiting_clicks(),
+            early_clicks=found[requests.EARLY],
             stray_times=self.impressions.clock.strays + self.clicks.clock.strays,
         )
 
@@ -176,7 +176,7 @@ class Joiner:
         self, impressions: Iterable[pa.Table], clicks: Iterable[pa.Table]
     ) -> Iterator[pa.Table]:
         """Run two finite streams to their ends, always reading the one that is behind."""
-        shown, clicked = self._rationed(impressions), iter(clicks)
+        shown, clicked = self._within_capacity(impressions), iter(clicks)
         while not self.finished:
             if self.needs_clicks or self.impressions.ended:
                 batch = next(clicked, None)
@@ -187,7 +187,7 @@ class Joiner:
             if len(rows := self.release()):
                 yield rows
 
-    def _rationed(self, batches: Iterable[pa.Table]) -> Iterator[pa.Table]:
+    def _within_capacity(self, batches: Iterable[pa.Table]) -> Iterator[pa.Table]:
         for batch in batches:
             while len(batch) > (room := self.room):
                 yield batch.slice(0, room)
@@ -205,9 +205,9 @@ class Joiner:
     @classmethod
     def restore(cls, saved: bytes) -> Self:
         state = unpack_state(saved, VERSION, "The joiner's saved state")
-        joiner = cls(Joining(**state["settings"]))
+        joiner = cls(JoinerConfig(**state["settings"]))
         joiner._seen = state["seen"]
-        joiner.impressions = Inbox.restore(state["impressions"], state["impressions.arrow"])
-        joiner.clicks = Inbox.restore(state["clicks"], state["clicks.arrow"])
+        joiner.impressions = EventBuffer.restore(state["impressions"], state["impressions.arrow"])
+        joiner.clicks = EventBuffer.restore(state["clicks"], state["clicks.arrow"])
         joiner._requests.restore(state["requests"], state["requests.arrow"])
         return joiner

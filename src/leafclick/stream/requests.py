@@ -10,15 +10,15 @@ from leafclick.schema import Array
 from leafclick.stream.clock import NEVER
 from leafclick.stream.packing import pack_table, unpack_table
 
-JOINED, EARLY, REPEATED, LATE, ORPHAN, REPEATED_IMPRESSION = range(6)  # places in the tally
+JOINED, EARLY, REPEATED, LATE, ORPHAN, REPEATED_IMPRESSION = range(6)  # indices of the counts
 SEEN_BEFORE = -1  # in place of the label of a repeated impression
 WINDOWS_REMEMBERED = 6
 
-# `key` is a hash of the id, and 0 in a free slot. `fate` is where its click stands in the tally.
+# `key` is a hash of the id, and 0 in a free slot. `fate` is the count that its click is in.
 _SLOT = np.dtype([("key", "u8"), ("shown", "i8"), ("clicked", "i8"), ("fate", "i8")])
 
 
-class Requests:
+class RequestTable:
     """Labels impressions as their windows close, and tells late clicks and repeats from orphans.
 
     An id is remembered for six windows, so memory follows the window and not the stream.
@@ -28,7 +28,7 @@ class Requests:
         self.window, self.skew = window, skew
         self.memory = WINDOWS_REMEMBERED * window + skew
         self.now = NEVER
-        self.tally = np.zeros(6, np.int64)
+        self.counts = np.zeros(6, np.int64)
         self._rebuild(np.empty(0, _SLOT), room=0)
 
     def sweep(self, impressions: pa.Table, clicks: pa.Table, due: Array, until: int) -> Array:
@@ -39,24 +39,24 @@ class Requests:
         labels = np.empty(len(impressions), np.int8)
         spans = self.window, self.skew, self.memory
         self._used += _sweep(
-            self._slots, self.tally, *spans, *_keyed(impressions), *_keyed(clicks), due, labels
+            self._slots, self.counts, *spans, *_keyed(impressions), *_keyed(clicks), due, labels
         )
         self.now = until
         return labels
 
     def waiting_clicks(self) -> int:
-        """Clicks tallied as orphans whose impression's window may not have closed yet."""
+        """Clicks counted as orphans whose impression's window may not have closed yet."""
         recent = self._slots["clicked"] >= self.now - self.window - self.skew
         return int(np.count_nonzero(recent & (self._slots["fate"] == ORPHAN)))
 
     def save(self) -> tuple[dict[str, Any], bytes]:
         slots = self._remembered()
-        values = {"now": self.now, "tally": self.tally.tolist()}
+        values = {"now": self.now, "tally": self.counts.tolist()}
         return values, pack_table(pa.table({name: slots[name] for name in _SLOT.names or ()}))
 
     def restore(self, values: dict[str, Any], packed: bytes) -> None:
         table = unpack_table(packed)
-        self.now, self.tally[:] = values["now"], values["tally"]
+        self.now, self.counts[:] = values["now"], values["tally"]
         slots = np.empty(len(table), _SLOT)
         for name in table.column_names:
             slots[name] = table[name].to_numpy()
@@ -122,7 +122,7 @@ def _recent(slots: Array, since: int) -> Array:
 @njit(cache=True, nogil=True)
 def _sweep(
     slots: Array,
-    tally: Array,
+    counts: Array,
     window: int,
     skew: int,
     memory: int,
@@ -143,34 +143,36 @@ def _sweep(
             slot["key"], slot["shown"], slot["clicked"] = key, NEVER, NEVER
             taken += 1
         if is_click:
-            _note_click(slot, tally, clicked[click], due[click] - memory)
+            _note_click(slot, counts, clicked[click], due[click] - memory)
             click += 1
         else:
-            labels[row] = _close_window(slot, tally, shown[row], skew, shown[row] + window - memory)
+            labels[row] = _close_window(
+                slot, counts, shown[row], skew, shown[row] + window - memory
+            )
             row += 1
     return taken
 
 
 @njit(cache=True, nogil=True, inline="always")
-def _note_click(slot: np.void, tally: Array, time: int, since: int) -> None:
+def _note_click(slot: np.void, counts: Array, time: int, since: int) -> None:
     """A first click counts as an orphan until an impression claims it."""
-    fate = REPEATED if slot["clicked"] >= since else LATE if slot["shown"] >= since else ORPHAN
-    tally[fate] += 1
-    if fate != REPEATED or slot["fate"] == JOINED:
-        slot["fate"] = fate
+    outcome = REPEATED if slot["clicked"] >= since else LATE if slot["shown"] >= since else ORPHAN
+    counts[outcome] += 1
+    if outcome != REPEATED or slot["fate"] == JOINED:
+        slot["fate"] = outcome
     slot["clicked"] = max(slot["clicked"], time)
 
 
 @njit(cache=True, nogil=True, inline="always")
-def _close_window(slot: np.void, tally: Array, time: int, skew: int, since: int) -> int:
+def _close_window(slot: np.void, counts: Array, time: int, skew: int, since: int) -> int:
     if slot["shown"] >= since:
-        tally[REPEATED_IMPRESSION] += 1
+        counts[REPEATED_IMPRESSION] += 1
         return SEEN_BEFORE
     slot["shown"] = time
     if slot["clicked"] < time - skew:
         return 0
-    tally[slot["fate"]] -= 1
-    tally[JOINED] += 1
-    tally[EARLY] += slot["clicked"] < time
+    counts[slot["fate"]] -= 1
+    counts[JOINED] += 1
+    counts[EARLY] += slot["clicked"] < time
     slot["fate"] = JOINED
     return 1

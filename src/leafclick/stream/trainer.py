@@ -15,17 +15,17 @@ from leafclick.features.featurizer import Featurizer
 from leafclick.model.predictor import Predictor
 from leafclick.schema import LABEL, TIME, Array, Frozen, InputError, Schema
 from leafclick.stream.counters import Counters
-from leafclick.stream.guard import Guard, Notice, Ruling
+from leafclick.stream.guard import Alert, Decision, Guard
 from leafclick.stream.joiner import Counts
 from leafclick.stream.layer import RATES, Inputs, Method, OnlineLayer
+from leafclick.stream.metrics import Coverage, ProgressiveMetrics
 from leafclick.stream.packing import pack_state, pack_table, unpack_state, unpack_table
-from leafclick.stream.tally import Coverage, Tally
 
 VERSION = 2
 BATCH = 1 << 15  # rows featurized at once
 
 
-class Learning(Frozen, frozen=True):
+class TrainerConfig(Frozen, frozen=True):
     learner: Method = "sgd"
     rate: float | None = Field(None, gt=0, allow_inf_nan=False)  # None: the learner's default
     coverage_correction: bool = True
@@ -37,34 +37,36 @@ class Learning(Frozen, frozen=True):
 
 
 class Trainer:
-    """Continues a fitted model. A row waits until the guard rules on it, and is then either
+    """Continues a fitted model. A row waits until the guard decides on it, and is then either
     learnt from and counted, or neither."""
 
-    def __init__(self, featurizer: Featurizer, predictor: Predictor, settings: Learning) -> None:
+    def __init__(
+        self, featurizer: Featurizer, predictor: Predictor, settings: TrainerConfig
+    ) -> None:
         self.settings, self.background_ctr = settings, featurizer.history.click_rate
-        self.guard, self.coverage, self.tally = Guard(), Coverage(), Tally()
+        self.guard, self.coverage, self.progressive = Guard(), Coverage(), ProgressiveMetrics()
         self.continues_layer = False  # whether `restore` found this model's own weights
         self._featurizer, self._counters = featurizer, Counters(featurizer)
         self._layer = OnlineLayer(predictor, settings.learner, settings.step, self.background_ctr)
         self._waiting: tuple[pa.Table, Inputs] | None = None
 
-    def observe(self, rows: pa.Table, counts: Counts) -> list[Notice]:
-        """Take joined rows, and the joiner's counts so far. Returns what the guard has to say."""
+    def observe(self, rows: pa.Table, counts: Counts) -> list[Alert]:
+        """Take joined rows, and the joiner's counts so far. Returns the guard's alerts."""
         unmoved = self.coverage.ignoring(counts)
         self.coverage = self.coverage.following(counts) if self.guard.connected else unmoved
-        rows, notices = self._counters.stamped(rows), []
+        rows, alerts = self._counters.stamped(rows), []
         while len(rows):
-            ruling = self._weigh(rows.slice(0, BATCH))
-            self._obey(ruling)
-            rows = rows.slice(ruling.weighed)
-            if ruling.notice:
+            decision = self._examine(rows.slice(0, BATCH))
+            self._apply(decision)
+            rows = rows.slice(decision.examined)
+            if decision.alert:
                 self.coverage = unmoved
-                notices.append(ruling.notice)
-        return notices
+                alerts.append(decision.alert)
+        return alerts
 
     def finish(self) -> None:
         """Learn from the rows that still wait, at the end of a stream."""
-        self._obey(self.guard.finish())
+        self._apply(self.guard.finish())
 
     def accept(self) -> None:
         """Take the click rate that disconnected the trainer as real.
@@ -90,18 +92,18 @@ class Trainer:
         """The share of the clicks that the labels are taken to hold."""
         return self.coverage.share if self.settings.coverage_correction else 1.0
 
-    def _weigh(self, rows: pa.Table) -> Ruling:
-        """Show rows to the guard, up to its first notice, and queue those that it saw."""
-        inputs, ruling = self._admit(rows), Ruling(len(rows), trusted=len(rows))
+    def _examine(self, rows: pa.Table) -> Decision:
+        """Show rows to the guard, up to its first alert, and queue those that it saw."""
+        inputs, decision = self._admit(rows), Decision(len(rows), trusted=len(rows))
         if self.settings.guarded:
             expected = self._share * self._layer.predict(inputs)
-            ruling = self.guard.observe(rows[TIME].to_numpy(), rows[LABEL].to_numpy(), expected)
-        rows, inputs = rows.slice(0, ruling.weighed), inputs.at(slice(ruling.weighed))
+            decision = self.guard.observe(rows[TIME].to_numpy(), rows[LABEL].to_numpy(), expected)
+        rows, inputs = rows.slice(0, decision.examined), inputs.at(slice(decision.examined))
         if self._waiting:
             rows = pa.concat_tables([self._waiting[0], rows])
             inputs = self._waiting[1].followed_by(inputs)
         self._waiting = rows, inputs
-        return ruling
+        return decision
 
     def _admit(self, rows: pa.Table) -> Inputs:
         """Count the rows. While disconnected, see them as the last good model does instead."""
@@ -112,22 +114,24 @@ class Trainer:
         cutoffs = keyed.times - counters.ahead.history.lag
         return self._layer.inputs(counters.ahead.transform(keyed, cutoffs))
 
-    def _obey(self, ruling: Ruling) -> None:
+    def _apply(self, decision: Decision) -> None:
         if self._waiting is None:
             return
-        (rows, inputs), ruled = self._waiting, ruling.trusted + ruling.rejected
-        if ruling.trusted:
-            self._learn(rows.slice(0, ruling.trusted), inputs.at(slice(ruling.trusted)))
-        if ruling.rejected:
-            self.tally = replace(self.tally, rejected=self.tally.rejected + ruling.rejected)
+        (rows, inputs), decided = self._waiting, decision.trusted + decision.rejected
+        if decision.trusted:
+            self._learn(rows.slice(0, decision.trusted), inputs.at(slice(decision.trusted)))
+        if decision.rejected:
+            self.progressive = replace(
+                self.progressive, rejected=self.progressive.rejected + decision.rejected
+            )
             self._counters.forget_untrusted()
-        left = rows.slice(ruled), inputs.at(slice(ruled, None))
-        self._waiting = left if ruled < len(rows) else None
+        left = rows.slice(decided), inputs.at(slice(decided, None))
+        self._waiting = left if decided < len(rows) else None
 
     def _learn(self, rows: pa.Table, inputs: Inputs) -> None:
         labels = rows[LABEL].to_numpy()
         p = self._layer.learn(inputs, labels, self._share)
-        self.tally = self.tally.including(labels, self._share * p)
+        self.progressive = self.progressive.including(labels, self._share * p)
         self._counters.trust(rows)
 
     def save(self) -> bytes:
@@ -137,7 +141,7 @@ class Trainer:
             "counting": json.dumps(_counting(self._featurizer)),
             "counters": counters,
             "coverage": asdict(self.coverage),
-            "tally": asdict(self.tally),
+            "tally": asdict(self.progressive),
             "steps": self._layer.learner.steps,
         }
         tables = {"layer.arrow": pa.table({"state": self._layer.learner.state.ravel()})}
@@ -149,7 +153,7 @@ class Trainer:
 
     @classmethod
     def restore(
-        cls, saved: bytes, featurizer: Featurizer, predictor: Predictor, settings: Learning
+        cls, saved: bytes, featurizer: Featurizer, predictor: Predictor, settings: TrainerConfig
     ) -> Self:
         """Continue exactly, given the model that the saved trainer began with.
 
@@ -169,7 +173,10 @@ class Trainer:
             )
         trainer = cls(featurizer, predictor, settings)
         trainer.guard = Guard.restore(state["guard"])
-        trainer.coverage, trainer.tally = Coverage(**state["coverage"]), Tally(**state["tally"])
+        trainer.coverage, trainer.progressive = (
+            Coverage(**state["coverage"]),
+            ProgressiveMetrics(**state["tally"]),
+        )
         trainer._counters.restore(state["counters"], state)
         trainer.continues_layer = state["origin"] == trainer._layer.origin
         if trainer.continues_layer:

@@ -20,9 +20,9 @@ from leafclick.logs.datasets.ingested import read_log
 from leafclick.logs.simulator import click_delays
 from leafclick.model.predictor import Predictor
 from leafclick.schema import HOUR, LABEL, SECOND, TIME, Array, NotEnoughData
-from leafclick.stream.guard import Notice
-from leafclick.stream.joiner import Counts, Joiner, Joining
-from leafclick.stream.trainer import Learning, Trainer
+from leafclick.stream.guard import Alert
+from leafclick.stream.joiner import Counts, Joiner, JoinerConfig
+from leafclick.stream.trainer import Trainer, TrainerConfig
 from leafclick.studies.findings import Findings
 from leafclick.studies.inputs import StudyInputs
 from leafclick.studies.study import FEWEST_CLICKS
@@ -41,7 +41,7 @@ class Release(NamedTuple):
 
 class LoopResult(NamedTuple):
     p: Array  # for each impression from the first moment to the last
-    notices: list[Notice]
+    alerts: list[Alert]
     rejected: int
 
 
@@ -71,7 +71,7 @@ class LoopSimulation:
         return replace(self, clicks=self.clicks.filter((times < start) | (times >= stop)))
 
     def join(self, window: str, moments: Array) -> list[Release]:
-        joiner, releases = Joiner(Joining(window=window)), []
+        joiner, releases = Joiner(JoinerConfig(window=window)), []
         impressions = _events(np.arange(len(self.rows)), self.times)
         streams = (_cut(events, "time", moments)[:-1] for events in (impressions, self.clicks))
         for moment, shown, clicked in zip(moments, *streams, strict=True):
@@ -84,13 +84,13 @@ class LoopSimulation:
             releases.append(Release(moment, rows, joiner.counts, joiner.held))
         return releases
 
-    def train(self, releases: list[Release], settings: Learning) -> LoopResult:
-        trainer, p, notices = Trainer(self.featurizer, self.predictor, settings), [], []
+    def train(self, releases: list[Release], settings: TrainerConfig) -> LoopResult:
+        trainer, p, alerts = Trainer(self.featurizer, self.predictor, settings), [], []
         upcoming = _cut(self.rows, TIME, np.array([release.moment for release in releases]))[1:-1]
         for release, impressions in zip(releases, upcoming, strict=False):
-            notices += trainer.observe(release.rows, release.counts)
+            alerts += trainer.observe(release.rows, release.counts)
             p.append(trainer.predict(impressions) if len(impressions) else np.empty(0))
-        return LoopResult(np.concatenate(p), notices, trainer.tally.rejected)
+        return LoopResult(np.concatenate(p), alerts, trainer.progressive.rejected)
 
     def bootstrap(self, inputs: StudyInputs, moments: Array) -> Bootstrap:
         """Resamples of the impressions that a run answers."""

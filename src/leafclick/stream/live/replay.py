@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 
 from leafclick.schema import SECOND, InputError
-from leafclick.stream.inbox import NO_EVENTS
+from leafclick.stream.buffer import NO_EVENTS
 from leafclick.stream.live import messages
 from leafclick.stream.live.broker import POLL, Broker, Command
 from leafclick.stream.live.checkpoint import Checkpoint
@@ -19,11 +19,11 @@ Source = Callable[[], Iterator[pa.Table]]  # gives the events in time order, fro
 
 VERSION = 1
 _BATCH = 5_000
-_LONGEST_GAP = 60.0  # seconds; pacing skips a longer one
+_MAX_GAP = 60.0  # seconds; pacing skips a longer one
 _LOG_EVERY = 10.0
 
 
-class _Tape:
+class _EventReader:
     """The events of one kind that are still to be written."""
 
     def __init__(self, batches: Iterable[pa.Table], written: int) -> None:
@@ -46,7 +46,7 @@ class _Tape:
         return taken
 
 
-class _Pace:
+class _Pacer:
     """Event time that runs at `speed` times the wall clock."""
 
     def __init__(self, speed: float) -> None:
@@ -55,7 +55,7 @@ class _Pace:
 
     def wait_for(self, event: int) -> int:
         """Sleep until `event` is due, and return the event time then."""
-        if self._origin is None or self._wait(self._origin, event) > _LONGEST_GAP:
+        if self._origin is None or self._wait(self._origin, event) > _MAX_GAP:
             self._origin = event, time.monotonic()
         if (wait := self._wait(self._origin, event)) > 0:
             time.sleep(max(wait, POLL))
@@ -85,10 +85,12 @@ def _replay(
     if state["ended"]:
         log.info("These events are in the loop %r already; nothing is written.", broker.name)
         return state["written"]
-    tapes = {kind: _Tape(read(), state["written"].get(kind, 0)) for kind, read in sources.items()}
+    readers = {
+        kind: _EventReader(read(), state["written"].get(kind, 0)) for kind, read in sources.items()
+    }
     next_log = time.monotonic() + _LOG_EVERY
-    for events in _merged(tapes, _Pace(speed) if speed else None):
-        state["written"] = {kind: tape.written for kind, tape in tapes.items()}
+    for events in _merged(readers, _Pacer(speed) if speed else None):
+        state["written"] = {kind: reader.written for kind, reader in readers.items()}
         commands = [add for kind in events for add in _adding(broker, kind, events[kind], shards)]
         checkpoint.commit(pack_state(VERSION, state), commands, drains=False)
         if time.monotonic() >= next_log:
@@ -112,13 +114,13 @@ def _resume(saved: bytes | None, name: str, broker: Broker) -> dict:
     return state
 
 
-def _merged(tapes: dict[str, _Tape], pace: _Pace | None) -> Iterator[dict[str, pa.Table]]:
+def _merged(readers: dict[str, _EventReader], pace: _Pacer | None) -> Iterator[dict[str, pa.Table]]:
     """Stretches of time, each with its events of both kinds."""
-    while times := [tape.rows["time"] for tape in tapes.values() if len(tape.rows)]:
+    while times := [reader.rows["time"] for reader in readers.values() if len(reader.rows)]:
         until = min(column[-1].as_py() for column in times)
         if pace:
             until = min(until, pace.wait_for(min(column[0].as_py() for column in times)))
-        yield {kind: tape.take(until) for kind, tape in tapes.items()}
+        yield {kind: reader.take(until) for kind, reader in readers.items()}
 
 
 def _adding(broker: Broker, kind: str, events: pa.Table, shards: int) -> list[Command]:

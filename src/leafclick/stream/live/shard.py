@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 import pyarrow as pa
 
 from leafclick.schema import SECOND, InputError, microseconds
-from leafclick.stream.joiner import Counts, Joiner, Joining
+from leafclick.stream.joiner import Counts, Joiner, JoinerConfig
 from leafclick.stream.live import joined, messages
 from leafclick.stream.live.broker import POLL, Broker, Command
 from leafclick.stream.live.checkpoint import Checkpoint
@@ -17,7 +17,7 @@ log = logging.getLogger(__name__)
 
 VERSION = 1
 _BATCH = 10_000
-_MOST_UNCOMMITTED = 250_000  # rows
+_MAX_UNCOMMITTED = 250_000  # rows
 _LOG_EVERY = 10.0  # seconds
 
 
@@ -30,7 +30,7 @@ class _Progress:
 
 
 def run_shard(
-    broker: Broker, shard: int, shards: int, settings: Joining, patience: str
+    broker: Broker, shard: int, shards: int, settings: JoinerConfig, patience: str
 ) -> tuple[Counts, int]:
     """Join until both streams end. Returns the counts and the number of dead letters.
 
@@ -47,7 +47,7 @@ class _Shard:
     """Lives as long as one connection, and starts from the last commit."""
 
     def __init__(
-        self, broker: Broker, shard: int, shards: int, settings: Joining, patience: float
+        self, broker: Broker, shard: int, shards: int, settings: JoinerConfig, patience: float
     ) -> None:
         self.broker, self.shard, self.shards, self.patience = broker, shard, shards, patience
         broker.shards(propose=shards)
@@ -66,7 +66,7 @@ class _Shard:
         while not self.joiner.finished:
             busy = self._step()
             self.changed |= busy
-            full = sum(map(len, self.rows)) >= _MOST_UNCOMMITTED
+            full = sum(map(len, self.rows)) >= _MAX_UNCOMMITTED
             if self.joiner.finished or full or (self.changed and self._commit_is_due()):
                 self._commit()
             elif not busy:
@@ -166,7 +166,7 @@ def _successor(entry: str) -> str:
     return f"{milliseconds}-{int(sequence) + 1}"
 
 
-def _resume(saved: bytes | None, settings: Joining) -> tuple[Joiner, _Progress]:
+def _resume(saved: bytes | None, settings: JoinerConfig) -> tuple[Joiner, _Progress]:
     if saved is None:
         return Joiner(settings), _Progress()
     state = unpack_state(saved, VERSION, "The shard's saved state")

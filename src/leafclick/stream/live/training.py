@@ -19,19 +19,19 @@ from leafclick.stream.live.checkpoint import Checkpoint
 from leafclick.stream.live.joined import JoinedRows, Position
 from leafclick.stream.live.typed import RowParser
 from leafclick.stream.packing import pack_state, unpack_state
-from leafclick.stream.trainer import BATCH, Learning, Trainer
+from leafclick.stream.trainer import BATCH, Trainer, TrainerConfig
 
 log = logging.getLogger(__name__)
 Report = Callable[[int, dict[str, float]], None]  # takes the rows so far, and metrics
 
 VERSION = 1
-_MOST_UNCOMMITTED = 2_000_000  # rows
+_MAX_UNCOMMITTED = 2_000_000  # rows
 
 
 @dataclass(frozen=True)
-class Job:
+class TrainerJob:
     model: Model
-    settings: Learning
+    settings: TrainerConfig
     folder: Path  # of the published models
     every: float  # seconds between commits, on the wall clock
     report: Report
@@ -46,7 +46,7 @@ class _Progress:
     disconnected: str | None = None  # the guard's reason
 
 
-def run_trainer(broker: Broker, job: Job) -> tuple[Trainer, int]:
+def run_trainer(broker: Broker, job: TrainerJob) -> tuple[Trainer, int]:
     """Train until every shard has ended. Returns the trainer and the number of dead letters."""
     return broker.retrying(lambda: _Session(broker, job).run())
 
@@ -68,31 +68,31 @@ def request_acceptance(broker: Broker) -> str | None:
 class _Session:
     """Lives as long as one connection, and starts from the last commit."""
 
-    def __init__(self, broker: Broker, job: Job) -> None:
+    def __init__(self, broker: Broker, job: TrainerJob) -> None:
         self.broker, self.job, self.parser = broker, job, RowParser(job.model)
         # An unsuitable model is refused before a running process is displaced.
         _resume(Checkpoint.peek(broker, "trainer"), job)
         self.checkpoint = Checkpoint(broker, "trainer")
         self.trainer, self.progress = _resume(self.checkpoint.saved, job)
         self.commands: list[Command] = []
-        self.reported, self.uncommitted, self.version = self.trainer.tally, 0, ""
+        self.reported, self.uncommitted, self.version = self.trainer.progressive, 0, ""
         self.next_commit = time.monotonic() + job.every
 
     def run(self) -> tuple[Trainer, int]:
-        self._introduce()
+        self._log_start()
         self._publish()
         reader = JoinedRows(self.broker, self.progress.positions)
         while not reader.finished:
-            news = self._learn(reader)
+            alerted = self._learn(reader)
             accepted = self._accept_if_asked()
-            if (news or accepted or self._commit_is_due()) and not reader.finished:
+            if (alerted or accepted or self._commit_is_due()) and not reader.finished:
                 self._commit(reader, accepted)
             self.checkpoint.confirm()
         self.trainer.finish()
         self._commit(reader)
         return self.trainer, self.progress.dead_letters
 
-    def _introduce(self) -> None:
+    def _log_start(self) -> None:
         log.info("The trainer is reading from %s.", self.broker.where)
         if self.checkpoint.saved:
             layer = "its own" if self.trainer.continues_layer else "the new model's"
@@ -101,7 +101,7 @@ class _Session:
             log.warning("The trainer is disconnected: %s.", self.trainer.guard.reason)
 
     def _learn(self, reader: JoinedRows) -> bool:
-        """Learn from the rows that are ready. Says whether the guard spoke."""
+        """Learn from the rows that are ready. Returns whether the guard raised an alert."""
         tables: list[pa.Table] = []
         while sum(map(len, tables)) < BATCH // 2 and len(joined := reader.read(self.parser.needs)):
             rows, refusals = self.parser.read(joined)
@@ -110,11 +110,11 @@ class _Session:
             for reason, refused in refusals:
                 self.commands += reader.dead_letters(refused, reason)
                 self.progress.dead_letters += len(refused)
-        notices = self.trainer.observe(pa.concat_tables(tables), reader.counts) if tables else []
-        for notice in notices:
-            state = "connected" if notice.connected else "disconnected"
-            log.warning("The trainer is %s: %s.", state, notice.reason)
-        return bool(notices)
+        alerts = self.trainer.observe(pa.concat_tables(tables), reader.counts) if tables else []
+        for alert in alerts:
+            state = "connected" if alert.connected else "disconnected"
+            log.warning("The trainer is %s: %s.", state, alert.reason)
+        return bool(alerts)
 
     def _accept_if_asked(self) -> bool:
         known = self.progress.disconnected and not self.trainer.guard.connected
@@ -127,7 +127,7 @@ class _Session:
 
     def _commit_is_due(self) -> bool:
         waited = self.uncommitted > 0 and time.monotonic() >= self.next_commit
-        return waited or self.uncommitted >= _MOST_UNCOMMITTED
+        return waited or self.uncommitted >= _MAX_UNCOMMITTED
 
     def _commit(self, reader: JoinedRows, accepted: bool = False) -> None:
         """Save the state, the positions and the dead letters, all or nothing. Then publish."""
@@ -139,7 +139,7 @@ class _Session:
         self.checkpoint.commit(state, self.commands)
         self.commands, self.uncommitted = [], 0
         reader.trim(self.progress.positions)
-        if accepted or self.trainer.tally.trained > self.reported.trained:
+        if accepted or self.trainer.progressive.trained > self.reported.trained:
             self._publish()
         self._report()
         now = time.monotonic()
@@ -151,22 +151,22 @@ class _Session:
         self.version = versions.publish(model, self.job.folder).name
 
     def _report(self) -> None:
-        trainer, tally = self.trainer, self.trainer.tally
-        recent = (tally - self.reported).metrics(trainer.background_ctr)
+        trainer, progressive = self.trainer, self.trainer.progressive
+        recent = (progressive - self.reported).metrics(trainer.background_ctr)
         recent["coverage"] = trainer.coverage.share
         shown = ", ".join(f"{name} {value:.3f}" for name, value in recent.items())
-        log.info("Trainer: %s after %s rows; %s", self.version, f"{tally.trained:,}", shown)
+        log.info("Trainer: %s after %s rows; %s", self.version, f"{progressive.trained:,}", shown)
         totals = {
             "connected": float(trainer.guard.connected),
-            "rows_trained": tally.trained,
-            "rows_rejected": tally.rejected,
+            "rows_trained": progressive.trained,
+            "rows_rejected": progressive.rejected,
             "dead_letters": self.progress.dead_letters,
         }
-        self.job.report(tally.trained + tally.rejected, recent | totals)
-        self.reported = tally
+        self.job.report(progressive.trained + progressive.rejected, recent | totals)
+        self.reported = progressive
 
 
-def _resume(saved: bytes | None, job: Job) -> tuple[Trainer, _Progress]:
+def _resume(saved: bytes | None, job: TrainerJob) -> tuple[Trainer, _Progress]:
     start = job.model.featurizer, job.model.predictor, job.settings
     if saved is None:
         return Trainer(*start), _Progress()

@@ -7,7 +7,7 @@ from pydantic import Field
 
 from leafclick.compute import parallel_map
 from leafclick.schema import SECOND, Duration, microseconds
-from leafclick.stream.trainer import Learning
+from leafclick.stream.trainer import TrainerConfig
 from leafclick.studies.findings import Findings
 from leafclick.studies.inputs import StudyInputs
 from leafclick.studies.online_loop import LoopResult, LoopSimulation, Release
@@ -15,8 +15,8 @@ from leafclick.studies.study import Study
 
 # The guard is off: it would rightly take the shortest windows for a broken click stream.
 TRAINERS = {
-    "corrected for coverage": Learning(guarded=False),
-    "not corrected": Learning(guarded=False, coverage_correction=False),
+    "corrected for coverage": TrainerConfig(guarded=False),
+    "not corrected": TrainerConfig(guarded=False, coverage_correction=False),
 }
 
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from leafclick.compute import parallel_map
 from leafclick.schema import SECOND, Array, Duration, NotEnoughData, microseconds
-from leafclick.stream.trainer import Learning
+from leafclick.stream.trainer import TrainerConfig
 from leafclick.studies.findings import Findings
 from leafclick.studies.inputs import StudyInputs
 from leafclick.studies.online_loop import LoopResult, LoopSimulation
@@ -34,7 +34,7 @@ class OutageStudy(Study, frozen=True):
 
         def play(case: tuple[LoopSimulation, bool]) -> LoopResult:
             loop, guarded = case
-            return loop.train(loop.join(self.window, moments), Learning(guarded=guarded))
+            return loop.train(loop.join(self.window, moments), TrainerConfig(guarded=guarded))
 
         cases = {HEALTHY: (healthy, True), GUARDED: (broken, True), UNGUARDED: (broken, False)}
         runs = dict(zip(cases, parallel_map(play, cases.values(), "runs"), strict=True))
@@ -92,9 +92,9 @@ def _compare(findings: Findings, series: str, p: Array, healthy: Array, minutes:
 
 def _account(run: LoopResult, start: int) -> str:
     changes = [
-        f"{'reconnected' if notice.connected else 'was disconnected'} at minute "
-        f"{(notice.time - start) // MINUTE}"
-        for notice in run.notices
+        f"{'reconnected' if alert.connected else 'was disconnected'} at minute "
+        f"{(alert.time - start) // MINUTE}"
+        for alert in run.alerts
     ]
     if not changes:
         return "The guard did not notice the outage."

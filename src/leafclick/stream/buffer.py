@@ -7,14 +7,14 @@ import numpy as np
 import pyarrow as pa
 
 from leafclick.schema import Array, InputError
-from leafclick.stream.clock import FOREVER, NEVER, Clock
+from leafclick.stream.clock import FOREVER, NEVER, EventClock
 from leafclick.stream.packing import pack_table, unpack_table
 
 NO_EVENTS = pa.schema({"request_id": pa.string(), "time": pa.int64()}).empty_table()
-_MOST_CHUNKS = 256
+_MAX_CHUNKS = 256
 
 
-class Inbox:
+class EventBuffer:
     """One stream's events, each with the time at which it is due to be looked at.
 
     An event is due at its own time. One that arrives *overdue*, more than `disorder` behind the
@@ -23,7 +23,7 @@ class Inbox:
 
     def __init__(self, disorder: int) -> None:
         self.disorder = disorder
-        self.clock = Clock()
+        self.clock = EventClock()
         self.floor = NEVER  # time that is taken to have passed, whatever the clock says
         self.rows = NO_EVENTS
         self.due: Array = np.empty(0, np.int64)
@@ -59,7 +59,7 @@ class Inbox:
             tail, due = tail.take(order), due[order]
         self.rows = pa.concat_tables([self.rows.slice(0, settled), tail]) if settled else tail
         self.due = np.concatenate([self.due[:settled], due])
-        if self.rows["time"].num_chunks > _MOST_CHUNKS:
+        if self.rows["time"].num_chunks > _MAX_CHUNKS:
             self.rows = self.rows.combine_chunks()
 
     def dequeue(self, before: int) -> tuple[pa.Table, Array]:
@@ -74,7 +74,7 @@ class Inbox:
 
     @classmethod
     def restore(cls, values: dict[str, Any], packed: bytes) -> Self:
-        inbox, rows = cls(values["disorder"]), unpack_table(packed)
-        inbox.floor, inbox.clock = values["floor"], Clock(**values["clock"])
-        inbox.rows, inbox.due = rows.drop_columns("@due"), rows["@due"].to_numpy()
-        return inbox
+        buffer, rows = cls(values["disorder"]), unpack_table(packed)
+        buffer.floor, buffer.clock = values["floor"], EventClock(**values["clock"])
+        buffer.rows, buffer.due = rows.drop_columns("@due"), rows["@due"].to_numpy()
+        return buffer

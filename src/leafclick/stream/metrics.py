@@ -10,7 +10,7 @@ _COVERAGE_CLICKS = 10_000  # the estimate follows about this many
 
 
 @dataclass(frozen=True)
-class Tally:
+class ProgressiveMetrics:
     """Progressive validation: each row was predicted just before it was learnt from."""
 
     trained: int = 0
@@ -19,7 +19,7 @@ class Tally:
     loss: float = 0.0
     rejected: int = 0
 
-    def including(self, labels: Array, p: Array) -> "Tally":
+    def including(self, labels: Array, p: Array) -> "ProgressiveMetrics":
         return replace(
             self,
             trained=self.trained + len(labels),
@@ -28,8 +28,10 @@ class Tally:
             loss=self.loss + float(log_losses(labels, p).sum()),
         )
 
-    def __sub__(self, earlier: "Tally") -> "Tally":
-        return Tally(*(a - b for a, b in zip(astuple(self), astuple(earlier), strict=True)))
+    def __sub__(self, earlier: "ProgressiveMetrics") -> "ProgressiveMetrics":
+        return ProgressiveMetrics(
+            *(a - b for a, b in zip(astuple(self), astuple(earlier), strict=True))
+        )
 
     def metrics(self, background_ctr: float) -> dict[str, float]:
         """Those that these rows define."""
