@@ -15,7 +15,7 @@ from leafclick.config import Config
 from leafclick.sampling import SamplingConfig
 from leafclick.schema import Frozen, InputError, parse
 from leafclick.stages import paths
-from leafclick.storage import atomic
+from leafclick.storage import atomic, write_text
 from leafclick.training.contender import ContenderConfig, fit_and_predict
 from leafclick.training.data import TrainingData
 
@@ -55,7 +55,7 @@ def check_contenders(names: Sequence[str]) -> None:
     for contender, source in _load(names):
         with _blaming(source):
             contender.classifier(config.instantiate)
-    paths.CONTENDERS.mkdir(parents=True, exist_ok=True)  # `evaluate` depends on it even if empty
+    write_text(paths.CONTENDERS / ".keep", "")  # DVC warns of a dependency that is an empty folder
 
 
 def _load(names: Sequence[str]) -> list[tuple[ContenderConfig, str]]:
