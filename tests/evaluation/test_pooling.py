@@ -20,6 +20,8 @@ def test_logs_are_pooled_as_by_the_textbook_formulas():
     margin = stats.t.ppf(0.975, 3) * np.sqrt(max(1, w @ (y - mean) ** 2 / 3) / w.sum())
     found = pool_logs(intervals(y, e))
     assert found.interval == pytest.approx((mean, mean - margin, mean + margin))
+    by_statsmodels = (0.0152224, -0.0167272, 0.0471720)
+    assert found.interval == pytest.approx(by_statsmodels, abs=1e-7)
     assert (found.tau, found.i_squared) == pytest.approx((np.sqrt(tau2), 1 - 3 / q))
 
 
@@ -33,7 +35,7 @@ def test_the_interval_covers_the_mean_effect_with_few_logs_that_disagree():
 
 
 def test_an_exact_estimate_does_not_silence_the_other_logs():
-    assert pool_logs(intervals([0, 1], [0, 0.01])).interval.estimate == pytest.approx(0.5, abs=1e-3)
+    assert pool_logs(intervals([0, 1], [0, 5])).interval.estimate == pytest.approx(0.5)
 
 
 def test_seeds_add_their_spread_and_never_shrink_the_sampling_error():

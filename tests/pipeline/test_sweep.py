@@ -80,6 +80,7 @@ def test_runs_are_pooled_within_their_log_first():
     assert table["run"].iloc[-1] == "pooled"
     np.testing.assert_allclose(effects[5], expected)
     text = page(runs, evidence, [])
+    assert text.count("data:image/svg") == 1
     assert "Between the 2 logs" in text and "b (simulated)" in text and "<b>" not in text
 
 

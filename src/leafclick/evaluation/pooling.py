@@ -7,8 +7,9 @@ import numpy as np
 from scipy.special import stdtrit
 
 from leafclick.evaluation.intervals import Interval, Z
+from leafclick.schema import Array
 
-LEAST_ERROR = 1e-9  # an exact estimate would otherwise have infinite weight
+LEAST_ERROR = 1e-9
 
 
 class Pooled(NamedTuple):
@@ -41,7 +42,7 @@ def pool_logs(logs: Sequence[Interval]) -> Pooled:
     if len(logs) == 1:
         return Pooled(logs[0], None, None)
     estimates, lows, highs = np.transpose(logs)
-    variances, freedom = np.maximum((highs - lows) / (2 * Z), LEAST_ERROR) ** 2, len(logs) - 1
+    variances, freedom = _errors(highs - lows) ** 2, len(logs) - 1
     # Sums over pairs of logs equal the textbook's, and stay exact when one weight dwarfs the rest.
     pairs = np.triu(np.outer(1 / variances, 1 / variances), 1) / np.sum(1 / variances)
     q = np.sum(pairs * np.subtract.outer(estimates, estimates) ** 2)
@@ -52,3 +53,10 @@ def pool_logs(logs: Sequence[Interval]) -> Pooled:
     margin = float(stdtrit(freedom, 0.975) * np.sqrt(scale / weights.sum()))
     i_squared = float(1 - freedom / q) if q > freedom else 0.0
     return Pooled(Interval(mean, mean - margin, mean + margin), float(np.sqrt(between)), i_squared)
+
+
+def _errors(widths: Array) -> Array:
+    """An interval of no width would outweigh every other log, so it gets their median error."""
+    errors = widths / (2 * Z)
+    known = errors > LEAST_ERROR
+    return np.where(known, errors, np.median(errors[known]) if known.any() else LEAST_ERROR)

@@ -35,7 +35,8 @@ def _pooled(found: Evidence) -> str:
     if not found.pooled:
         return "No run could measure it."
     paper = f"{found.claim['sense']} {amount(found.claim['threshold'], found.unit)}"
-    return f"Pooled: {with_interval(found.pooled.interval, found.unit)}. Claimed: {paper}."
+    pooled = with_interval(found.pooled.interval, found.unit)
+    return f"Pooled: {pooled}. Claimed: {paper}. By log: {found.verdicts_by_log}."
 
 
 def _disagreement(found: Evidence) -> str:
@@ -57,9 +58,10 @@ def _claim(found: Evidence) -> Section:
         [log, with_interval(effect, found.unit), words(found.judge(effect))]
         for log, effect in found.logs.items()
     ]
-    blocks.append(Table(["Log", "Measured", "Verdict"], rows))
     figure = Figure(found.name, f"Forest plot: {title}", claim_figure(found))
-    return Section(found.name, title, blocks, [figure])
+    return Section(
+        found.name, title, [*blocks, figure, Table(["Log", "Measured", "Verdict"], rows)]
+    )
 
 
 def _runs(outcomes: Sequence[Outcome]) -> Section:
@@ -93,5 +95,5 @@ def _pairs(outcomes: Sequence[Outcome]) -> list[Section]:
         "the first run's loss is, with a paired 95% interval: above zero, the change helped. The "
         "interval leaves out the variation between seeds. sweep_pairs.csv has every pair."
     )
-    blocks = [Paragraph(text), Table(["Run", "Against", *models], rows)]
+    blocks: list[Block] = [Paragraph(text), Table(["Run", "Against", *models], rows)]
     return [Section("pairs", "Did a setting help?", blocks)] if rows else []

@@ -3,23 +3,26 @@
 import io
 import textwrap
 from collections.abc import Sequence
+from typing import Any
 
 import matplotlib as mpl
+import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
-from matplotlib.ticker import NullFormatter, PercentFormatter, StrMethodFormatter
+from matplotlib.ticker import LogLocator, NullLocator, PercentFormatter, StrMethodFormatter
 
 from leafclick.evaluation.intervals import Interval
 from leafclick.report.figures import COLOURS, STYLE
 from leafclick.report.sweep_results import Evidence
 from leafclick.report.wording import words
 
-RUN = {"color": "#8a8a8a", "marker": "o", "markersize": 3, "linewidth": 0.8}
-LOG = {"color": COLOURS[0], "marker": "s", "markersize": 4, "linewidth": 1.3}
-POOLED = {"color": "black", "marker": "D", "markersize": 5, "linewidth": 2}
-PAPER = {"color": COLOURS[1], "linestyle": "--", "linewidth": 1.2}
-Row = tuple[str, Interval | None, dict]
+Style = dict[str, Any]
+RUN: Style = {"color": "#8a8a8a", "marker": "o", "markersize": 3, "linewidth": 0.8}
+LOG: Style = {"color": COLOURS[0], "marker": "s", "markersize": 4, "linewidth": 1.3}
+POOLED: Style = {"color": "black", "marker": "D", "markersize": 5, "linewidth": 2}
+PAPER: Style = {"color": COLOURS[1], "linestyle": "--", "linewidth": 1.2}
+Row = tuple[str, Interval | None, Style]
 
 
 @mpl.rc_context(STYLE)
@@ -42,14 +45,16 @@ def overview_figure(evidence: Sequence[Evidence]) -> str:
     logs = list(dict.fromkeys(log for found in measured for log in found.logs))
     columns = max(1, min(3, len(measured)))
     lines = max(1, -(-len(measured) // columns))
-    size = (1.4 + 3.1 * columns, 0.3 + lines * (1.15 + 0.15 * len(logs)))
+    size = (1.4 + 3.1 * columns, 0.3 + lines * (1.35 + 0.15 * len(logs)))
     figure = Figure(figsize=size, layout="constrained")
     for k, found in enumerate(measured):
         axes = figure.add_subplot(lines, columns, k + 1)
         _forest(axes, found, [(log, found.logs.get(log), LOG) for log in logs])
         axes.tick_params(labelleft=k % columns == 0, labelsize=8)
         says = textwrap.fill(found.title, 46)
-        axes.set_title(f"{says}\npooled: {words(found.verdict)}", fontsize=8.5, loc="left")
+        axes.set_title(says, fontsize=8.5, loc="left")
+        verdicts = f"Pooled: {words(found.verdict)}. By log: {found.verdicts_by_log}."
+        axes.set_xlabel(textwrap.fill(verdicts, 50), fontsize=7.5, color="#555555")
     if not measured:
         figure.suptitle("No run could measure a claim.")
     return _svg(figure)
@@ -70,14 +75,27 @@ def _forest(axes: Axes, evidence: Evidence, rows: list[Row]) -> None:
     if evidence.unit == "share":
         axes.axvline(0, color="#555555", linewidth=0.7)
         axes.xaxis.set_major_formatter(PercentFormatter(1))
-        axes.locator_params(axis="x", nbins=4)
+        axes.locator_params(axis="x", nbins=5)
     else:
         axes.set_xscale("log")
         axes.xaxis.set_major_formatter(StrMethodFormatter("{x:g}x"))
-        axes.xaxis.set_minor_formatter(NullFormatter())
+        axes.xaxis.set_major_locator(LogLocator(numticks=4))
+        axes.xaxis.set_minor_locator(NullLocator())
+    _limit(axes, evidence)
     axes.set_yticks(range(len(rows)), [label for label, _, _ in rows])
     axes.set_ylim(len(rows) - 0.4, -0.6)
     axes.grid(axis="y", visible=False)
+
+
+def _limit(axes: Axes, evidence: Evidence) -> None:
+    """Let a very wide interval run off the plot, so that it does not flatten the others."""
+    into, back = axes.xaxis.get_transform(), axes.xaxis.get_transform().inverted()
+    logs = into.transform(np.ravel(list(evidence.logs.values()))).reshape(-1, 3)
+    marks = np.r_[logs[:, 0], into.transform(np.array([evidence.claim["paper"]]))]
+    reach = max(2 * np.median(logs[:, 2] - logs[:, 1]), np.ptp(marks))
+    left, right = back.transform(np.array([marks.min() - reach, marks.max() + reach]))
+    if reach > 0:
+        axes.set_xlim(max(left, axes.get_xlim()[0]), min(right, axes.get_xlim()[1]))
 
 
 def _svg(figure: Figure) -> str:

@@ -1,6 +1,6 @@
 """What a sweep found: each claim pooled over its runs, and runs on the same rows compared."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import combinations
@@ -11,7 +11,7 @@ import pandas as pd
 
 from leafclick.evaluation.intervals import Draws, Interval, gain, interval
 from leafclick.evaluation.pooling import Pooled, pool_logs, pool_runs
-from leafclick.report.wording import bounds
+from leafclick.report.wording import bounds, words
 from leafclick.studies.claims import Claim
 
 CLAIM_COLUMNS = ["run", "claim", "estimate", "low", "high", "verdict"]
@@ -61,6 +61,11 @@ class Evidence:
     @property
     def verdict(self) -> str:
         return self.judge(self.pooled.interval) if self.pooled else "not_applicable"
+
+    @property
+    def verdicts_by_log(self) -> str:
+        counts = Counter(map(self.judge, self.logs.values())).most_common()
+        return ", ".join(f"{count} {words(verdict)}" for verdict, count in counts)
 
     def judge(self, found: Interval) -> str:
         rule = {self.claim["sense"].replace(" ", "_"): self.claim["threshold"]}

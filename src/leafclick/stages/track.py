@@ -4,12 +4,14 @@ import hashlib
 import json
 import logging
 import os
+from collections.abc import Sequence
 from pathlib import Path
 
 import pandas as pd
 
+from leafclick import config
 from leafclick.config import Config
-from leafclick.records import read_runs
+from leafclick.records import Run, read_runs
 from leafclick.schema import Frozen, InputError
 from leafclick.stages import paths, workspace
 from leafclick.storage import code_digest, digest, project_root, read_json
@@ -46,6 +48,7 @@ class Params(Frozen, frozen=True):
     seed: int
     study: StudyNames
     compute: Distribution
+    contenders: tuple[str, ...]
     tracking: TrackingConfig = TrackingConfig()
 
 
@@ -97,9 +100,18 @@ def _results(params: Params, settings: Config) -> Results:
         summary=read_json(paths.SUMMARY),
         split=read_json(paths.SPLIT),
         metrics=read_json(paths.METRICS),
-        records=read_runs(paths.RECORDS / f"{stage}.json" for stage in STAGES),
+        records=_records(params.contenders),
         studies=[read_json(paths.FINDINGS / f"{name}.json") for name in params.study.names],
     )
+
+
+def _records(contenders: Sequence[str]) -> list[Run]:
+    """A contender's parameters are its file."""
+    files = dict(zip(contenders, config.load_files("models", contenders), strict=True))
+    return [
+        run.model_copy(update={"params": files[run.name][0]}) if run.name in files else run
+        for run in read_runs(paths.RECORDS / f"{stage}.json" for stage in STAGES)
+    ]
 
 
 def _publication(results: Results) -> Publication:

@@ -33,9 +33,9 @@ def _frame(rows: Any) -> pd.DataFrame:
     return pd.DataFrame(rows, dtype=object)
 
 
-def _parse_json(body: dict[str, Any], schema: object = None) -> pd.DataFrame:
+def _parse_json(data: dict[str, Any], schema: object = None) -> pd.DataFrame:
     try:
-        [(form, rows)] = body.items()
+        [(form, rows)] = data.items()
         return pd.DataFrame(**rows, dtype=object) if form == "dataframe_split" else _frame(rows)
     except (TypeError, ValueError) as error:
         remedy = "Send one of dataframe_split, dataframe_records, instances and inputs."

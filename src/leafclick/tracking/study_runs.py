@@ -17,11 +17,12 @@ def study_runs(study: dict[str, Any]) -> Iterator[Run]:
     for row in study["rows"]:
         grouped[row["series"] or ""][row["variant"]].append(row)
     for series, variants in grouped.items():
-        about = study.get("series", {}).get(series, {})
+        about = study["series"].get(series, {})
         runs = {v: _variant(study["name"], series, v, rows, about) for v, rows in variants.items()}
         yield from runs.values()
-        if about.get("setting") and len(runs) > 1 and all(map(str.isdecimal, runs)):
-            yield _curves(study["name"], series, runs, about)
+        stepped = about.get("setting") and len(runs) > 1 and all(map(str.isdecimal, runs))
+        if stepped and (curves := _curves(study["name"], series, runs, about)).curves:
+            yield curves
 
 
 def _variant(study: str, series: str, variant: str, rows: Sequence[Row], about: Row) -> Run:
