@@ -93,6 +93,8 @@ def _range_in_words(bounds: Range, feature: Feature) -> str:
 
 def _number(value: float, feature: Feature) -> str:
     value = 0 if abs(value) < 1e-30 else value  # LightGBM's threshold just beside zero
+    if (feature.group, feature.kind) == ("historical", "number"):  # log-odds and the like
+        return f"{round(value, 3) + 0:g}"
     if feature.kind == "rate":
         return f"{100 * value:.3g}%"
     return f"{value:,.0f}" if abs(value) >= 10_000 else f"{value:.5g}"

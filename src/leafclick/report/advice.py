@@ -1,6 +1,7 @@
 """The opening section: what to ship, and what to change."""
 
 import shlex
+from functools import partial
 
 from leafclick.report import segments
 from leafclick.report.blocks import Block, Bullets, Command, Paragraph, Section, Table
@@ -24,13 +25,13 @@ def section(results: Results) -> Section:
         "Brackets hold 95% intervals."
     )
     gains = [
-        f"It is {better_or_worse(results.gain_over(model), name)}."
+        f"It is {better_or_worse(results.gain_over(model, pooled=True), name)}."
         for model, name in RIVALS.items()
         if model in models
     ]
     facts = [
         quality,
-        " ".join(gains),
+        " ".join(gains) + (" That pools the test periods." if "pooled" in results.metrics else ""),
         segments.calibration_in_words(results),
         segments.losses_in_words(results),
         _refresh(results),
@@ -41,14 +42,15 @@ def section(results: Results) -> Section:
 
 def _decision(results: Results) -> str:
     ours = f"{code('best')}, saved in {code('artifacts/model')}"
+    gain = partial(results.gain_over, pooled=True)
     has_baseline = "baseline" in results.metrics["models"]
-    if has_baseline and results.gain_over("baseline")[2] < 0:
+    if has_baseline and gain("baseline")[2] < 0:
         return f"Keep your current model: it beats {ours}."
-    if results.gain_over("constant")[0] <= 0:
+    if gain("constant")[0] <= 0:
         return f"Do not ship {ours}: it does no better than a constant."
-    if has_baseline and results.gain_over("baseline")[1] <= 0:
+    if has_baseline and gain("baseline")[1] <= 0:
         return f"This log cannot tell your current model from {ours}. Test on more days."
-    if results.gain_over("constant")[1] <= 0:
+    if gain("constant")[1] <= 0:
         return f"Test {ours}, on more rows before you ship it: its lead could be chance."
     return f"Ship {ours}."
 

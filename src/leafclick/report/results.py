@@ -34,6 +34,7 @@ class Results:
         plainly = not self.summary["simulated"] or "simulated" in self.dataset
         return self.dataset if plainly else f"{self.dataset} (simulated)"
 
-    def gain_over(self, model: str) -> tuple[float, float, float]:
-        """That of `best`, on the last test period."""
-        return bounds(self.metrics["differences"][f"best_vs_{model}"], "gain")
+    def gain_over(self, model: str, pooled: bool = False) -> tuple[float, float, float]:
+        """That of `best`: on the last test period or, if `pooled`, on all that there are."""
+        metrics = self.metrics.get("pooled", self.metrics) if pooled else self.metrics
+        return bounds(metrics["differences"][f"best_vs_{model}"], "gain")

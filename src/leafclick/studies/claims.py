@@ -94,6 +94,7 @@ class Claim(Frozen, frozen=True):
     def judge(self, name: str, *folds: Findings) -> Verdict:
         """Pool the folds that can test it. Each picks its rival on its own validation rows."""
         effects: list[Effect | None] = []
+        folds = folds if self.data is None else folds[-1:]
         for findings in folds:
             try:
                 effects.append(self._measure(findings))

@@ -98,13 +98,17 @@ class Findings:
         )
 
     def pooled_with(self, earlier: Sequence["Findings"]) -> "Findings":
-        """Each cell and effect pooled over the folds that have it; all else is this fold's."""
+        """Each cell and effect pooled over the folds that have it; all else is this fold's.
+
+        So is the validation loss, since it is what chooses for this fold.
+        """
 
         def pooled(found: Sequence[tuple[Draws, Findings]]) -> Draws:
             return pool([draws for draws, _ in found], [fold.day_weights for _, fold in found])
 
         folds = [*(fold for fold in earlier if not fold.too_thin), self]
         cells = {c: pooled([(f.cells[c], f) for f in folds if c in f.cells]) for c in self.cells}
+        cells |= {c: draws for c, draws in self.cells.items() if c.metric == "validation_log_loss"}
         effects = {
             n: e._replace(draws=pooled([(f.effects[n].draws, f) for f in folds if n in f.effects]))
             for n, e in self.effects.items()

@@ -47,7 +47,9 @@ def recommend(choice: Choice, tolerance: float) -> Recommendation:
     setting, subject, current = choice.setting, choice.subject, choice.current
     if choice.doubt or not choice.options:
         reason = f"The log cannot decide. {choice.doubt}".strip()
-        return Recommendation(setting, subject, current, current, None, "", reason, reason)
+        return Recommendation(
+            setting, subject, current, current, None, "", reason, f"{subject}: {reason}"
+        )
     near = (option for option in choice.options if option.validation_cost <= tolerance)
     cheapest = min(near, key=lambda option: (option.work, option.validation_cost))
     best = min(choice.options, key=lambda option: option.validation_cost)

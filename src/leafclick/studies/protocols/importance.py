@@ -52,7 +52,8 @@ class ImportanceStudy(Study, frozen=True):
     def answer(self, findings: Findings) -> str:
         counts = findings.variants(SERIES)
         few = TOP if TOP in counts else counts[0]
-        cost, low, high = interval(findings.get(SERIES, few) / findings.get(SERIES, counts[-1]) - 1)
+        top, whole = (findings.get(SERIES, k, "relative_ne") for k in (few, counts[-1]))
+        cost, low, high = interval(top / whole - 1)
         return (
             f"Keeping the top {few} of {counts[-1]} features costs {cost:.2%} of NE ({low:.2%} to "
             f"{high:.2%}). The first is “{next(iter(findings.labels.values()))}”."

@@ -19,6 +19,7 @@ from leafclick.studies.study import Study
 from leafclick.training.replays import featurizers_at, keyed_rows, served
 
 SERIES = "best"
+UNTRAINED = "A model that was trained for no updates cannot show what updates would gain."
 
 
 class RefreshStudy(Study, frozen=True):
@@ -44,9 +45,9 @@ class RefreshStudy(Study, frozen=True):
         findings.relate_to(SERIES, refreshes[0])
         findings.choices.append(_choice(inputs, findings, refreshes))
         findings.notes.append(
-            f"The model was trained for a refresh of {current}. Trained for the refresh that it "
-            "is served with, it may lose less. The cost of never updating is that over the test "
-            "rows alone."
+            f"The model was trained for a refresh of {current}, and may do better at another if it "
+            "is trained for that one: set serving.refresh and run again. The cost of never "
+            "updating is that over the test rows alone."
         )
 
     def describe(self, series: str) -> dict[str, str]:
@@ -55,12 +56,8 @@ class RefreshStudy(Study, frozen=True):
     def answer(self, findings: Findings) -> str:
         refreshes = findings.variants(SERIES)
         cost, low, high = interval(findings.get(SERIES, refreshes[-1], "relative_ne") - 1)
-        names: dict[Variant, str] = {"never": "at no time", "0s": "after every label"}
-        first, last = (names.get(refreshes[k], f"every {refreshes[k]}") for k in (0, -1))
-        return (
-            f"A model that is updated {last} loses {cost:.2%} of NE ({low:.2%} to {high:.2%}) to "
-            f"one that is updated {first}."
-        )
+        first, last = (_in_words(str(refreshes[k])) for k in (0, -1))
+        return f"Against {first}, {last} costs {cost:.2%} of NE ({low:.2%} to {high:.2%})."
 
 
 def _replays(inputs: StudyInputs, part: str, refreshes: list[str]) -> dict[str, Array]:
@@ -91,8 +88,14 @@ def _choice(inputs: StudyInputs, findings: Findings, refreshes: list[str]) -> Ch
         current=current,
         current_work=updates[current],
         options=findings.options(SERIES, {r: updates[r] for r in refreshes if _period(r) <= span}),
+        doubt=UNTRAINED if current == "never" else "",
     )
 
 
 def _period(refresh: str) -> float:
     return float("inf") if refresh == "never" else microseconds(refresh)
+
+
+def _in_words(refresh: str) -> str:
+    special = {"never": "never updating", "0s": "updating after every label"}
+    return special.get(refresh, f"updating every {refresh}")

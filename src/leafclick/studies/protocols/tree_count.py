@@ -38,13 +38,15 @@ class TreeCountStudy(Study, frozen=True):
         counts = sorted({*counts, min(len(fitted.widths), counts[0])}, reverse=True)
         jobs = [partial(_prefix, trial, whole, n, self._has_hybrid(n), inputs.data) for n in counts]
         results = dict(zip(counts[::-1], inputs.run(jobs, "prefixes")[::-1], strict=True))
-        for model in ("trees", "hybrid"):
-            for count, outcomes in results.items():
-                if model in outcomes:
-                    findings.add(model, count, outcomes[model].measure(inputs.bootstrap))
-        findings.relate_to("trees", counts[-1])
+        with_fitted = Findings()  # the pipeline's own count differs by fold, so it is not shown
+        for count, outcomes in results.items():
+            with_fitted.add("trees", count, outcomes["trees"].measure(inputs.bootstrap))
+        findings.cells |= {c: d for c, d in with_fitted.cells.items() if c.variant in self.counts}
+        for count in filter(self._has_hybrid, results):
+            findings.add("hybrid", count, results[count]["hybrid"].measure(inputs.bootstrap))
+        findings.relate_to("trees", min(self.counts))
         findings.choices.append(
-            _choice(findings, len(fitted.widths), inputs.params.trees.max_trees)
+            _choice(with_fitted, len(fitted.widths), inputs.params.trees.max_trees)
         )
 
     def describe(self, series: str) -> dict[str, str]:
@@ -60,7 +62,7 @@ class TreeCountStudy(Study, frozen=True):
             if count != best
         }
         costs = " and ".join(f"{count:,} trees cost {cost:.2%}" for count, cost in worse.items())
-        return f"Validation rows prefer {best:,} trees. Against that, {costs} of NE."
+        return f"Of the counts shown, validation rows prefer {best:,}. Against that, {costs} of NE."
 
     def _has_hybrid(self, count: int) -> bool:
         return count in self.counts and count <= (self.hybrid_up_to or count)
