@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from leafclick.studies.findings import Findings
-from leafclick.studies.recommendations import Choice, recommend
+from leafclick.studies.recommendations import Choice, recommend, recommend_all
 
 VALIDATION = {0.01: 0.310, 0.1: 0.3005, 0.5: 0.300, 1.0: 0.3001}
 
@@ -38,3 +38,10 @@ def test_the_cost_is_against_the_best_on_validation_and_says_how_sure_it_is(ne, 
 def test_a_log_that_cannot_decide_changes_nothing():
     found = recommend(choice([1, 1, 1, 1], doubt="Too few clicks."), 0.002)
     assert not found.changes and found.cost is None and "Too few clicks." in found.support
+
+
+def test_two_sampling_rates_that_were_never_tried_together_are_not_both_recommended():
+    uniform = choice([1, 1, 1, 1]).model_copy(update={"setting": "sampling.uniform_rate"})
+    changes = {"setting": "sampling.negative_rate", "options": uniform.options[2:]}
+    found = recommend_all({"n": [uniform.model_copy(update=changes)], "u": [uniform]}, 0.002)
+    assert [found[study][0].value for study in "nu"] == ["1.0", "0.1"]

@@ -63,7 +63,7 @@ def _measure(
         gains = {name: gain(ne["best"], ne[name]) for name in ne if name != "best"}
     rows, width = np.bincount(group), bootstrap.counts.shape[1]
     clusters = np.bincount(np.unique(group * width + bootstrap.cluster) // width)
-    for k in np.flatnonzero(rows):
+    for k in np.flatnonzero(rows).tolist():
         for name in predictions:
             found = {"ne": ne[name][k], "calibration": calibration[name][k]}
             found |= (

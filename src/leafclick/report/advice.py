@@ -36,7 +36,10 @@ def section(results: Results) -> Section:
         segments.losses_in_words(results),
         _refresh(results),
     ]
-    blocks = [Paragraph(_decision(results), "answer"), Bullets(list(filter(None, facts)))]
+    blocks: list[Block] = [
+        Paragraph(_decision(results), "answer"),
+        Bullets(list(filter(None, facts))),
+    ]
     return Section("advice", "What to do", [*blocks, *_settings(results)])
 
 

@@ -40,7 +40,10 @@ def comparison(results: Results) -> Section:
         ]
         for name in ranked
     ]
-    blocks = [Paragraph(_leader(results, ranked), "answer"), Table(list(map(str, header)), rows)]
+    blocks: list[Block] = [
+        Paragraph(_leader(results, ranked), "answer"),
+        Table(list(map(str, header)), rows),
+    ]
     return Section("models", "The models", [*blocks, Bullets(_facts(results)), *_folds(results)])
 
 

@@ -11,7 +11,7 @@ from leafclick.report.results import Results
 from leafclick.schema import Frozen
 from leafclick.stages import paths
 from leafclick.storage import atomic, read_json, write_json, write_table, write_text
-from leafclick.studies.recommendations import Choice, recommend
+from leafclick.studies.recommendations import Choice, recommend_all
 
 CLAIM_COLUMNS = ["claim", "section", "paper", "estimate", "low", "high", "verdict", "note"]
 RECOMMENDATION_COLUMNS = ["setting", "value", "cost", "low", "high", "note"]
@@ -47,6 +47,9 @@ def _read_results(params: Params) -> Results:
     studies = [read_json(paths.FINDINGS / f"{name}.json") for name in params.study.names]
     metrics, setup = read_json(paths.METRICS), read_json(paths.EVALUATION)
     tolerance = params.study.tolerance
+    choices = {
+        study["name"]: [Choice(**choice) for choice in study["choices"]] for study in studies
+    }
     return Results(
         dataset=params.dataset,
         summary=read_json(paths.SUMMARY),
@@ -60,10 +63,7 @@ def _read_results(params: Params) -> Results:
         rules=read_json(paths.RULES),
         studies=studies,
         tolerance=tolerance,
-        recommendations={
-            study["name"]: [recommend(Choice(**choice), tolerance) for choice in study["choices"]]
-            for study in studies
-        },
+        recommendations=recommend_all(choices, tolerance),
     )
 
 

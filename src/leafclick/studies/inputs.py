@@ -42,7 +42,7 @@ class StudyInputs:
 
     def job(self, trial: Trial) -> Callable[[], dict[str, Outcome]]:
         """A reference trial is not fitted again."""
-        seed, fitted = trial.training.seed, None
+        seed, fitted = trial.training.seed, dict[str, Predictor]()
         reference = reference_trials(self.params, self.tuned["trees"]).get(seed)
         if "lr" in trial.models:
             trial = replace(trial, scaler=self.tuned["lr"].scaler)

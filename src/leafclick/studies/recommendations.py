@@ -1,6 +1,7 @@
 """The cheapest value of a setting that validation rows cannot fault, and what it costs."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 
 from leafclick.schema import Frozen
 
@@ -36,10 +37,30 @@ class Recommendation:
     saves: str
     support: str  # what the test rows say of it
     sentence: str
+    work: float = 1.0  # as a share of the current
 
     @property
     def changes(self) -> bool:
         return self.value != self.current
+
+
+def recommend_all(
+    choices: Mapping[str, Sequence[Choice]], tolerance: float
+) -> dict[str, list[Recommendation]]:
+    """By study. Only one sampling rate changes: rates multiply, so their costs do not just add."""
+    found = {name: [recommend(c, tolerance) for c in listed] for name, listed in choices.items()}
+    changes = (r for listed in found.values() for r in listed if r.changes and r.work < 1)
+    rates = [r for r in changes if str(r.setting).startswith("sampling.")]
+    dropped = sorted(rates, key=lambda r: r.work)[1:]
+    return {
+        name: [_kept(r) if r in dropped else r for r in listed] for name, listed in found.items()
+    }
+
+
+def _kept(r: Recommendation) -> Recommendation:
+    why = f"{r.value} would do on its own, but was not tried together with the other sampling rate."
+    sentence = f"{r.subject}: {why}"
+    return replace(r, value=r.current, cost=None, saves="nothing", support=why, sentence=sentence)
 
 
 def recommend(choice: Choice, tolerance: float) -> Recommendation:
@@ -60,9 +81,10 @@ def recommend(choice: Choice, tolerance: float) -> Recommendation:
             f"{subject}: use {cheapest.value}. On validation rows, that is within {tolerance:.2%} "
             f"of the best value, {best.value}."
         )
-    saves = _saving(cheapest.work, choice)
+    work = cheapest.work / choice.current_work if choice.current_work else 1.0
+    saves = _saving(work, choice.work)
     return Recommendation(
-        setting, subject, cheapest.value, current, cheapest.cost, saves, support, sentence
+        setting, subject, cheapest.value, current, cheapest.cost, saves, support, sentence, work
     )
 
 
@@ -77,7 +99,7 @@ def _support(option: Option, best: Option, tolerance: float) -> str:
     return "The log cannot decide whether it is within the tolerance."
 
 
-def _saving(work: float, choice: Choice) -> str:
-    if work < choice.current_work:
-        return f"{1 - work / choice.current_work:.0%} of the {choice.work}"
-    return "nothing" if work == choice.current_work else f"nothing: more {choice.work}"
+def _saving(share: float, work: str) -> str:
+    if share < 1:
+        return f"{min(1 - share, 0.99):.0%} of the {work}"
+    return "nothing" if share == 1 else f"nothing: more {work}"

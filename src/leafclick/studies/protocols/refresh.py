@@ -36,7 +36,7 @@ class RefreshStudy(Study, frozen=True):
         refreshes = sorted({*self.refreshes, current}, key=_period)
         validation, test = (_replays(inputs, part, refreshes) for part in ("validation", "test"))
         for refresh in refreshes:
-            metrics = {
+            metrics: dict[str, Array | float] = {
                 "validation_log_loss": data.validation.log_loss(logit(validation[refresh])),
                 "ne": inputs.bootstrap.ne(test[refresh]),
                 "calibration": inputs.bootstrap.calibration(test[refresh]),
