@@ -47,10 +47,12 @@ linear:
   clip_outliers: true  # hold numeric features within the range of the training rows' inliers
 
 best:
-  recipes: [lr, trees_on_lr, averaged, stacked_on_lr]  # the simplest first
+  recipes: [lr, trees_on_lr, trees_without_counters, averaged, stacked_on_lr]  # the simplest first
   cross_validate: true  # judge averages out of sample, and prefer the simpler of two close recipes
-  trees_on_lr:          # the changes to `trees` for the forest that is boosted from lr's scores
-    {max_leaves: 31, l2: 100, feature_fraction: 0.3, random_splits: true, tuning: [{random_splits: false}]}
+  trees:                # the changes to `trees` of the recipes that grow a forest of their own
+    trees_on_lr:
+      {max_leaves: 31, l2: 100, feature_fraction: 0.3, random_splits: true, tuning: [{random_splits: false}]}
+    trees_without_counters: {random_splits: true, max_categories: 10000000}
 
 refit: true  # after tuning, fit the measured models again on the training and validation rows
 

@@ -131,7 +131,7 @@ def test_an_average_is_judged_on_rows_that_did_not_weigh_it(noisy):
 
 def test_the_simpler_recipe_wins_unless_validation_tells_them_apart(noisy):
     rows, fit = noisy
-    config = BestConfig(recipes=["lr", "trees"], cross_validate=True, trees_on_lr={})
+    config = BestConfig(recipes=["lr", "trees"], cross_validate=True, trees={})
     simple = fit(0.5)
     close = min((fit(0.5) for _ in range(40)), key=lambda f: abs(f.loss - simple.loss + 2e-4))
     assert close.loss < simple.loss

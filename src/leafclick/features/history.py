@@ -229,6 +229,10 @@ class History:
         return np.array(self.config.variances)
 
 
+def is_effect(feature: Feature) -> bool:
+    return feature.name.startswith("entity effects: ") or feature.name.endswith(": effect")
+
+
 def _total_keys(rows: KeyedRows) -> Array:
     return np.column_stack([np.full(len(rows), WHOLE_LOG), rows.contexts])
 

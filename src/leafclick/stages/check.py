@@ -63,8 +63,9 @@ def main(settings: Config) -> None:
 
 def check(settings: Config) -> Params:
     params = parse(Params, settings.values, "params.yaml")
-    on_lr = {f"trees.{key}": value for key, value in params.best.trees_on_lr.items()}
-    params.changed(on_lr, "params.yaml, best.trees_on_lr")
+    for recipe, changes in params.best.trees.items():
+        dotted = {f"trees.{key}": value for key, value in changes.items()}
+        params.changed(dotted, f"params.yaml, best.trees.{recipe}")
     check_studies(params)
     return params
 

@@ -21,7 +21,7 @@ class Params(TrainingParams, frozen=True):
 def main(settings: Config) -> None:
     params, data = settings.parse(Params), TrainingData.load(paths.FEATURES)
     best = params.best
-    base = Baselines(params, load_baselines(data.features), best.trees_on_lr, load_leaves())
+    base = Baselines(params, load_baselines(data.features), best.trees, load_leaves())
     train, validation = data.train.sampled(params.sampling, params.seed), data.validation
     with open_executor(params.compute) as executor:
         fits = fit_recipes(best.recipes, base, train, validation, best.cross_validate, executor)

@@ -10,6 +10,7 @@ import numpy as np
 from pydantic import AfterValidator, NonNegativeInt
 
 from leafclick.compute import parallel_map
+from leafclick.features.history import is_effect
 from leafclick.linear.tuning import LinearConfig
 from leafclick.model.inputs import GROUPS
 from leafclick.model.predictor import Predictor
@@ -44,12 +45,17 @@ class Baselines:
 
     config: TrainingConfig
     models: Mapping[str, Predictor]
-    trees_on_lr: dict[str, Any] = field(default_factory=dict)  # that recipe's changes to `trees`
+    changes: Mapping[str, dict[str, Any]] = field(default_factory=dict)  # to `trees`, by recipe
     leaves: Array | None = None  # of `trees`
 
     def trees(self) -> Trees:
         """With the settings that won the tuning of `trees`."""
         return Trees(BoostingConfig(**self.models["trees"].recipe), self.config.seed)
+
+    def own_trees(self, recipe: str) -> Trees:
+        """For a recipe that grows a forest of its own."""
+        values = self.config.trees.model_dump() | {"tuning": ()} | self.changes.get(recipe, {})
+        return Trees(BoostingConfig(**values), self.config.seed)
 
     def layer(self, groups: tuple[str, ...] = GROUPS, separately: tuple[str, ...] = ()) -> Linear:
         """On the leaves and the features, starting from the penalties of `hybrid` and `lr`."""
@@ -68,12 +74,19 @@ def _with_prior(base: Baselines, share: float, groups: tuple[str, ...] = GROUPS)
 
 def _on_lr(base: Baselines) -> Trees:
     """Boosting from the scores of `lr`, so that the trees learn only what it misses."""
-    config = BoostingConfig(**base.config.trees.model_dump() | {"tuning": ()} | base.trees_on_lr)
-    return Trees(config, base.config.seed, start=base.models["lr"])
+    return replace(base.own_trees("trees_on_lr"), start=base.models["lr"])
+
+
+def _without_counters(base: Baselines) -> Trees:
+    """Where history tells little, its many counters only give the trees noise to fit."""
+    features = base.models["trees"].features
+    used = (f.kind != "cross" if f.group == "contextual" else is_effect(f) for f in features)
+    return replace(base.own_trees("trees_without_counters"), used=tuple(used))
 
 
 LEARNERS: dict[str, Callable[[Baselines], Learner]] = {  # the slowest first
     "trees_on_lr": _on_lr,
+    "trees_without_counters": _without_counters,
     "disjoint_rows": lambda base: Hybrid(base.trees(), Linear(base.config.linear), disjoint=True),
     "all_penalty_per_group": lambda base: base.layer(separately=GROUPS),
     "all_half_prior": partial(_with_prior, share=0.5),
@@ -93,7 +106,7 @@ class Average(NamedTuple):
 
 AVERAGES = {
     "averaged": Average(("trees", "trees_on_lr"), fitted=False),
-    "stacked_on_lr": Average(("trees", "lr", "trees_on_lr")),
+    "stacked_on_lr": Average(("trees", "lr", "trees_on_lr", "trees_without_counters")),
     "stacked": Average(("trees", "lr")),
     "all_stacked": Average(
         ("trees", "lr", "candidate", "all_penalty_per_group", "all_half_prior", "all_prior")

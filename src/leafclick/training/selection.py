@@ -22,7 +22,7 @@ BLOCKS = 50  # of consecutive validation rows; slates and sessions make rows the
 class BestConfig(Frozen, frozen=True):
     recipes: tuple[Recipe, ...] = Field(min_length=1)  # the simplest first
     cross_validate: bool
-    trees_on_lr: dict[str, Any]
+    trees: dict[Recipe, dict[str, Any]]  # the changes to `trees` of each that grows its own
 
 
 def choose_best(config: BestConfig, fits: Mapping[str, Fit], validation: Rows) -> Fit:

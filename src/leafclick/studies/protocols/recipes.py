@@ -55,7 +55,7 @@ class RecipesStudy(Study, frozen=True):
         """The recipes and the baselines, tuned on the validation rows but fitted without them."""
         params, data = inputs.params, inputs.data
         rows = data.train.sampled(params.sampling, params.seed), data.validation
-        base = Baselines(params, inputs.tuned, params.best.trees_on_lr)
+        base = Baselines(params, inputs.tuned, params.best.trees)
         fits = fit_recipes(self.recipes, base, *rows, cross_validate=False)
         return {name: fits[name].predictor for name in (*BASELINES, *self.recipes) if name in fits}
 
