@@ -45,3 +45,4 @@ def test_two_sampling_rates_that_were_never_tried_together_are_not_both_recommen
     changes = {"setting": "sampling.negative_rate", "options": uniform.options[2:]}
     found = recommend_all({"n": [uniform.model_copy(update=changes)], "u": [uniform]}, 0.002)
     assert [found[study][0].value for study in "nu"] == ["1.0", "0.1"]
+    assert found["n"][0].cost == (0, 0, 0)

@@ -76,5 +76,7 @@ def _intervals(results: Results) -> str:
     text = f"Brackets hold paired 95% intervals. They count the variation between {unit}"
     if days < 2:
         return f"{text} but not between days, so they say nothing of how other days may differ."
+    if (folds := len(results.setup["folds"])) > 1:
+        return f"{text}, and between days: those of one test period, or of all {folds}."
     few = f" So few days make them wide; {code('evaluation.folds')} adds test periods."
     return f"{text}, and between the {days} test days.{few if days < 5 else ''}"

@@ -38,6 +38,7 @@ class Recommendation:
     support: str  # what the test rows say of it
     sentence: str
     work: float = 1.0  # as a share of the current
+    current_cost: Bounds | None = None
 
     @property
     def changes(self) -> bool:
@@ -60,7 +61,9 @@ def recommend_all(
 def _kept(r: Recommendation) -> Recommendation:
     why = f"{r.value} would do on its own, but was not tried together with the other sampling rate."
     sentence = f"{r.subject}: {why}"
-    return replace(r, value=r.current, cost=None, saves="nothing", support=why, sentence=sentence)
+    return replace(
+        r, value=r.current, cost=r.current_cost, saves="nothing", support=why, sentence=sentence
+    )
 
 
 def recommend(choice: Choice, tolerance: float) -> Recommendation:
@@ -82,9 +85,19 @@ def recommend(choice: Choice, tolerance: float) -> Recommendation:
             f"of the best value, {best.value}."
         )
     work = cheapest.work / choice.current_work if choice.current_work else 1.0
+    now = next((option.cost for option in choice.options if option.value == current), None)
     saves = _saving(work, choice.work)
     return Recommendation(
-        setting, subject, cheapest.value, current, cheapest.cost, saves, support, sentence, work
+        setting,
+        subject,
+        cheapest.value,
+        current,
+        cheapest.cost,
+        saves,
+        support,
+        sentence,
+        work,
+        now,
     )
 
 
