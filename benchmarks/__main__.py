@@ -2,7 +2,17 @@ import argparse
 import os
 from importlib import import_module
 
-PARTS = ["serving", "updating", "steps", "pipeline", "growth", "joiner", "coverage", "accuracy"]
+PARTS = [
+    "serving",
+    "updating",
+    "steps",
+    "pipeline",
+    "release",
+    "growth",
+    "joiner",
+    "coverage",
+    "accuracy",
+]
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description="Print each benchmark as a Markdown table.")

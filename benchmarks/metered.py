@@ -9,6 +9,8 @@ import time
 from functools import wraps
 from pathlib import Path
 
+FIT_TREES = ("train_gbdt", "train_best", "refit", "package", "train_references", "study", "folds")
+
 started = time.perf_counter()
 inside_lightgbm: list[float] = []
 anonymous = [0]
@@ -53,7 +55,7 @@ def report() -> None:
 
 if __name__ == "__main__":
     threading.Thread(target=watch_memory, daemon=True).start()
-    if sys.argv[2] in ("train_gbdt", "train_best", "train_references", "study"):
+    if sys.argv[2] in FIT_TREES:
         from lightgbm import Booster, Dataset
 
         Booster.update, Booster.eval_valid = timed(Booster.update), timed(Booster.eval_valid)

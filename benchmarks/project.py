@@ -14,22 +14,28 @@ ROOT = Path(__file__).parents[1]
 
 
 @contextmanager
-def project(params: dict | None = None, dataset: dict | None = None) -> Iterator[Path]:
+def project(
+    params: dict | None = None,
+    dataset: dict | None = None,
+    root: Path = ROOT,
+    source: Path | None = None,
+) -> Iterator[Path]:
     """The default project, with these dotted keys changed in params.yaml and the simulated log."""
     with tempfile.TemporaryDirectory() as temporary:
         folder = Path(temporary)
-        for name in ("benchmarks", "conf", "src"):  # src brings the kernels compiled so far
-            shutil.copytree(ROOT / name, folder / name)
+        for name in ("benchmarks", "conf"):
+            shutil.copytree(root / name, folder / name)
+        shutil.copytree(source or root / "src", folder / "src")  # with the kernels compiled so far
         for name in ("params.yaml", "dvc.yaml", ".gitignore", ".dvcignore"):
-            shutil.copy(ROOT / name, folder)
-        launcher = (ROOT / "stage.sh").read_text()
+            shutil.copy(root / name, folder)
+        launcher = (root / "stage.sh").read_text()
         metered = launcher.replace("exec leafclick", "exec python -m benchmarks.metered")
         (folder / "stage.sh").write_text(metered)
         _edit(folder / "params.yaml", params or {})
         _edit(folder / "conf/datasets/simulated.yaml", dataset or {})
         subprocess.run(["git", "init", "--quiet"], cwd=folder, check=True)
         subprocess.run(["dvc", "init", "--quiet"], cwd=folder, check=True)
-        shutil.copy(ROOT / ".dvc/config", folder / ".dvc")
+        shutil.copy(root / ".dvc/config", folder / ".dvc")
         yield folder
 
 

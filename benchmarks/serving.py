@@ -29,14 +29,17 @@ from leafclick.logs.datasets.dataset import load_preset
 from leafclick.logs.simulator import Simulation, simulate_days
 from leafclick.model.model import Model
 
-# `averaged` has two forests and a linear layer over every feature, so no default recipe costs more.
+# `averaged` has two forests, here of 500 trees of 12 leaves in all, and a weight for every feature.
 SETTINGS = {
     "best.recipes": ["averaged"],
+    "best.trees_on_lr": {},
+    "linear.c": [0.001],
     "trees.max_trees": 250,
     "trees.patience": None,
     "trees.tuning": [],
     "normalizations": ["standard"],
 }
+LOG_ROWS = 100_000
 FILE_ROWS, REQUESTS, SLATE = 1_000_000, 2000, 100
 OURS = """import json, time, leafclick
 p = leafclick.load_model("model").predict_proba(json.load(open("row.json")))[0, 1]
@@ -49,7 +52,7 @@ print([float(p), time.process_time()])"""
 
 def main(saved: Path | None = None) -> None:
     if saved is None:
-        with project(SETTINGS) as folder:
+        with project(SETTINGS, {"simulate.rows": LOG_ROWS}) as folder:
             repro(folder, "package")
             return main(folder / "artifacts/model")
     model = load_model(saved)
@@ -76,7 +79,7 @@ def main(saved: Path | None = None) -> None:
 
 def _later_rows(model: Model) -> pd.DataFrame:
     """The simulator's rows again, moved into the hour after the model's last."""
-    days = simulate_days(Simulation(**load_preset("simulated").simulate), 0)
+    days = simulate_days(Simulation(**load_preset("simulated").simulate | {"rows": LOG_ROWS}), 0)
     log = pd.concat([rows for rows, _ in days]).drop(columns="click")
     rows = log.iloc[np.arange(FILE_ROWS) % len(log)].reset_index(drop=True)
     return rows.assign(time=pd.date_range(model.as_of, periods=FILE_ROWS, freq="3ms"))

@@ -11,10 +11,13 @@ from leafclick.jit import njit
 from leafclick.schema import SLATE, Array
 
 SIZE = Feature("slate size", "contextual", "count", (SLATE,))
+_ONE_ROW = np.arange(1), np.arange(2)
 
 
 def group_rows(slates: Array) -> tuple[Array, Array]:
     """The rows in slate order, and where each slate starts there. A row with no key is alone."""
+    if len(slates) == 1:
+        return _ONE_ROW
     order = slates.argsort(kind="stable")
     keys, starts = slates[order], np.ones(len(slates) + 1, bool)
     starts[1:-1] = (keys[1:] != keys[:-1]) | (keys[1:] == MISSING)
@@ -30,7 +33,7 @@ def slate_sizes(slates: Array) -> Array:
 
 def earliest_times(slates: Array, times: Array) -> Array:
     """For each row, the earliest time in its slate."""
-    if (times == times[0]).all():
+    if len(times) == 1 or (times == times[0]).all():
         return times
     (order, starts), earliest = group_rows(slates), np.empty_like(times)
     earliest[order] = np.minimum.reduceat(times[order], starts[:-1]).repeat(np.diff(starts))

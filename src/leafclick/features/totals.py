@@ -1,6 +1,6 @@
 """What the counts of the whole log and of its contexts say at each row's cutoff."""
 
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 from numba.extending import register_jitable
@@ -12,6 +12,7 @@ from leafclick.schema import HOUR, Array
 NEVER = -(2**62)
 WHOLE_LOG = np.uint64(1)  # the key that every row has
 CONTEXT_PRIOR = 2.0  # a context's click rate leans on the whole log's as if on this many clicks
+Number = TypeVar("Number", float, Array)
 
 
 class Moments(NamedTuple):
@@ -26,12 +27,12 @@ class Moments(NamedTuple):
 
 
 @register_jitable
-def overall_rate(clicks: Array, impressions: Array) -> Array:
+def overall_rate(clicks: Number, impressions: Number) -> Number:
     return (clicks + 0.5) / (impressions + 1)
 
 
 @register_jitable
-def context_rate(clicks: Array, impressions: Array, overall: Array) -> Array:
+def context_rate(clicks: Number, impressions: Number, overall: Number) -> Number:
     return (clicks + CONTEXT_PRIOR) / (impressions + CONTEXT_PRIOR / overall)
 
 

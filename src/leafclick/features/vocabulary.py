@@ -61,7 +61,7 @@ class CodeIndex(NamedTuple):
 
 
 @njit(cache=True, nogil=True, inline="always")
-def _slot(slots: Array, start: int, size: int, key: np.uint64) -> int:
+def _slot(slots: Array, start: int, size: int, key: np.uint64) -> np.int64:
     at = np.int64(key >> np.uint64(1)) & size - 1
     while slots[start + at, 0] and slots[start + at, 0] != key:
         at = at + 1 & size - 1

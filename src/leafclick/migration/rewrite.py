@@ -105,8 +105,9 @@ def _render_entry(
     if model.value == value:
         return model.above + model.text
     if model.children and value and isinstance(value, dict):
-        children = (side.children if side else {} for side in (mine, theirs))
-        body = _render(value, *children, stock=stock)  # type: ignore[misc]
+        body = _render(
+            value, mine.children if mine else {}, theirs.children if theirs else {}, stock
+        )
         return model.above + model.head + textwrap.indent(body, " " * model.indent)
     above = model.above + _own_comments(model.text, stock)
     if theirs and theirs.value == value:

@@ -61,9 +61,14 @@ class Predictor:
             return np.concatenate(parts)
         x = contiguous(matrix)
         total = self._terms.sums(x) + self.intercept
-        if "leaves" in self.weights:
+        if self._uses_leaves:
             total += self.encoder.score(x, self.weights["leaves"])
         return total
+
+    @cached_property
+    def _uses_leaves(self) -> bool:
+        """A plain linear model may carry a forest with no weight, for the live trainer."""
+        return "leaves" in self.weights and bool(self.weights["leaves"].any())
 
     @cached_property
     def _terms(self) -> Terms:

@@ -63,7 +63,7 @@ def assess(
         metrics=totals | {"refresh": refresh or model.refresh} | found["models"]["model"],
         days=days,
         warnings=[*warnings, *drift.warnings()],
-        against=against and totals | found["models"]["against"],
+        against=totals | found["models"]["against"] if against else None,
         difference=found["differences"].get("model_vs_against"),
     )
 
@@ -107,7 +107,7 @@ def _measured(table: pa.Table, model: Model) -> dict[str, Array]:
 
 
 def _bootstrap(rows: dict[str, Array], background_ctr: float) -> Bootstrap:
-    given = {"weights": rows["weights"], "slates": rows.get("slates")}
+    given: dict[str, Any] = {"weights": rows["weights"], "slates": rows.get("slates")}
     return Bootstrap(rows["labels"], rows["users"], background_ctr, RESAMPLES, 0, **given)
 
 

@@ -7,7 +7,6 @@ and the caller takes the general path of `rows.py`. A property test holds the tw
 import math
 import re
 import struct
-import unicodedata
 from bisect import bisect_left
 from collections.abc import Callable, Sequence
 from datetime import UTC, datetime, timedelta
@@ -15,6 +14,7 @@ from functools import lru_cache, partial
 from itertools import chain, cycle
 from operator import call, itemgetter
 from typing import Any, NamedTuple
+from unicodedata import is_normalized
 from zoneinfo import ZoneInfo
 
 import numpy as np
@@ -46,7 +46,7 @@ class Unusual(Exception):
 
 
 class Records(NamedTuple):
-    """Typed rows. `places` says which of a row's texts, or of its numbers, each column is."""
+    """Typed rows. The layout names the columns of `texts` and of `numbers`."""
 
     texts: bytes  # row after row; a missing text is empty
     numbers: Array  # (rows, numeric columns)
@@ -194,19 +194,15 @@ def _text(value: Any, missing: set[str]) -> str | None:
         if not value.is_integer() or abs(value) > 2**24:  # it may have been a float32
             raise Unusual
         value = int(value)
-    if value is None or not isinstance(value, str | int | np.integer):
-        return _nothing(value)
-    text = str(value)
-    if not text or text in missing:
+    if value is None:
         return None
-    if not (_PLAIN_TEXT.fullmatch(text) and text.isprintable()):
+    if not isinstance(value, str | int | np.integer):
         raise Unusual
-    return BOOLEANS.get(text, text) if unicodedata.is_normalized("NFC", text) else _nothing(text)
-
-
-def _nothing(value: object) -> None:
-    if value is not None:
-        raise Unusual
+    if not (text := str(value)) or text in missing:
+        return None
+    if _PLAIN_TEXT.fullmatch(text) and text.isprintable() and is_normalized("NFC", text):
+        return BOOLEANS.get(text, text)
+    raise Unusual
 
 
 def _text_bytes(text: str | None) -> bytes:
