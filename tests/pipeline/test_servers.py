@@ -16,7 +16,7 @@ import mlflow
 import numpy as np
 import pandas as pd
 import pytest
-from projects import ROOT, edit, free_port, read, run_stages
+from projects import ROOT, configure, edit, free_port, read, run_stages, run_until
 
 from leafclick import load_model
 from leafclick.records import Run
@@ -86,6 +86,22 @@ def test_every_request_scores_the_same_when_served(copy):
             post(url, rows.drop(columns="bid").to_csv(index=False))
         assert refusal.value.code == 400 and "'bid'" in json.load(refusal.value)["message"]
     assert len(scores) >= 4  # a row's own side columns, gaps and leading zeros all matter
+
+
+def test_the_registered_model_takes_slates_without_a_position(copy, tmp_path):
+    quick = {"dataset": "simulated_news", "best.recipes": ["averaged"], "trees.max_trees": 10}
+    quick |= {"normalizations": ["standard"], "trees.tuning": [], "linear.c": [0.01]}
+    edit(configure(tmp_path, quick) / "conf/datasets/simulated_news.yaml", {"simulate.rows": 3000})
+    folder = run_until(tmp_path, "package") / "artifacts/model"
+    with open_store(copy) as store:
+        version = register(store, Registration("news", folder, ""), start_run(store, Run(name="n")))
+    served, model = mlflow.pyfunc.load_model(address(version)), load_model(folder)
+    rows = pd.DataFrame(read(tmp_path / "artifacts/log/example.json")).drop(columns="position")
+    rows[model.dataset.time.column] = str(model.as_of)
+    together, apart = (rows.assign(slate_id=ids) for ids in ("a", list("abc")))
+    for request in (together, apart):
+        np.testing.assert_allclose(served.predict(request), model.predict_proba(request)[:, 1])
+    assert (served.predict(together) != served.predict(apart)).all()
 
 
 KILLED_IN_PUBLICATION = """

@@ -57,11 +57,8 @@ def _views(parent: str) -> dict[str, Json]:
             [NE, CALIBRATION, "params.`dataset`", "tags.`changed`", "tags.`verdicts`"],
             [_scatter("METRIC", "calibration"), differences],
         ),
-        "curves": _view(
-            f"tags.kind = 'curve' and {child}",
-            ["params.`study`", "params.`series`"],
-            [_line("ne_by_trees", "log"), _line("ne_by_delay_days", "linear")],
-        ),
+        "trees": _curves(f"params.study = 'tree_count' and {child}", "trees", "log"),
+        "age": _curves(f"params.study = 'freshness' and {child}", "delay_days", "linear"),
         "sampling": _view(
             f"params.study LIKE '%_sampling' and {child}",
             [NE, CALIBRATION],
@@ -89,9 +86,11 @@ def _view(condition: str, columns: list[str], charts: list[Json]) -> Json:
     }
 
 
-def _line(metric: str, scale: str) -> Json:
-    x = {"xAxisKey": "step", "xAxisScaleType": scale}
-    return {"type": "LINE", "metricKey": metric, "lineSmoothness": 0, **x}
+def _curves(condition: str, setting: str, scale: str) -> Json:
+    """A study logs one of the two metrics, and MLflow hides a chart that has no data."""
+    line = {"type": "LINE", "lineSmoothness": 0, "xAxisKey": "step", "xAxisScaleType": scale}
+    charts = [line | {"metricKey": f"{ne}_by_{setting}"} for ne in ("ne", "subset_ne")]
+    return _view(f"tags.kind = 'curve' and {condition}", ["params.`series`"], charts)
 
 
 def _scatter(kind: str, key: str) -> Json:
