@@ -32,7 +32,7 @@ from leafclick.model.model import Model
 # `averaged` has two forests, here of 500 trees of 12 leaves in all, and a weight for every feature.
 SETTINGS = {
     "best.recipes": ["averaged"],
-    "best.trees_on_lr": {},
+    "best.trees.trees_on_lr": {},
     "linear.c": [0.001],
     "trees.max_trees": 250,
     "trees.patience": None,
