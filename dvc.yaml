@@ -125,6 +125,7 @@ stages:
     cmd: sh stage.sh evaluate
     deps:
       - artifacts/inputs/code/evaluate.json
+      - artifacts/inputs/data.json
       - artifacts/log
       - artifacts/features
       - artifacts/featurizer

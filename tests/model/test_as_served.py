@@ -69,13 +69,24 @@ def test_slates_replay_too_and_are_ranked_without_a_position(tmp_path):
     np.testing.assert_allclose(model.predict_proba(unplaced[slate][::-1])[::-1], together[slate])
 
 
-def test_a_log_without_timestamps_replays_by_row_count(tmp_path):
-    test, expected = finished(tmp_path, ad_log(), "100s", time=None, lag="0s")
-    model, p = load_model(tmp_path / "artifacts/backtest"), []
-    for _, period in test.groupby(test.index // 100):
+@pytest.mark.parametrize("lag", [0, 30])
+def test_a_log_without_timestamps_replays_by_row_count(tmp_path, lag):
+    test, expected = finished(tmp_path, ad_log(), "100s", time=None, lag=f"{lag}s")
+    model, p, waiting = load_model(tmp_path / "artifacts/backtest"), [], test
+    for k, period in test.groupby(test.index // 100):
+        due = waiting.index < 100 * k - lag
+        model, waiting = model.update(waiting[due]), waiting[~due]
         p.extend(model.predict_proba(period)[:, 1])
-        model = model.update(period)
     np.testing.assert_allclose(p, expected, atol=1e-9)
+
+
+def test_test_rows_that_repeat_earlier_ones_at_one_timestamp_are_new_to_the_backtest(tmp_path):
+    log = pd.concat([ad_log(300)] * 4, ignore_index=True).assign(time=pd.Timestamp(0, tz="UTC"))
+    test, _ = finished(tmp_path, log, "1h")
+    updated = load_model(tmp_path / "artifacts/backtest").update(test)
+    assert updated.featurizer.history.click_rate == pytest.approx(log["click"].mean(), abs=1e-3)
+    with pytest.raises(ValueError, match="has seen"):
+        updated.update(test)
 
 
 @pytest.fixture
@@ -119,6 +130,21 @@ def test_seen_rows_are_refused_or_counted(deployed, model):
         caught_up = updated.update(later[60:200], skip_seen=True)
     whole = model.update(later[:200])
     np.testing.assert_array_equal(*(m.predict_proba(later[200:]) for m in (caught_up, whole)))
+
+
+def test_a_stray_timestamp_is_refused_and_a_late_update_is_not(deployed, model):
+    late = deployed[2][:50].assign(time=lambda rows: rows["time"] + pd.Timedelta(days=365))
+    with pytest.raises(ValueError, match="ends with 2 rows from 2025"):
+        model.update(pd.concat([late[:2], deployed[2][:50]]))
+    assert model.update(late).as_of == late["time"].max()
+
+
+def test_an_old_row_keeps_its_own_hour(deployed, model):
+    rows = deployed[1][::1000]
+    with pytest.warns(UserWarning, match="older"):
+        matrix = model.features(rows)
+    hour = [feature.name for feature in model.featurizer.features].index("hour of day")
+    assert matrix[:, hour].tolist() == rows["time"].dt.hour.tolist()
 
 
 def test_saving_never_replaces_a_folder_that_is_no_model(model, tmp_path):

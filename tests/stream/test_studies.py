@@ -9,6 +9,7 @@ from leafclick.report.figures import study_figure
 
 NAMES = ["join_window", "outage"]
 QUICK = {"normalizations": ["standard"], "trees.tuning": [], "linear.c": [0.0001, 0.001, 0.01]}
+QUICK |= {"serving.refresh": "0s"}  # as for any model that the live loop will keep fresh
 SHORTER = {"join_window": {"windows": ["10s", "10m", "1h"], "publications": 4}, "outage": {}}
 
 

@@ -58,21 +58,27 @@ class Featurizer:
         vars(changed)["codes"] = self.codes  # which would be slow to build again
         return changed
 
-    def transform(self, rows: KeyedRows, cutoffs: Array) -> Array:
-        """The (rows, features) matrix, with each row's history from before its cutoff."""
+    def transform(self, rows: KeyedRows, cutoffs: Array, now: Array | None = None) -> Array:
+        """The (rows, features) matrix, with each row's history from before its cutoff.
+
+        Ages run until the rows' own times, or until `now`.
+        """
+        times = rows.times if now is None else now
         out = np.empty((len(rows), len(self.features)), np.float32)
         start = len(self._context)
         stop = start + len(self.history.features)
 
-        def write(block: Array, rows: KeyedRows, cutoffs: Array) -> None:
+        def write(block: Array, rows: KeyedRows, times: Array, cutoffs: Array) -> None:
             self._write_context(block, rows)
-            self.history.write_features(block, start, rows, cutoffs)
+            self.history.write_features(block, start, rows.at_times(times), cutoffs)
 
         if len(rows) <= BLOCK:
-            write(out, rows, cutoffs)
+            write(out, rows, times, cutoffs)
         else:
             parts = chunks(len(rows), BLOCK)
-            parallel_map(lambda part: write(out[part], rows[part], cutoffs[part]), parts)
+            parallel_map(
+                lambda part: write(out[part], rows[part], times[part], cutoffs[part]), parts
+            )
         if self._compared:
             slates.write_standing(out, stop, rows.slates, *self._standing)
         return out
@@ -80,9 +86,13 @@ class Featurizer:
     def as_served(self, rows: KeyedRows) -> Array:
         """The matrix of rows that come after everything counted so far."""
         history = self.history
+        if not (self.schema.timezone or history.config.sliding):
+            # With no timestamps, whatever the model has been told is already older than the lag.
+            cutoffs = np.full(len(rows), history.as_of)
+            return self.transform(rows, cutoffs, cutoffs + history.lag)
         known = history.as_of, history.latest, history.lag
         times, cutoffs = served_cutoffs(rows.times, history.config.refresh, *known)
-        return self.transform(rows.at_times(times), cutoffs)
+        return self.transform(rows, cutoffs, times)
 
     def unfamiliar_columns(self, rows: KeyedRows, matrix: Array) -> list[str]:
         """The columns whose categories were mostly known on validation rows, and here are not."""

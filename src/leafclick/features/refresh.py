@@ -37,7 +37,7 @@ def served_cutoffs(
 ) -> tuple[Array, Array]:
     """The times, none before `as_of`, and the cutoffs of a model that has counted up to `latest`.
 
-    An update between two scheduled refreshes counts as a refresh too.
+    An update with rows of the current period counts as a refresh too.
     """
     return _served(times, _period(refresh), as_of, latest, lag)
 

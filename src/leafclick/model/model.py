@@ -22,8 +22,10 @@ from leafclick.logs.datasets.records import RecordReader
 from leafclick.logs.datasets.rows import labelled_frame, typed_frame
 from leafclick.model.predictor import Predictor
 from leafclick.model.saved import read_model, write_model
-from leafclick.schema import SECOND, TIME, Array, InputError, Refresh
+from leafclick.schema import DAY, SECOND, TIME, Array, InputError, Refresh
 from leafclick.storage import chunks
+
+MOST_STRAYS, STRAY_GAP = 20, 14 * DAY
 
 
 @dataclass(frozen=True)
@@ -154,7 +156,7 @@ class Model:
 
     def learn(self, tables: Iterable[pa.Table], skip_seen: bool, source: str) -> Self:
         """`update`, for typed tables in time order."""
-        featurizer, skipped, total = self.featurizer, 0, 0
+        featurizer, skipped, total, last = self.featurizer, 0, 0, np.empty(0, np.int64)
         for table in tables:
             rows = self._labelled(table)
             seen = self.featurizer.history.has_seen(rows)
@@ -167,6 +169,8 @@ class Model:
             rows, skipped, total = rows[~seen], skipped + int(seen.sum()), total + len(rows)
             for part in chunks(len(rows)):
                 featurizer = featurizer.including(rows[part])
+            last = np.append(last, rows.times)[-2 * MOST_STRAYS - 1 :]
+        _refuse_strays(last, source)
         if skipped:
             message = f"Left out {skipped:,} of {total:,} rows, which the model has seen."
             warnings.warn(message, stacklevel=3)
@@ -239,6 +243,17 @@ def load_model(path: str | PathLike[str]) -> Model:
     True
     """
     return Model(*read_model(Path(path)))
+
+
+def _refuse_strays(last: Array, source: str) -> None:
+    """A few wrong timestamps would move `as_of` past every true row that is still to come."""
+    gaps = np.flatnonzero(np.diff(last) > STRAY_GAP)
+    if len(gaps) and (strays := len(last) - 1 - gaps[0]) < len(last) / 2:
+        raise InputError(
+            f"{source} ends with {strays} rows from {_datetime(last[-strays])} on, long after the "
+            f"others, which end at {_datetime(last[-strays - 1])}. Correct their times or, if they "
+            "are right, pass them in an update of their own."
+        )
 
 
 def _datetime(time: int) -> datetime:

@@ -27,6 +27,7 @@ from leafclick.training.data import create_arrays
 from leafclick.training.rows import Rows
 
 log = logging.getLogger(__name__)
+FEWEST_REFRESHES = 5
 WIDE = 64  # categories; trees overfit a wider column, and use its effect instead
 TUNING_CELLS = 8_000_000  # rows times key fields, the last of the training rows, for the effects
 
@@ -63,9 +64,14 @@ def featurize(
     """Write a `TrainingData` in `folder`. Returns the featurizer as it stood at two moments."""
     times = pq.ParquetFile(path).read([TIME])[TIME].to_numpy()
     featurizer, cutoffs = _fit(path, schema, split, config, refresh, times)
+    _warn_of_few_refreshes(cutoffs(times[split.train]), refresh)
     arrays = create_arrays(folder, featurizer.features, schema, split)
     featurizer = _write(path, slice(0, split.test_start), Replay(featurizer, cutoffs), arrays)
     featurizer = _with_coverage(featurizer, arrays["matrix"][split.validation])
+    # Test rows that share the last counted timestamp are new, even if an earlier row is alike.
+    history = replace(featurizer.history, latest_rows=np.empty(0, np.uint64))
+    if history.latest == times[split.test_start]:
+        featurizer = replace(featurizer, history=history)
     deployed = featurizer.advanced_to(int(times[split.test_start]))
     final = _write(
         path, split.test, Replay(deployed, schedule(refresh, deployed.history.lag)), arrays
@@ -102,6 +108,15 @@ def _fit(
     wide = [j for j, vocabulary in enumerate(vocabularies) if vocabulary.width > WIDE]
     history = featurizer.history.with_tuned_effects(rows, cutoffs(rows.times), wide)
     return replace(featurizer, history=history), cutoffs
+
+
+def _warn_of_few_refreshes(cutoffs: Array, refresh: Refresh) -> None:
+    if refresh != "never" and (refreshes := np.count_nonzero(np.diff(cutoffs))) < FEWEST_REFRESHES:
+        log.warning(
+            "warning: the training rows span %d refreshes of %s, so they have little history to "
+            "learn from. Use a longer log, or a shorter serving.refresh if you can keep to it.",
+            *(refreshes, refresh),
+        )
 
 
 def _vocabularies(path: Path, schema: Schema, rows: int, config: FeatureConfig) -> list[Vocabulary]:

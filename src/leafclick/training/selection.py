@@ -15,7 +15,6 @@ from leafclick.training.learner import Fit
 from leafclick.training.recipes import Recipe
 from leafclick.training.rows import Rows
 
-CLOSE = 0.5  # standard errors of the paired difference in loss
 BLOCKS = 50  # of consecutive validation rows; slates and sessions make rows themselves dependent
 
 
@@ -26,7 +25,7 @@ class BestConfig(Frozen, frozen=True):
 
 
 def choose_best(config: BestConfig, fits: Mapping[str, Fit], validation: Rows) -> Fit:
-    """The recipe with the lowest loss or, with `cross_validate`, the first that is within half a
+    """The recipe with the lowest loss or, with `cross_validate`, the first that is within one
     standard error of it."""
     names = [name for name in config.recipes if name in fits]
     if not names:
@@ -45,4 +44,4 @@ def _is_close(fit: Fit, lowest: Fit, rows: Rows) -> bool:
     ours, theirs = (log_losses(rows.labels, expit(f.log_odds)) for f in (fit, lowest))
     excess = (ours - theirs) * (1 if rows.weights is None else rows.weights)
     blocks = np.bincount(np.arange(len(rows)) * BLOCKS // len(rows), excess)
-    return bool(blocks.sum() <= CLOSE * blocks.std() * np.sqrt(len(blocks)))
+    return bool(blocks.sum() <= blocks.std() * np.sqrt(len(blocks)))
