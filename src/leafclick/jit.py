@@ -13,6 +13,7 @@ def njit(**options: Any) -> Callable[[Callable[..., Any]], Any]:
         try:
             return numba.njit(**options)(function)
         except RuntimeError:  # numba found no folder that it can write to
-            return numba.njit(**options | {"cache": False})(function)
+            uncached: dict[str, Any] = options | {"cache": False}
+            return numba.njit(**uncached)(function)
 
     return decorate

@@ -40,8 +40,8 @@ class NormalizationStudy(Study, frozen=True):
         _converged(inputs, findings)
         variants = list(dict.fromkeys([*COMPARED, *inputs.params.normalizations]))
         for source in (CANCER, LOG):
-            if source == LOG and all(feature.width for feature in inputs.data.features):
-                raise NotEnoughData("The log has no numeric feature to scale.")
+            if source == LOG and "numbers" not in inputs.tuned["lr"].weights:
+                raise NotEnoughData("The log has no numeric feature that varies.")
             descents = partial(self._descents, source, inputs.data, inputs.params.seed)
             found = inputs.run([partial(descents, variant) for variant in variants], source)
             runs = dict(zip(variants, found, strict=True))
