@@ -73,7 +73,7 @@ def test_each_change_reruns_only_what_it_should(copy):
 
     edit(copy / "params.yaml", {"linear.c": [0.003]})
     ran = repro(copy, "evaluate")
-    assert ran == {"train_lr", "train_best", "evaluate"}
+    assert ran == {"train_lr", "train_best", "refit", "folds", "evaluate"}
     assert "best.ne" in run(copy, "dvc", "metrics", "diff").stdout
     run(copy, "dvc", "plots", "show")
     assert "Reliability" in (copy / "dvc_plots/index.html").read_text()

@@ -101,8 +101,10 @@ def test_every_impression_is_trained_on_once_whatever_is_killed(
     unharmed.observe(rows, Counts())
     (featurizer, predictor), published = unharmed.snapshot(), load_model(tmp_path / "out/latest")
     assert np.array_equal(published.predictor.weights["leaves"], predictor.weights["leaves"])
-    now = np.full(len(rows), featurizer.history.as_of + featurizer.history.lag + 1)
-    counters = (side.transform(rows, now) for side in (published.featurizer, featurizer))
+    now = np.full(len(rows), featurizer.history.as_of + 1)
+    counters = (
+        side.transform(side.keyed(rows), now) for side in (published.featurizer, featurizer)
+    )
     assert np.array_equal(*counters, equal_nan=True)
 
     streams = [

@@ -9,7 +9,8 @@ from leafclick.report.figures import study_figure
 
 NAMES = ["join_window", "outage"]
 QUICK = {"normalizations": ["standard"], "trees.tuning": [], "linear.c": [0.0001, 0.001, 0.01]}
-QUICK |= {"serving.refresh": "0s"}  # as for any model that the live loop will keep fresh
+# Plain counters, always fresh. Ages and lifts would add the noise of the rows that history misses.
+QUICK |= {"serving.refresh": "0s", "features.half_lives": [], "features.effects": False}
 SHORTER = {"join_window": {"windows": ["10s", "10m", "1h"], "publications": 4}, "outage": {}}
 
 

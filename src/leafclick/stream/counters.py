@@ -13,7 +13,7 @@ from leafclick.features.keyed import KeyedRows
 from leafclick.features.persistence import history_arrays, with_arrays, with_format_1_counters
 from leafclick.schema import DAY, SECOND, TIME, Array
 from leafclick.stream.clock import EventClock
-from leafclick.stream.packing import unpack_table
+from leafclick.stream.packing import pack_table, unpack_table
 
 log = logging.getLogger(__name__)
 
@@ -83,14 +83,17 @@ class Counters:
 
     def save(self) -> tuple[dict[str, Any], bytes]:
         packed = io.BytesIO()
-        np.savez_compressed(packed, allow_pickle=False, **history_arrays(self.trusted().history))
-        return {"latest": self._latest, "clock": asdict(self._clock)}, packed.getvalue()
+        np.savez(packed, allow_pickle=False, **history_arrays(self.trusted().history))
+        return {"latest": self._latest, "clock": asdict(self._clock)}, pack_table(
+            pa.table({"npz": [packed.getvalue()]})
+        )
 
     def restore(self, values: dict[str, Any], parts: dict[str, Any]) -> None:
-        """Continue from the trusted rows of `save`, which are in `history.npz`."""
+        """Continue from the trusted rows of `save`, which are in `history.arrow`."""
         history = self._trusted.history
-        if "history.npz" in parts:
-            history = with_arrays(history, np.load(io.BytesIO(parts["history.npz"])))
+        if "history.arrow" in parts:
+            packed = unpack_table(parts["history.arrow"])["npz"][0].as_py()
+            history = with_arrays(history, np.load(io.BytesIO(packed)))
         else:  # version 1
             names = (f"counters{k}.arrow" for k in range(len(history.schema.entities) + 1))
             tables = [[c.to_numpy() for c in unpack_table(parts[name]).columns] for name in names]

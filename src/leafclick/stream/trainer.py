@@ -148,7 +148,7 @@ class Trainer:
         if self._waiting:
             tables["waiting.arrow"] = self._waiting[0].combine_chunks()
         parts = {name: pack_table(table) for name, table in tables.items()}
-        parts["history.npz"] = history
+        parts["history.arrow"] = history
         return pack_state(VERSION, values, guard=self.guard.save(), **parts)
 
     @classmethod
