@@ -14,7 +14,9 @@ def page_text(folder):
 def assert_page_stands_alone(folder):
     page = (folder / "reports/index.html").read_text()
     assert not re.search(r'(src|href)="(?!data:|#)', page)
-    assert set(re.findall(r'href="#(.*?)"', page)) == set(re.findall(r'<section id="(.*?)"', page))
+    links = set(re.findall(r'href="#(.*?)"', page))
+    assert set(re.findall(r'<section id="(.*?)"', page)) <= links
+    assert links <= set(re.findall(r' id="(.*?)"', page))
     assert not re.search(r"\b(nan|None|inf)\b|[\x02\x03]|<code>", page_text(folder))
     assert '<p class="answer"></p>' not in page
     for image in re.findall(r'base64,(.*?)"', page):
