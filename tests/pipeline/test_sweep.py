@@ -84,6 +84,16 @@ def test_runs_are_pooled_within_their_log_first():
     assert "Between the 2 logs" in text and "b (simulated)" in text and "<b>" not in text
 
 
+def test_a_factor_is_pooled_as_its_logarithm_though_the_last_log_could_not_measure_it():
+    runs = [outcome(log, 0, 0) for log in "abc"]
+    for run, factor in zip(runs, (100, 10_000, None), strict=True):
+        run.claims["helps"] |= dict.fromkeys(["estimate", "low", "high"], factor)
+        run.claims["helps"] |= {"unit": "factor"} if factor else {"verdict": "not_applicable"}
+    [found] = weigh_claims(runs)
+    assert found.unit == "factor"
+    np.testing.assert_allclose(found.pooled.interval.estimate, 1000)
+
+
 def test_jobs_are_every_combination_in_hydras_syntax():
     jobs = config.sweep_jobs(["a=[1,2],[3]", "b='x,y'", "+c=range(2)"])
     assert jobs == list(map(list, product(["a=[1,2]", "a=[3]"], ["b='x,y'"], ["+c=0", "+c=1"])))
