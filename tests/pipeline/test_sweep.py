@@ -86,9 +86,9 @@ def test_runs_are_pooled_within_their_log_first():
 
 def test_a_factor_is_pooled_as_its_logarithm_though_the_last_log_could_not_measure_it():
     runs = [outcome(log, 0, 0) for log in "abc"]
-    for run, factor in zip(runs, (100, 10_000, None), strict=True):
-        run.claims["helps"] |= dict.fromkeys(["estimate", "low", "high"], factor)
-        run.claims["helps"] |= {"unit": "factor"} if factor else {"verdict": "not_applicable"}
+    for job, factor in zip(runs, (100, 10_000, None), strict=True):
+        job.claims["helps"] |= dict.fromkeys(["estimate", "low", "high"], factor)
+        job.claims["helps"] |= {"unit": "factor"} if factor else {"verdict": "not_applicable"}
     [found] = weigh_claims(runs)
     assert found.unit == "factor"
     np.testing.assert_allclose(found.pooled.interval.estimate, 1000)
