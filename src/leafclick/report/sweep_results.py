@@ -77,7 +77,8 @@ def weigh_claims(outcomes: Sequence[Outcome]) -> list[Evidence]:
     # Only a run that measured a claim knows its unit.
     claims |= {name: run.claims[name] for run in outcomes for name in claims if run.effect(name)}
     in_order = sorted(claims, key=lambda name: claims[name]["section"] or "~")
-    return [_weigh(name, claims[name], by_log(outcomes)) for name in in_order]
+    logs = by_log(outcomes)
+    return [_weigh(name, claims[name], logs) for name in in_order]
 
 
 def _weigh(name: str, claim: Mapping[str, Any], logs: dict[str, list[Outcome]]) -> Evidence:
