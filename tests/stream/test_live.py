@@ -1,13 +1,7 @@
 import itertools
 import json
-import logging
 import re
-import socket
-import zlib
-from concurrent.futures import Future
-from threading import Thread
 
-import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pytest
@@ -16,72 +10,30 @@ from hypothesis import strategies as st
 
 redis = pytest.importorskip("redis", reason="the extra leafclick[stream] is not installed")
 
+from streams import (  # noqa: E402
+    JOINING,
+    START,
+    assert_joined_once,
+    in_background,
+    known_events,
+    produce,
+    published,
+    read_all,
+)
+
 from leafclick.commands.stream import replay  # noqa: E402
 from leafclick.schema import InputError  # noqa: E402
 from leafclick.stream.joiner import JoinerConfig  # noqa: E402
 from leafclick.stream.live import messages  # noqa: E402
-from leafclick.stream.live.broker import Broker, StateLost  # noqa: E402
+from leafclick.stream.live.broker import Broker  # noqa: E402
 from leafclick.stream.live.checkpoint import Checkpoint  # noqa: E402
 from leafclick.stream.live.joined import JoinedRows  # noqa: E402
 from leafclick.stream.live.shard import run_shard  # noqa: E402
 
-JOINING = JoinerConfig(window="10m")
-START = 1_700_000_000
-
 
 @pytest.fixture
 def truth():
-    """An impression a second, and clicks of which a third come after the window."""
-    rng, numbers = np.random.default_rng(0), np.arange(24_000)
-    delay = np.where(rng.random(len(numbers)) < 0.2, rng.integers(0, 900, len(numbers)), np.nan)
-    columns = {"request_id": [f"r{n}" for n in numbers], "time": START + numbers}
-    return pd.DataFrame({**columns, "ad": numbers % 7, "delay": delay, "label": delay <= 600})
-
-
-def produce(broker, truth, shards=1, kinds=("impressions", "clicks"), span=(0, 10**6), end=True):
-    """A producer as a user would write one from the manual."""
-    clicks = truth[["request_id"]].assign(time=truth["time"] + truth["delay"]).dropna()
-    events = {"impressions": truth[["request_id", "time", "ad"]], "clicks": clicks}
-    with broker.client.pipeline() as pipe:
-        for kind in kinds:
-            chosen = events[kind][(events[kind]["time"] - START).between(*span, inclusive="left")]
-            for event in chosen.sort_values("time").to_dict("records"):
-                shard = zlib.crc32(event["request_id"].encode()) % shards
-                pipe.xadd(f"leafclick:{kind}:{shard}", event)
-            for shard in range(shards * end):
-                pipe.xadd(f"leafclick:{kind}:{shard}", {"end": 1})
-        pipe.execute()
-
-
-def in_background(work, *arguments):
-    future = Future()
-
-    def run():
-        try:
-            future.set_result(work(*arguments))
-        except Exception as error:
-            future.set_exception(error)
-
-    Thread(target=run, daemon=True).start()
-    return future
-
-
-def read_all(broker):
-    reader, tables = JoinedRows(broker), []
-    while not reader.finished:
-        tables.append(reader.read())
-    return pa.concat_tables(tables, promote_options="default").to_pandas()
-
-
-def assert_joined_once(rows, truth):
-    assert rows["request_id"].tolist() == truth["request_id"].tolist()
-    assert rows["label"].tolist() == truth["label"].tolist()
-    assert rows["time"].tolist() == (truth["time"] * 10**6).tolist()
-    assert rows["ad"].tolist() == truth["ad"].astype(str).tolist()
-
-
-def published(broker, shard=0):
-    return broker.client.xlen(f"leafclick:joined:{shard}")
+    return known_events()
 
 
 @pytest.mark.parametrize("landed", [True, False])
@@ -217,106 +169,6 @@ def test_a_password_never_reaches_an_error(server, address):
     with pytest.raises(InputError, match=r"refused the login|not valid") as error:
         run_shard(Broker(address.format(f"127.0.0.1:{server.port}")), 0, 1, JOINING, "1m")
     assert "hunter2" not in str(error.value)
-
-
-def used_memory(broker):
-    return broker.client.info("memory")["used_memory"]
-
-
-def test_a_full_server_is_drained_by_a_joiner_that_starts_on_it(broker, truth):
-    produce(broker, truth)
-    broker.client.config_set("maxmemory", used_memory(broker) // 2)
-    with pytest.raises(redis.exceptions.OutOfMemoryError):
-        broker.client.set("anything", 1)
-    run_shard(broker, 0, 1, JOINING, "1m")
-    assert_joined_once(read_all(broker), truth)
-    (reader := JoinedRows(broker)).read()
-    reader.read()
-    reader.trim(reader.positions)
-    assert published(broker) == 3  # of three entries and the end
-
-
-def test_a_replay_waits_for_room_on_a_full_server(broker, truth, tmp_path, wait_until, caplog):
-    truth.drop(columns="delay").to_parquet(log := tmp_path / "log.parquet")
-    broker.client.config_set("maxmemory", 1)
-    writing = in_background(replay, log, None, "label", 1, None, broker)
-    wait_until(lambda: "is full" in caplog.text or writing.done())
-    assert not broker.client.exists("leafclick:impressions:0")
-    broker.client.config_set("maxmemory", 0)
-    writing.result(60)
-    assert broker.client.xlen("leafclick:impressions:0") == len(truth) + 1
-
-
-def test_a_server_that_would_evict_events_is_refused_at_the_start_and_later(broker):
-    broker.client.config_set("maxmemory", "1gb")
-    broker.client.config_set("maxmemory-policy", "volatile-lru")
-    checkpoint = Checkpoint(broker, "trainer")
-    broker.client.config_set("maxmemory-policy", "allkeys-lru")
-    for work in (lambda: checkpoint.commit(b""), lambda: run_shard(broker, 0, 1, JOINING, "1m")):
-        with pytest.raises(InputError, match=r"allkeys-lru.*noeviction"):
-            work()
-
-
-@pytest.mark.parametrize("fault", ["replica", "stale replica", "no replicas"])
-def test_a_joiner_outlasts_a_failover(broker, truth, wait_until, caplog, fault):
-    caplog.set_level(logging.INFO, "leafclick")
-    produce(broker, truth := truth[:3000], end=False)
-    shard = in_background(run_shard, broker, 0, 1, JOINING, "1m")
-    wait_until(lambda: published(broker))
-    with socket.create_server(("127.0.0.1", 0)) as primary:
-        with broker.client.pipeline() as pipe:
-            for kind in ("impressions", "clicks"):
-                pipe.xadd(f"leafclick:{kind}:0", {"end": 1})
-            if fault == "no replicas":
-                pipe.config_set("min-replicas-to-write", 1)
-            else:
-                pipe.config_set("replica-serve-stale-data", "no" if "stale" in fault else "yes")
-                pipe.replicaof(*primary.getsockname())
-            pipe.execute()
-        wait_until(lambda: "retrying in 0.2 s" in caplog.text or shard.done())
-        broker.client.replicaof("NO", "ONE")
-    broker.client.config_set("min-replicas-to-write", 0)
-    shard.result(60)
-    assert_joined_once(read_all(broker), truth)
-
-
-def test_no_commit_lands_on_a_server_that_may_have_forgotten_the_one_before(server, broker):
-    checkpoint = Checkpoint(broker, "joiner", 0)
-    checkpoint.commit(b"first")
-    broker.client.config_set("appendonly", "no")
-    checkpoint.commit(b"second")
-    server.kill()
-    server.start()
-    with pytest.raises(StateLost, match="restarted"):
-        checkpoint.commit(b"third")
-    assert Checkpoint(broker, "joiner", 0).saved == b"first"
-
-
-@pytest.mark.parametrize("setting", ["proto-max-bulk-len", "client-query-buffer-limit"])
-def test_a_state_over_the_size_limit_is_refused_and_not_retried(broker, setting):
-    def commit():
-        Checkpoint(broker, "trainer").commit(bytes(3 << 20))
-
-    broker.client.config_set(setting, "2mb")
-    error = in_background(broker.retrying, commit).exception(20)
-    assert (
-        isinstance(error, InputError) and "3,145,728 bytes" in str(error) and setting in str(error)
-    )
-    broker.client.config_set(setting, "4mb")
-    commit()
-
-
-@pytest.mark.parametrize("key", ["leafclick:joined:0", "leafclick:dead"])
-def test_a_commit_in_which_one_command_fails_changes_nothing(broker, truth, key):
-    broker.client.xadd("leafclick:impressions:0", {"time": START})
-    produce(broker, truth := truth[:2000])
-    broker.client.set(key, "another program's value")
-    with pytest.raises(InputError, match=f"WRONGTYPE.*{key}"):
-        run_shard(broker, 0, 1, JOINING, "1m")
-    broker.client.delete(key)
-    run_shard(broker, 0, 1, JOINING, "1m")
-    assert broker.client.xlen("leafclick:dead") == 1
-    assert_joined_once(read_all(broker), truth)
 
 
 def test_a_message_with_too_many_fields_is_a_dead_letter(broker):
