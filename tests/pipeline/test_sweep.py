@@ -88,7 +88,8 @@ def test_a_factor_is_pooled_as_its_logarithm_though_the_last_log_could_not_measu
     runs = [outcome(log, 0, 0) for log in "abc"]
     for job, factor in zip(runs, (100, 10_000, None), strict=True):
         job.claims["helps"] |= dict.fromkeys(["estimate", "low", "high"], factor)
-        job.claims["helps"] |= {"unit": "factor"} if factor else {"verdict": "not_applicable"}
+        job.claims["helps"] |= {"unit": "factor"}
+    runs[-1].claims["helps"]["verdict"] = "not_applicable"
     [found] = weigh_claims(runs)
     assert found.unit == "factor"
     np.testing.assert_allclose(found.pooled.interval.estimate, 1000)

@@ -34,6 +34,11 @@ def test_the_rival_is_chosen_on_validation_rows():
     assert (verdict.estimate, verdict.verdict) == (pytest.approx(0.1), "replicated")
 
 
+def test_a_claim_that_cannot_be_measured_keeps_its_unit():
+    verdict = Claim(effect="rate_ratio", at_least=100).judge("claim", Findings())
+    assert (verdict.verdict, verdict.unit) == ("not_applicable", "factor")
+
+
 def test_a_floor_of_zero_is_worded_as_a_floor():
     assert Claim(effect="e", at_least=0).wording["sense"] == "at least"
 

@@ -74,8 +74,6 @@ class Evidence:
 
 def weigh_claims(outcomes: Sequence[Outcome]) -> list[Evidence]:
     claims = {name: claim for run in outcomes for name, claim in run.claims.items()}
-    # Only a run that measured a claim knows its unit.
-    claims |= {name: run.claims[name] for run in outcomes for name in claims if run.effect(name)}
     in_order = sorted(claims, key=lambda name: claims[name]["section"] or "~")
     logs = by_log(outcomes)
     return [_weigh(name, claims[name], logs) for name in in_order]

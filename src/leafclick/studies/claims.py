@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, Literal, Self
 
 import numpy as np
@@ -78,6 +79,11 @@ class Claim(Frozen, frozen=True):
         return getattr(self, self._given(RULES))
 
     @property
+    def unit(self) -> Literal["share", "factor"]:
+        """Of the threshold and of the estimate."""
+        return "factor" if self.effect and self.effect.endswith("_ratio") else "share"
+
+    @property
     def subject(self) -> Variant:
         return getattr(self, self._given(COMPARISONS))
 
@@ -102,27 +108,16 @@ class Claim(Frozen, frozen=True):
                 effects.append(None)
                 reason = str(lack)
         found = [(e, f.day_weights) for e, f in zip(effects, folds, strict=True) if e is not None]
+        verdict = partial(Verdict, name, self.section, self._paper, unit=self.unit)
         if not found:
-            unmeasured = (None, None, None)
-            return Verdict(name, self.section, self._paper, *unmeasured, "not_applicable", reason)
+            return verdict(None, None, None, "not_applicable", reason)
         last = found[-1][0]
-        pooled = self._interval(pool([e.draws for e, _ in found], [w for _, w in found]), last)
+        pooled = self._interval(pool([e.draws for e, _ in found], [w for _, w in found]))
         word = self.rule(pooled.low, pooled.high)
-        each = tuple(e and self._interval(e.draws, e) for e in effects) if folds[1:] else ()
+        each = tuple(e and self._interval(e.draws) for e in effects) if folds[1:] else ()
         note = f"{last.note} {self.note}".strip()
         more = self.more_data(pooled) if word == "inconclusive" else None
-        return Verdict(
-            name,
-            self.section,
-            self._paper,
-            *pooled,
-            word,
-            note,
-            last.measures,
-            last.unit,
-            more,
-            each,
-        )
+        return verdict(*pooled, word, note, last.measures, more_data=more, folds=each)
 
     def rule(self, low: float, high: float) -> Word:
         """The verdict on a 95% interval.
@@ -160,11 +155,11 @@ class Claim(Frozen, frozen=True):
         [key] = self.model_fields_set & set(keys)
         return key
 
-    def _interval(self, draws: Draws, effect: Effect) -> Interval:
+    def _interval(self, draws: Draws) -> Interval:
         if "gap_of" in self.model_fields_set:
             return interval(np.abs(draws)).clipped()
         found = interval(draws)
-        return Interval(*(10**end for end in found)) if effect.unit == "factor" else found
+        return Interval(*(10**end for end in found)) if self.unit == "factor" else found
 
     def _measure(self, findings: Findings) -> Effect:
         if findings.too_thin and self.data is None:

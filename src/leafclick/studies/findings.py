@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -28,10 +28,9 @@ class Cell(NamedTuple):
 class Effect(NamedTuple):
     """Something that a claim is about."""
 
-    draws: Draws  # for a factor, of its decimal logarithm
+    draws: Draws  # of its decimal logarithm, if it is a factor: one whose name ends in `_ratio`
     measures: str  # what it is, as a heading for the number
     note: str = ""
-    unit: Literal["share", "factor"] = "share"
 
 
 @dataclass

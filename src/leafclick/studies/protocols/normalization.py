@@ -125,7 +125,6 @@ def _effects(runs: Mapping[Variant, list[Descent]], bootstrap: Bootstrap) -> lis
             _mean(np.log10(rate["standard"] / rate["none"]).round(9), bootstrap),
             "The largest rate that converges on standardized inputs, over that on raw ones",
             "Rates are tried in powers of ten.",
-            unit="factor",
         ),
     ]
 
