@@ -44,6 +44,24 @@ def test_each_schedule_follows_its_formula(schedule, alpha):
     np.testing.assert_allclose(ours, by_the_formulas(codes, y, schedule, alpha, 2), rtol=1e-12)
 
 
+@pytest.mark.parametrize("fields", [1, 8, 19])
+def test_columns_of_bytes_are_learnt_as_rows_of_integers_are(fields):
+    rng = np.random.default_rng(0)
+    codes, y = rng.integers(0, 256, (203, fields)), rng.integers(0, 2, 203)
+    leaves, model = np.asfortranarray(codes, np.uint8), OnlineLogistic(beta=0)
+    parts = slice(3), slice(3, 203)  # the second is of whole words, at an odd address
+    p = np.concatenate([model.partial_fit(leaves[s], y[s]).progressive_proba_ for s in parts])
+    np.testing.assert_array_equal(p, model.fit(codes, y).progressive_proba_)
+    np.testing.assert_allclose(p, by_the_formulas(codes, y, "per_coordinate", 0.1, 0), rtol=1e-12)
+
+
+@pytest.mark.parametrize("offset", [-5.0, -34.0, -50.0, -200.0])
+def test_without_beta_a_first_step_is_alpha_however_small_the_gradient(offset):
+    learner = SGD(np.array([1]), "per_coordinate", 0.1, beta=0, offset=offset)
+    learner.learn(np.zeros((1, 1), np.uint8), np.zeros(1))
+    assert learner.state[0, 0] == pytest.approx(-0.1, rel=1e-12)
+
+
 def test_a_constant_rate_equals_river():
     codes, y = rows()
     peer, expected = linear_model.LogisticRegression(optim.SGD(0.05), intercept_lr=0), []

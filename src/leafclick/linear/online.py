@@ -40,7 +40,7 @@ class Learner:
 
     def _learn(
         self,
-        codes: Array,
+        codes: updates.Packed,
         starts: Array,
         labels: Array,
         weights: Array,
@@ -63,10 +63,11 @@ class Learner:
         of the clicks, a label is 1 with probability `coverage * p`, and it is `p` that is learnt.
         A row counts as `weights` copies of itself, of which the share `labels` was clicked.
         """
-        starts = (np.cumsum(self.widths) - self.widths).astype(np.uint64)
+        starts = (np.cumsum(self.widths) - self.widths).astype(np.uint32)
         p = np.full(len(codes), offsets, np.float64)  # a row's probability replaces its offset
         parts = chunks(len(codes), ROWS)
-        for rows, part in zip(parts, prefetch(lambda r: _row_major(codes[r]), parts), strict=True):
+        packed = prefetch(lambda rows: updates.pack(codes[rows]), parts)
+        for rows, part in zip(parts, packed, strict=True):
             y = labels[rows].astype(np.float64)
             w = np.ones(len(y)) if weights is None else weights[rows].astype(np.float64)
             p[rows] = self._learn(part, starts, y, w, p[rows], float(coverage))
@@ -118,7 +119,7 @@ class SGD(Learner):
 
     def _learn(
         self,
-        codes: Array,
+        codes: updates.Packed,
         starts: Array,
         labels: Array,
         weights: Array,
@@ -161,7 +162,7 @@ class BOPR(Learner):
 
     def _learn(
         self,
-        codes: Array,
+        codes: updates.Packed,
         starts: Array,
         labels: Array,
         weights: Array,
@@ -170,8 +171,3 @@ class BOPR(Learner):
     ) -> Array:
         rows = codes, starts, labels, weights
         return updates.bopr(*rows, self.state, offsets, coverage, float(self.beta))
-
-
-def _row_major(codes: Array) -> Array:
-    compact = codes.astype(codes.dtype if codes.dtype.kind == "u" else np.uint32)
-    return np.ascontiguousarray(compact)  # transposing a compact copy is quicker

@@ -7,20 +7,36 @@ overshoot. A label may be the share of the row's weight that was clicked.
 """
 
 import math
+from typing import NamedTuple
 
 import numpy as np
-from numba import uint64
 
 from leafclick.jit import njit
+from leafclick.linear import simd
+from leafclick.linear.simd import LANES, Vector
 from leafclick.schema import Array
 
 PER_COORDINATE, PER_WEIGHT_SQRT, PER_WEIGHT, GLOBAL, CONSTANT = range(5)
 LOWEST_RATE = 1e-5
 
 
+class Packed(NamedTuple):
+    """Codes in row-major order. A word has one field's code for one row, or a byte for eight."""
+
+    words: Array
+    rows: int
+
+
+def pack(codes: Array) -> Packed:
+    """Leaf codes are columns of bytes, which are ten times quicker to transpose by the word."""
+    if codes.dtype == np.uint8 and codes.strides[0] == 1 and len(codes) % 8 == 0:
+        return Packed(codes.T.view("<u8").T.copy(), 8)
+    return Packed(codes.astype(np.uint64, order="C"), 1)
+
+
 @njit(cache=True, nogil=True, error_model="numpy")
 def sgd(
-    codes: Array,
+    codes: Packed,
     starts: Array,
     labels: Array,
     row_weights: Array,
@@ -32,70 +48,57 @@ def sgd(
     alpha: float,
     beta: float,
 ) -> Array:
-    fields, flat = codes.shape[1], state.reshape(-1)
-    progressive, active = np.empty(len(codes)), np.empty(fields, np.uint32)
-    weights, seen, rates = np.empty(fields), np.empty(fields), np.empty(fields)
-    for i in range(len(codes)):
-        for j in range(fields):
-            active[j] = uint64(2) * (starts[j] + uint64(codes[i, j]))
-        for j in range(fields):  # copied into contiguous arrays, so that the arithmetic vectorizes
-            k = uint64(active[j])
-            weights[j], seen[j] = flat[k], flat[k + uint64(1)]
+    fields = len(starts)
+    progressive, active = np.empty(len(labels)), _empty_places(fields)
+    for i in range(len(labels)):
+        _find_places(active, starts, codes, i)
         y, done = labels[i], 0.0
-        p = progressive[i] = _logistic(offsets[i] + _total(weights))
+        p = progressive[i] = _logistic(offsets[i] + _totals(state, active, fields)[0])
         while done < row_weights[i]:
             if done:
-                p = _logistic(offsets[i] + _total(weights))
+                p = _logistic(offsets[i] + _totals(state, active, fields)[0])
             copies = _group(done, row_weights[i])
             done, steps = done + copies, steps + copies
             up, down = 1 - p, p * _unmissed(p, coverage)
             squares = copies * (y * up * up + (1 - y) * down * down)
-            _set_rates(rates, seen, squares, copies, steps, schedule, alpha, beta)
+            added = squares if schedule == PER_COORDINATE else copies
+            rule = schedule, alpha / math.sqrt(steps) if schedule == GLOBAL else alpha, beta
+            fits32 = added > 1e-30 and steps < 1e30
             if copies > 1:
-                copies = _damped(copies, _total(rates) * p * (1 - p))
+                rates = simd.broadcast(0.0)
+                for j in range(0, fields, LANES):
+                    seen = simd.gather(state, active, j)[1] + added
+                    rates = rates + simd.first(_rates(seen, fits32, *rule), fields - j)
+                copies = _damped(copies, simd.total(rates) * p * (1 - p))
             error = copies * (y * up - (1 - y) * down)
-            for j in range(fields):
-                weights[j] += rates[j] * error
-        for j in range(fields):
-            k = uint64(active[j])
-            flat[k], flat[k + uint64(1)] = weights[j], seen[j]
+            for j in range(0, fields, LANES):
+                weights, seen = simd.gather(state, active, j)
+                seen = seen + added
+                simd.scatter(state, active, j, weights + _rates(seen, fits32, *rule) * error, seen)
     return progressive
 
 
-@njit(cache=True, nogil=True, error_model="numpy", inline="always")
-def _set_rates(
-    rates: Array,
-    seen: Array,
-    squares: float,
-    copies: float,
-    step: float,
-    schedule: int,
-    alpha: float,
-    beta: float,
-) -> None:
-    """The five schemes of section 3.3, as loops that the compiler can vectorize."""
-    if schedule == PER_COORDINATE:
-        for j in range(len(rates)):
-            seen[j] += squares
-            rates[j] = max(alpha / max(beta + math.sqrt(seen[j]), 1e-150), LOWEST_RATE)
+@njit(cache=True, nogil=True)
+def _rates(seen: Vector, fits32: bool, schedule: int, alpha: float, beta: float) -> Vector:
+    """The five schemes of section 3.3. `fits32` says that `seen` is within float32's range."""
+    if schedule == PER_COORDINATE and fits32:
+        # One step of Heron's method takes the root from 7 digits to 14, and shares its division.
+        root = simd.sqrt32(seen)
+        rates = 2 * alpha * root / ((2 * beta + root) * root + seen)
+    elif schedule == PER_COORDINATE:
+        rates = alpha / simd.at_least(beta + simd.sqrt(seen), 1e-150)
     elif schedule == PER_WEIGHT_SQRT:
-        for j in range(len(rates)):
-            seen[j] += copies
-            rates[j] = max(alpha / math.sqrt(seen[j]), LOWEST_RATE)
+        rates = alpha / simd.sqrt(seen)
     elif schedule == PER_WEIGHT:
-        for j in range(len(rates)):
-            seen[j] += copies
-            rates[j] = max(alpha / seen[j], LOWEST_RATE)
+        rates = alpha / seen
     else:
-        rate = alpha / math.sqrt(step) if schedule == GLOBAL else alpha
-        for j in range(len(rates)):
-            seen[j] += copies
-            rates[j] = max(rate, LOWEST_RATE)
+        rates = simd.broadcast(alpha)
+    return simd.at_least(rates, LOWEST_RATE)
 
 
 @njit(cache=True, nogil=True, error_model="numpy")
 def bopr(
-    codes: Array,
+    codes: Packed,
     starts: Array,
     labels: Array,
     row_weights: Array,
@@ -104,34 +107,59 @@ def bopr(
     coverage: float,
     beta: float,
 ) -> Array:
-    progressive = np.empty(len(codes))
-    for i in range(len(codes)):
+    fields = len(starts)
+    progressive, active = np.empty(len(labels)), _empty_places(fields)
+    for i in range(len(labels)):
+        _find_places(active, starts, codes, i)
         done = 0.0
         while True:
-            mean, total = offsets[i], beta * beta
-            for j in range(codes.shape[1]):
-                k = starts[j] + uint64(codes[i, j])
-                mean += state[k, 0]
-                total += state[k, 1]
-            spread = math.sqrt(total)
+            score, uncertainty = _totals(state, active, fields)
+            mean, variance = offsets[i] + score, beta * beta + uncertainty
+            spread = math.sqrt(variance)
             p = _cdf(mean / spread)
             if not done:
                 progressive[i] = p
             slope, curvature = _probit_terms(mean / spread, labels[i], _unmissed(p, coverage))
-            shift, shrink, copies = slope / spread, curvature / total, _group(done, row_weights[i])
-            shift *= _damped(copies, (total - beta * beta) * abs(shrink))
-            for j in range(codes.shape[1]):
-                k = starts[j] + uint64(codes[i, j])
-                variance = state[k, 1]
-                state[k, 0] += variance * shift
-                narrowing = variance * shrink
-                if copies != 1:
-                    narrowing *= _damped(copies, abs(narrowing))
-                state[k, 1] = variance * (1 - narrowing)
+            shift, shrink = slope / spread, curvature / variance
+            copies = _group(done, row_weights[i])
+            shift *= _damped(copies, uncertainty * abs(shrink))
+            for j in range(0, fields, LANES):
+                means, variances = simd.gather(state, active, j)
+                narrowing = variances * (copies * shrink)
+                if copies > 1:  # as `_damped`, for each weight
+                    narrowing = narrowing / (1 + variances * ((copies - 1) * abs(shrink)))
+                means, variances = means + variances * shift, variances * (1 - narrowing)
+                simd.scatter(state, active, j, means, variances)
             done += copies
             if done >= row_weights[i]:
                 break
     return progressive
+
+
+@njit(cache=True, nogil=True, inline="always")
+def _empty_places(fields: int) -> Array:
+    return np.empty(fields + -fields % LANES, np.uint32)
+
+
+@njit(cache=True, nogil=True, inline="always")
+def _find_places(active: Array, starts: Array, codes: Packed, row: int) -> None:
+    """A row's cells in the state. Spare lanes repeat the last field's update, which is harmless."""
+    word, shift = row // codes.rows, np.uint64(8 * (row % codes.rows))
+    mask = np.uint64(0xFF if codes.rows > 1 else 0xFFFFFFFF)
+    for j in range(len(starts)):
+        active[j] = 2 * (starts[j] + np.uint32(codes.words[word, j] >> shift & mask))
+    for j in range(len(starts), len(active)):
+        active[j] = active[j - 1]
+
+
+@njit(cache=True, nogil=True, inline="always")
+def _totals(state: Array, active: Array, fields: int) -> tuple[float, float]:
+    """The sum of each column of the state, over a row's places."""
+    lefts = rights = simd.broadcast(0.0)
+    for j in range(0, fields, LANES):
+        left, right = simd.gather(state, active, j)
+        lefts, rights = lefts + simd.first(left, fields - j), rights + simd.first(right, fields - j)
+    return simd.total(lefts), simd.total(rights)
 
 
 @njit(cache=True, nogil=True, inline="always")
@@ -163,14 +191,6 @@ def _unmissed(p: float, coverage: float) -> float:
 @njit(cache=True, nogil=True, inline="always")
 def _logistic(score: float) -> float:
     return 1 / (1 + math.exp(-score))
-
-
-@njit(cache=True, nogil=True, fastmath={"reassoc"})
-def _total(values: Array) -> float:
-    total = 0.0
-    for j in range(len(values)):
-        total += values[j]
-    return total
 
 
 @njit(cache=True, nogil=True)

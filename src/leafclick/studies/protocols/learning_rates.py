@@ -78,7 +78,7 @@ def _pass(encoder: Encoder, learners: list[Learner], rows: Rows) -> np.ndarray:
     matrix, labels = rows.matrix, rows.labels
     p = np.empty((len(learners), len(labels)))
     for part in chunks(len(labels), 4000):
-        codes = np.ascontiguousarray(encoder.encode(matrix[part]))
+        codes = encoder.encode(matrix[part])
         weights = None if rows.weights is None else rows.weights[part]
         p[:, part] = [learner.learn(codes, labels[part], weights=weights) for learner in learners]
     return p
