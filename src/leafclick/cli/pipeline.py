@@ -102,4 +102,4 @@ def stage(name: str, arguments: Annotated[list[str] | None, Argument()] = None) 
     """Run one stage of dvc.yaml."""
     from leafclick import stages
 
-    stages.run(name, *(arguments or []))
+    stages.run(name, *(arguments or []), own_process=True)

@@ -151,7 +151,7 @@ def _repeated(builder: Any, number: Any) -> Any:
 def _joined(builder: Any, parts: list[Any]) -> Any:
     while len(parts) > 1:
         lanes = range(2 * parts[0].type.count)
-        parts = [_shuffled(builder, *parts[k : k + 2], lanes) for k in range(0, len(parts), 2)]
+        parts = [_shuffled(builder, parts[k], parts[k + 1], lanes) for k in range(0, len(parts), 2)]
     return parts[0]
 
 
