@@ -4,11 +4,12 @@ from importlib import import_module
 
 PARTS = [
     "serving",
+    "release",
+    "pipeline",
+    "online",
+    "growth",
     "updating",
     "steps",
-    "pipeline",
-    "release",
-    "growth",
     "joiner",
     "coverage",
     "accuracy",
@@ -22,5 +23,7 @@ if __name__ == "__main__":
         parser.error(f"no such part: {', '.join(unknown)}")
     os.environ["OMP_WAIT_POLICY"] = "passive"  # idle threads must not spin through the next timing
     for part in parts:
-        import_module(f"benchmarks.{part}").main()
+        module = import_module(f"benchmarks.{part}")
+        print(f"## {part}\n\n{module.__doc__.splitlines()[0]}\n", flush=True)
+        module.main()
         print()

@@ -1,8 +1,6 @@
-"""Fitting linear layers, against scikit-learn, Vowpal Wabbit and river."""
+"""Fitting linear layers, against scikit-learn and river."""
 
-import tempfile
 from functools import partial
-from pathlib import Path
 
 import numpy as np
 from numpy.testing import assert_allclose
@@ -11,15 +9,12 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import log_loss
 from sklearn.pipeline import Pipeline, make_pipeline
 from sklearn.preprocessing import OneHotEncoder
-from vowpalwabbit import Workspace
 
 from benchmarks.timing import ROUNDS, Race, extra_memory, race, seconds
 from benchmarks.workloads import Workload
-from leafclick import BatchLogistic, BayesianProbit, LeafEncoder, OnlineLogistic, compute
-from leafclick.evaluation.metrics import log_losses
+from leafclick import BatchLogistic, BayesianProbit, LeafEncoder, compute
 
 C = 0.001
-ALPHA = 0.002
 RIVER_ROWS = 1000
 
 
@@ -53,26 +48,6 @@ def whole(work: Workload) -> Race:
     return race(ours, usual, lambda a, b: assert_allclose(np.abs(a - b).mean(), 0, atol=1e-3))
 
 
-def online(work: Workload) -> Race:
-    """The two update rules differ in detail, so it is their progressive losses that must agree."""
-    with tempfile.TemporaryDirectory() as folder:
-        _write_for_vw(work, Path(folder, "rows.vw"))
-        options = ["--quiet", "--adaptive", "--loss_function", "logistic", "--noconstant"]
-        options += ["-l", str(ALPHA), "-d", f"{folder}/rows.vw", "--cache_file", f"{folder}/cache"]
-
-        def vw() -> float:
-            workspace = Workspace(arg_list=options)  # the warm-up writes the cache
-            loss = workspace.get_sum_loss() / workspace.get_weighted_examples()
-            workspace.finish()
-            return loss
-
-        def ours() -> float:
-            model = OnlineLogistic("per_coordinate", ALPHA, beta=0).fit(work.codes, work.y)
-            return log_losses(work.y, model.progressive_proba_).mean()
-
-        return race(ours, vw, partial(assert_allclose, rtol=0.01))
-
-
 def bopr(work: Workload) -> Race:
     """river learns from the first rows only, so the comparison is per row."""
     rows = [dict.fromkeys(enumerate(row.tolist()), 1) for row in work.codes[:RIVER_ROWS]]
@@ -101,11 +76,3 @@ def _usual(codes: np.ndarray, y: np.ndarray, tolerance: float = 1e-4) -> Pipelin
 def _objective(model: BatchLogistic | Pipeline, weights: np.ndarray, work: Workload) -> float:
     loss = log_loss(work.y, model.predict_proba(work.codes), normalize=False)
     return C * loss + (weights**2).sum() / 2
-
-
-def _write_for_vw(work: Workload, path: Path) -> None:
-    """Whole-number feature names are used as they are, so no two leaves share a weight."""
-    first = 12 * np.arange(work.codes.shape[1])
-    with path.open("w") as file:
-        for row, label in zip(work.codes, work.y, strict=True):
-            print(2 * label - 1, "|", " ".join(map(str, (first + row).tolist())), file=file)

@@ -9,15 +9,13 @@ import time
 from functools import wraps
 from pathlib import Path
 
-FIT_TREES = ("train_gbdt", "train_best", "refit", "package", "train_references", "study", "folds")
-
 started = time.perf_counter()
 inside_lightgbm: list[float] = []
 anonymous = [0]
 
 
 def timed(method):
-    """Trials side by side have a thread each. A lone fit has the process, and OpenMP's threads."""
+    """Parallel trials have a thread each. A lone fit has the process, and OpenMP's threads."""
 
     @wraps(method)
     def call(*arguments, **options):
@@ -30,6 +28,18 @@ def timed(method):
             inside_lightgbm.append(clock() - before)
 
     return call
+
+
+class TimeLightGBM:
+    """An import hook, so that a stage imports LightGBM only if, and as, it otherwise would."""
+
+    @staticmethod
+    def find_spec(name: str, *_: object) -> None:
+        if name == "lightgbm.engine":
+            from lightgbm.basic import Booster, Dataset
+
+            Booster.update, Booster.eval_valid = timed(Booster.update), timed(Booster.eval_valid)
+            Dataset.construct = timed(Dataset.construct)
 
 
 def watch_memory() -> None:
@@ -55,11 +65,7 @@ def report() -> None:
 
 if __name__ == "__main__":
     threading.Thread(target=watch_memory, daemon=True).start()
-    if sys.argv[2] in FIT_TREES:
-        from lightgbm import Booster, Dataset
-
-        Booster.update, Booster.eval_valid = timed(Booster.update), timed(Booster.eval_valid)
-        Dataset.construct = timed(Dataset.construct)
+    sys.meta_path.insert(0, TimeLightGBM)
     from leafclick.cli import main
 
     main()

@@ -1,6 +1,7 @@
 """A throwaway copy of the pipeline, whose stages report what they cost."""
 
 import json
+import os
 import shutil
 import subprocess
 import tempfile
@@ -11,6 +12,9 @@ from pathlib import Path
 from omegaconf import OmegaConf
 
 ROOT = Path(__file__).parents[1]
+ONE_THREAD = {"compute.cores": 1}
+WARM_UP = {"trees.max_trees": 20, "trees.tuning": [], "evaluation.resamples": 200, "study.seeds": 2}
+WARM_UP_LOG = {"simulate.rows": 20_000, "simulate.click_rate": 0.1}
 
 
 @contextmanager
@@ -23,8 +27,8 @@ def project(
     """The default project, with these dotted keys changed in params.yaml and the simulated log."""
     with tempfile.TemporaryDirectory() as temporary:
         folder = Path(temporary)
-        for name in ("benchmarks", "conf"):
-            shutil.copytree(root / name, folder / name)
+        shutil.copytree(ROOT / "benchmarks", folder / "benchmarks")
+        shutil.copytree(root / "conf", folder / "conf")
         shutil.copytree(source or root / "src", folder / "src")  # with the kernels compiled so far
         for name in ("params.yaml", "dvc.yaml", ".gitignore", ".dvcignore"):
             shutil.copy(root / name, folder)
@@ -32,11 +36,21 @@ def project(
         metered = launcher.replace("exec leafclick", "exec python -m benchmarks.metered")
         (folder / "stage.sh").write_text(metered)
         _edit(folder / "params.yaml", params or {})
-        _edit(folder / "conf/datasets/simulated.yaml", dataset or {})
+        if dataset:
+            log = (params or {}).get("dataset", "simulated")
+            _edit(folder / f"conf/datasets/{log}.yaml", dataset)
         subprocess.run(["git", "init", "--quiet"], cwd=folder, check=True)
         subprocess.run(["dvc", "init", "--quiet"], cwd=folder, check=True)
         shutil.copy(root / ".dvc/config", folder / ".dvc")
         yield folder
+
+
+@contextmanager
+def compiled(params: dict, *targets: str, root: Path = ROOT) -> Iterator[Path]:
+    """A copy of the source, whose kernels a small run of these stages has compiled."""
+    with project(params | WARM_UP, WARM_UP_LOG, root) as folder:
+        repro(folder, *targets)
+        yield folder / "src"
 
 
 def _edit(path: Path, changes: dict) -> None:
@@ -48,5 +62,19 @@ def _edit(path: Path, changes: dict) -> None:
 
 def repro(folder: Path, *targets: str) -> list[dict]:
     """Run `dvc repro`, and return what each stage cost."""
-    subprocess.run(["dvc", "repro", *targets], cwd=folder, stdout=2, check=True)
+    repro_cpu_seconds(folder, *targets)
+    return stage_costs(folder)
+
+
+def repro_cpu_seconds(folder: Path, *targets: str) -> float:
+    """Run `dvc repro`, and return the CPU time of DVC and of all that it started."""
+    dvc = subprocess.Popen(["dvc", "repro", *targets], cwd=folder, stdout=2)
+    _, status, usage = os.wait4(dvc.pid, 0)
+    dvc.returncode = os.waitstatus_to_exitcode(status)
+    if dvc.returncode:
+        raise subprocess.CalledProcessError(dvc.returncode, dvc.args)
+    return usage.ru_utime + usage.ru_stime
+
+
+def stage_costs(folder: Path) -> list[dict]:
     return [json.loads(line) for line in (folder / "costs.jsonl").read_text().splitlines()]

@@ -1,6 +1,6 @@
-"""From raw rows to probabilities, beside LightGBM on ready features, on one thread.
+"""From raw rows to probabilities, beside LightGBM on ready features: CPU time on one thread.
 
-`python -m benchmarks.serving MODEL` measures a model of the simulated log that is already saved.
+`python -m benchmarks.serving MODEL` measures a model of a simulated log that is already saved.
 """
 
 import json
@@ -9,11 +9,11 @@ import re
 import subprocess
 import sys
 import tempfile
-import time
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import lightgbm as lgb
 import numpy as np
@@ -22,11 +22,10 @@ import pyarrow as pa
 from numpy.testing import assert_allclose, assert_array_equal
 
 from benchmarks.project import ROOT, project, repro
-from benchmarks.timing import Race, duration
+from benchmarks.timing import Race, cpu_seconds, duration
 from leafclick import compute, load_model
 from leafclick.commands.model import predict
-from leafclick.logs.datasets.dataset import load_preset
-from leafclick.logs.simulator import Simulation, simulate_days
+from leafclick.logs.simulator import parse_simulation, write_log
 from leafclick.model.model import Model
 
 # `averaged` has two forests, here of 500 trees of 12 leaves in all, and a weight for every feature.
@@ -39,6 +38,7 @@ SETTINGS = {
     "trees.tuning": [],
     "normalizations": ["standard"],
 }
+DATASETS = ("simulated", "simulated_news")  # the second has slates
 LOG_ROWS = 100_000
 FILE_ROWS, REQUESTS, SLATE = 1_000_000, 2000, 100
 OURS = """import json, time, leafclick
@@ -50,15 +50,20 @@ p = booster.predict(numpy.load("row.npy"), num_threads=1)[0]
 print([float(p), time.process_time()])"""
 
 
-def main(saved: Path | None = None) -> None:
-    if saved is None:
-        with project(SETTINGS, {"simulate.rows": LOG_ROWS}) as folder:
+def main() -> None:
+    for dataset in DATASETS:
+        with project(SETTINGS | {"dataset": dataset}, {"simulate.rows": LOG_ROWS}) as folder:
             repro(folder, "package")
-            return main(folder / "artifacts/model")
+            measure(folder / "artifacts/model")
+        print()
+
+
+def measure(saved: Path) -> None:
     model = load_model(saved)
     rows, booster = _later_rows(model), lgb.Booster(model_str=model.predictor.forest.text)
     _check_trees(model, booster, rows[:REQUESTS])
-    print(f"{booster.num_trees()} trees on {booster.num_feature()} features; CPU time.\n")
+    kind = "with slates" if model.dataset.slate else "without slates"
+    print(f"A model {kind}: {booster.num_trees()} trees on {booster.num_feature()} features.\n")
     print("| Work | Ours | LightGBM | Ours over theirs |\n|---|--:|--:|--:|")
     pa.set_cpu_count(1)
     with compute.limited(1), tempfile.TemporaryDirectory() as temporary:
@@ -69,20 +74,26 @@ def main(saved: Path | None = None) -> None:
             f"{len(rows):,} raw rows, Parquet to CSV": partial(_file, model, booster, rows, folder),
             "A new process, to its first score": partial(_first_score, model, rows[:1], folder),
         }
-        for work, measure in races.items():
-            ours, peer, faster, _ = measure()
+        for work, timed in races.items():
+            ours, peer, faster, _ = timed()
             print(
                 f"| {work} | {duration(ours)} | {duration(peer)} | {1 / faster:.2f} |", flush=True
             )
-    return None
 
 
 def _later_rows(model: Model) -> pd.DataFrame:
     """The simulator's rows again, moved into the hour after the model's last."""
-    days = simulate_days(Simulation(**load_preset("simulated").simulate | {"rows": LOG_ROWS}), 0)
-    log = pd.concat([rows for rows, _ in days]).drop(columns="click")
+    with tempfile.TemporaryDirectory() as folder:
+        write_log(Path(folder), parse_simulation(model.dataset.simulate, "the model"), seed=0)
+        log = pd.read_parquet(Path(folder, "log.parquet")).drop(columns="click")
     rows = log.iloc[np.arange(FILE_ROWS) % len(log)].reset_index(drop=True)
-    return rows.assign(time=pd.date_range(model.as_of, periods=FILE_ROWS, freq="3ms"))
+    rows["time"] = pd.date_range(model.as_of, periods=FILE_ROWS, freq="3ms")
+    slate = model.dataset.slate
+    return _in_slates(rows, slate, (rows[slate] != rows[slate].shift()).cumsum()) if slate else rows
+
+
+def _in_slates(rows: pd.DataFrame, column: str, numbers: Any) -> pd.DataFrame:
+    return rows.assign(**{column: numbers, "time": rows.groupby(numbers)["time"].transform("min")})
 
 
 def _check_trees(model: Model, booster: lgb.Booster, rows: pd.DataFrame) -> None:
@@ -97,6 +108,8 @@ def _dicts(rows: pd.DataFrame) -> list[dict]:
 
 
 def _requests(model: Model, booster: lgb.Booster, rows: pd.DataFrame, size: int) -> Race:
+    if model.dataset.slate:  # each request is one slate
+        rows = _in_slates(rows, model.dataset.slate, rows.index // size)
     dicts, x, starts = _dicts(rows), model.features(rows), range(0, len(rows), size)
     requests, ready = ([part[at : at + size] for at in starts] for part in (dicts, x))
 
@@ -144,14 +157,8 @@ def _program(environment: Path, code: str, *installs: list) -> Callable[[], list
 
 
 def _race(ours: Callable, peer: Callable, rounds: int) -> Race:
-    return Race.of([(_cpu_seconds(ours), _cpu_seconds(peer)) for _ in range(rounds)])
-
-
-def _cpu_seconds(work: Callable) -> float:
-    before = time.process_time()
-    work()
-    return time.process_time() - before
+    return Race.of([(cpu_seconds(ours), cpu_seconds(peer)) for _ in range(rounds)])
 
 
 if __name__ == "__main__":
-    main(*map(Path, sys.argv[1:2]))
+    measure(Path(sys.argv[1]))

@@ -8,7 +8,6 @@ STEPS = {
     "Batch scoring | lleaves": scoring.batch,
     "Scoring one row | LightGBM `predict`": scoring.one_row,
     "LR on leaves | `OneHotEncoder` + `LogisticRegression`": fitting.batch,
-    "Online LR | Vowpal Wabbit `--adaptive`": fitting.online,
     "BOPR, per row | river `AdPredictor`": fitting.bopr,
     "Trees to predictions | the usual recipe": fitting.whole,
 }

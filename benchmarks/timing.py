@@ -36,6 +36,13 @@ def seconds(work: Callable[[], object]) -> float:
     return time.perf_counter() - start
 
 
+def cpu_seconds(work: Callable[[], object]) -> float:
+    """Of all the process's threads."""
+    start = time.process_time()
+    work()
+    return time.process_time() - start
+
+
 def race(ours: Callable[[], Any], peer: Callable[[], Any], agree: Callable[..., object]) -> Race:
     """Warm both sides up, stop if their answers differ, and then time them."""
     agree(ours(), peer())

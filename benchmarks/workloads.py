@@ -1,7 +1,7 @@
 """The rows and the forest that the steps are timed on."""
 
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property
 
 import lightgbm as lgb
 import numpy as np
@@ -32,6 +32,7 @@ class Workload:
         return LeafEncoder.from_booster(self.booster).apply(self.x)
 
 
+@cache
 def numeric() -> Workload:
     """Forty normal columns, with linear effects and interactions."""
     rng = np.random.default_rng(0)
@@ -40,6 +41,7 @@ def numeric() -> Workload:
     return Workload.fit(x, (rng.random(len(x)) < expit(score)).astype(np.int8), [])
 
 
+@cache
 def features() -> Workload:
     """The pipeline's features of the simulated log, every category and id among them."""
     with project() as folder:
