@@ -6,6 +6,7 @@ that runs beside others gets its share of the cores, so nested work never oversu
 
 import logging
 import math
+import operator
 import os
 import re
 import time
@@ -15,7 +16,7 @@ from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from functools import cache
 from pathlib import Path
-from typing import NamedTuple, Self, TypeVar
+from typing import Any, NamedTuple, Protocol, Self, TypeVar
 
 from pydantic import ByteSize, Field, PositiveInt, model_validator
 
@@ -24,11 +25,12 @@ from leafclick.schema import Frozen
 log = logging.getLogger(__name__)
 Item = TypeVar("Item")
 Result = TypeVar("Result")
+LEAST_MEMORY = 5 * 10**8
 
 
 class ComputeConfig(Frozen, frozen=True):
     cores: PositiveInt | None = None
-    memory: ByteSize = Field(ByteSize(4 * 10**9), ge=5 * 10**8)
+    memory: ByteSize = Field(ByteSize(4 * 10**9), ge=LEAST_MEMORY)
     scheduler: str | None = None
     distributed_fit: bool = False
 
@@ -105,6 +107,58 @@ def parallel_map(
         return collect(pool.map(task, items), len(items), progress)
     finally:
         pool.shutdown(cancel_futures=True)
+
+
+class Pool(Protocol):
+    """Where tasks that exchange their data through files run: `Threads`, or a Dask `Cluster`.
+
+    A task may run twice, as it does when a worker dies, and its paths must be absolute.
+    """
+
+    @property
+    def slots(self) -> int:
+        """How many tasks run at once."""
+
+    @property
+    def memory(self) -> int:
+        """The bytes that each of those may use."""
+
+    def map(
+        self, task: Callable[[Item], Result], items: Sequence[Item], progress: str
+    ) -> list[Result]: ...
+
+
+class Threads:
+    """This machine's threads, among which the memory is divided."""
+
+    @property
+    def slots(self) -> int:
+        return max(1, min(threads(), memory() // 10**9))
+
+    @property
+    def memory(self) -> int:
+        return memory() // self.slots
+
+    def map(
+        self, task: Callable[[Item], Result], items: Sequence[Item], progress: str
+    ) -> list[Result]:
+        at_once = max(1, min(self.slots, len(items)))
+        share = threads() // at_once, memory() // at_once
+
+        def run(item: Item) -> Result:
+            with limited(*share):
+                return task(item)
+
+        with limited(at_once):
+            return parallel_map(run, items, progress)
+
+
+THREADS = Threads()
+
+
+def run_all(pool: Pool, progress: str, *tasks: Callable[[], Any]) -> list[Any]:
+    """Run different tasks beside each other. The first ones start first."""
+    return pool.map(operator.call, tasks, progress)
 
 
 def prefetch(task: Callable[[Item], Result], items: Sequence[Item]) -> Iterator[Result]:

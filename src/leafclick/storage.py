@@ -147,9 +147,9 @@ def project_root() -> Path:
     return Path(os.environ.get("DVC_ROOT", ".")).resolve()
 
 
-def scratch(shape: tuple[int, ...], dtype: DTypeLike) -> Array:
-    """An empty array: in memory when it is small beside the memory setting, on disk otherwise."""
-    if math.prod(shape) * np.dtype(dtype).itemsize <= compute.memory() // 16:
+def scratch(shape: tuple[int, ...], dtype: DTypeLike, share: float = 1 / 16) -> Array:
+    """An empty array: in memory up to this share of the memory setting, on disk otherwise."""
+    if math.prod(shape) * np.dtype(dtype).itemsize <= share * compute.memory():
         return np.empty(shape, dtype)
     with naming_failures(Path(tempfile.gettempdir())), tempfile.TemporaryFile() as file:
         array = np.memmap(file, dtype, "w+", shape=shape)
@@ -165,6 +165,15 @@ def create_array(
     with path.open("r+b") as file:
         _reserve(file)
     return array
+
+
+def write_rows(path: Path, start: int, rows: Array) -> None:
+    """Fill a range of a `.npy` file. Unlike the pages of a memory map, ranges can be written
+    from several machines at once."""
+    array = np.load(path, mmap_mode="r")
+    with path.open("r+b") as file:
+        file.seek(array.offset + start * array.strides[0])
+        file.write(np.ascontiguousarray(rows, array.dtype).data)
 
 
 def _reserve(file: IO[bytes]) -> None:

@@ -75,8 +75,8 @@ def test_a_frame_a_folder_and_the_ingested_log_agree(flat, save, ingested, small
 
 
 def test_a_split_by_rows_cuts_no_slate():
-    shares, starts = SplitConfig(validation=0.2, test=0.2), np.arange(0, 100, 7)
-    split = split_by_time(np.arange(100), None, shares, starts)
+    shares, slates = SplitConfig(validation=0.2, test=0.2), np.arange(100) // 7
+    split = split_by_time(np.arange(100), None, shares, slates)
     assert (split.validation_start, split.test_start) == (56, 77)
 
 

@@ -22,8 +22,10 @@ from projects import (
     run_until,
 )
 
-from leafclick.cluster.connection import connect
+from leafclick.cluster.connection import connect, open_pool
 from leafclick.compute import ComputeConfig
+from leafclick.logs.datasets.dataset import Dataset
+from leafclick.logs.datasets.ingest import ingest
 from leafclick.schema import InputError
 
 
@@ -80,6 +82,31 @@ def test_a_distributed_fit_is_as_good_as_a_local_one(cluster, tmp_path):
     assert models["spread"]["lr"]["ne"] == pytest.approx(models["local"]["lr"]["ne"], rel=1e-5)
     for name, local in models["local"].items():
         assert models["spread"][name]["ne"] == pytest.approx(local["ne"], rel=0.002), name
+
+
+def test_workers_ingest_and_featurize_to_the_same_bytes(cluster, tmp_path, monkeypatch):
+    local, spread = (configure(tmp_path / name, rows=4000) for name in ("local", "spread"))
+    run_until(local, "features")
+    edit(spread / "params.yaml", {"compute.scheduler": cluster.address})
+    for rows_reader in ("logs.datasets.scan.Scan.read", "features.keyed.KeyedRows.of"):
+        monkeypatch.setattr(f"leafclick.{rows_reader}", None)  # in the driver alone
+    monkeypatch.setattr("leafclick.training.featurize.BLOCK_ROWS", 1000)
+    before = cluster.tasks_done()
+    run_until(spread, "features")
+    assert all(count > before[worker] for worker, count in cluster.tasks_done().items())
+    for folder in ("artifacts", "reports"):
+        assert contents(spread / folder) == contents(local / folder)
+
+
+def test_a_worker_names_the_faulty_line_of_the_whole_file(cluster, tmp_path, monkeypatch):
+    monkeypatch.setattr("leafclick.logs.io.parts.PART_BYTES", 1000)
+    (tmp_path / "log.csv").write_text("y,a\n" + "0,x\n1,z\n" * 500 + "1,x,extra\n")
+    dataset = Dataset(files=[tmp_path / "log.csv"], label="y", columns={"a": "categorical"})
+    with (
+        pytest.raises(InputError, match=r"log\.csv, line 1002: expected 2 fields"),
+        open_pool(ComputeConfig(scheduler=cluster.address)) as pool,
+    ):
+        ingest(dataset, tmp_path / "log.parquet", pool)
 
 
 def test_trials_give_the_local_results_even_if_a_worker_is_killed(cluster, copy):

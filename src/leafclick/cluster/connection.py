@@ -5,7 +5,7 @@ import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache
 from pathlib import Path
 from typing import Any
@@ -13,7 +13,7 @@ from typing import Any
 from threadpoolctl import threadpool_limits
 
 from leafclick import compute
-from leafclick.compute import ComputeConfig, Item, Result
+from leafclick.compute import ComputeConfig, Item, Pool, Result
 from leafclick.schema import InputError
 from leafclick.storage import code_digest
 
@@ -21,6 +21,7 @@ log = logging.getLogger(__name__)
 
 SCHEDULER_SECONDS = 5
 WORKER_SECONDS = 30
+USABLE = 0.5  # of a worker's memory limit. Dask pauses a worker at 0.8, libraries included.
 
 
 class _Watchdog(threading.Thread):
@@ -68,6 +69,14 @@ class Cluster:
     limits: ComputeConfig
     _watchdog: _Watchdog
 
+    @property
+    def slots(self) -> int:
+        return max(1, sum(self.client.nthreads().values()))
+
+    @property
+    def memory(self) -> int:
+        return int(self.limits.memory)
+
     @contextmanager
     def needing_every_worker(self) -> Iterator[None]:
         """For work that Dask cannot move: give up as soon as one of the workers dies."""
@@ -89,7 +98,19 @@ class Cluster:
 
 
 @contextmanager
-def connect(limits: ComputeConfig, shared: Path | None = None) -> Iterator[Cluster]:
+def open_pool(limits: ComputeConfig, *shared: Path) -> Iterator[Pool]:
+    """The cluster if a scheduler is named, with tasks sized to fit its smallest worker."""
+    if not limits.scheduler:
+        yield compute.THREADS
+        return
+    with connect(limits, *shared) as cluster:
+        offered = cluster.client.run(_memory_per_thread, on_error="ignore").values()
+        memory = max(min([limits.memory, *filter(None, offered)]), compute.LEAST_MEMORY)
+        yield replace(cluster, limits=limits.model_copy(update={"memory": memory}))
+
+
+@contextmanager
+def connect(limits: ComputeConfig, *shared: Path) -> Iterator[Cluster]:
     """Reach the scheduler, and check that its workers have our code and can see `shared`."""
     with _quiet(), _client(str(limits.scheduler)) as client:
         try:
@@ -100,7 +121,7 @@ def connect(limits: ComputeConfig, shared: Path | None = None) -> Iterator[Clust
             ) from None
         with _watched(client, str(limits.scheduler)) as watchdog:
             for worker, found in client.run(_inspect, shared, on_error="return").items():
-                _check(worker, found, shared)
+                _check(worker, found)
             yield Cluster(client, limits, watchdog)
 
 
@@ -167,11 +188,16 @@ def _one_blas_thread() -> None:
     threadpool_limits(1, "blas")  # threaded BLAS would change the order of sums
 
 
-def _inspect(shared: Path | None) -> tuple[str, bool]:
-    return code_digest(), shared is None or shared.exists()
+def _memory_per_thread(dask_worker: Any) -> int:
+    """Zero if the worker has no limit."""
+    return int(USABLE * (dask_worker.memory_manager.memory_limit or 0) / dask_worker.state.nthreads)
 
 
-def _check(worker: str, found: tuple[str, bool] | Exception, shared: Path | None) -> None:
+def _inspect(shared: Sequence[Path]) -> tuple[str, Path | None]:
+    return code_digest(), next((path for path in shared if not path.exists()), None)
+
+
+def _check(worker: str, found: tuple[str, Path | None] | Exception) -> None:
     if isinstance(found, OSError):  # it has just died, and will get no work
         return
     if isinstance(found, Exception) or found[0] != code_digest():
@@ -179,8 +205,8 @@ def _check(worker: str, found: tuple[str, bool] | Exception, shared: Path | None
             f"The Dask worker {worker} lacks this version of leafclick. Install it there, and "
             "restart the worker."
         )
-    if not found[1]:
+    if found[1]:
         raise InputError(
-            f"The Dask worker {worker} cannot see {shared}. Workers need the project's folder on "
-            "shared storage, at the same path."
+            f"The Dask worker {worker} cannot see {found[1]}. Workers need the project's folder "
+            "and the log on shared storage, at the same paths."
         )

@@ -14,7 +14,6 @@ from leafclick.features import slates
 from leafclick.features.feature import Feature, Kind
 from leafclick.features.history import EFFECTS, History
 from leafclick.features.keyed import KeyedRows, numeric_columns
-from leafclick.features.refresh import served_cutoffs
 from leafclick.features.vocabulary import RARE, CodeIndex, Vocabulary
 from leafclick.schema import SECOND, Array, Schema
 from leafclick.storage import chunks
@@ -85,14 +84,19 @@ class Featurizer:
 
     def as_served(self, rows: KeyedRows) -> Array:
         """The matrix of rows that come after everything counted so far."""
-        history = self.history
-        if not (self.schema.timezone or history.config.sliding):
-            # With no timestamps, whatever the model has been told is already older than the lag.
-            cutoffs = np.full(len(rows), history.as_of)
-            return self.transform(rows, cutoffs, cutoffs + history.lag)
-        known = history.as_of, history.latest, history.lag
-        times, cutoffs = served_cutoffs(rows.times, history.config.refresh, *known)
+        times, cutoffs = self.history.served(rows.times)
         return self.transform(rows, cutoffs, times)
+
+    def assemble(self, rows: KeyedRows, *historical: Array) -> Array:
+        """The matrix of rows whose historical features are given, as groups of columns."""
+        out, column = np.empty((len(rows), len(self.features)), np.float32), len(self._context)
+        self._write_context(out, rows)
+        for columns in historical:
+            out[:, column : column + columns.shape[1]] = columns
+            column += columns.shape[1]
+        if self._compared:
+            slates.write_standing(out, column, rows.slates, *self._standing)
+        return out
 
     def unfamiliar_columns(self, rows: KeyedRows, matrix: Array) -> list[str]:
         """The columns whose categories were mostly known on validation rows, and here are not."""

@@ -7,7 +7,7 @@ row's features depend only on its own values and on the rows before its *cutoff*
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -15,6 +15,7 @@ from leafclick.features import counters, effects
 from leafclick.features.feature import Feature
 from leafclick.features.keyed import KeyedRows, key_fields
 from leafclick.features.keys import salted
+from leafclick.features.refresh import served_cutoffs
 from leafclick.features.store import Segment, StateStore, number_keys
 from leafclick.features.totals import NEVER, WHOLE_LOG, Moments, context_rate, moments, overall_rate
 from leafclick.schema import HOUR, SECOND, Array, Duration, Frozen, Refresh, Schema, microseconds
@@ -36,6 +37,15 @@ class HistoryConfig(Frozen, frozen=True):
     max_staleness: int = 0
     # As in model format 1: windows slide until GRACE after `as_of`, whatever rows are known.
     sliding: bool = False
+
+
+class Outcomes(NamedTuple):
+    """Labelled rows in time order, with the click rate that each one's context had."""
+
+    times: Array
+    labels: Array
+    weights: Array
+    expected: Array
 
 
 @dataclass(frozen=True)
@@ -78,6 +88,11 @@ class History:
                 found.append(Feature(name, "historical", "number", columns))
         return found
 
+    @property
+    def effect_width(self) -> int:
+        """How many of the features, the last ones, come from the entity effects."""
+        return 3 + len(self.config.own_effects) if self.config.variances else 0
+
     def including(self, rows: KeyedRows, earliest_cutoff: int | None = None) -> Self:
         """Learn from labelled rows in time order, none of them before `as_of`.
 
@@ -87,19 +102,12 @@ class History:
             return self
         latest, times = int(rows.times[-1]), rows.times.astype(np.float64)
         cutoff = latest - self.lag if earliest_cutoff is None else earliest_cutoff
-        totals, expected = self._count_totals(rows)
-        new = {"totals": totals}
-        new["counters"], places = self.stores["counters"].extend(self._entity_keys(rows))
-        observed = times, rows.labels, rows.weights, expected
-        counters.count(new["counters"].states, places, *observed, self._half_lives, self._retention)
+        end = max(self._end(cutoff), times[times < cutoff].max(initial=NEVER))
+        totals, expected = self.count_totals(rows, end)
+        outcomes = Outcomes(times, rows.labels, rows.weights, expected)
+        stores = {"totals": totals, "counters": self.count(self.entity_keys(rows), outcomes, end)}
         if self.config.variances:
-            new["effects"], places = self.stores["effects"].extend(self._effect_keys(rows))
-            observed = effects.Observations(times, _logit(expected), rows.labels, rows.weights)
-            effects.learn(
-                new["effects"].states, places, *observed, self._variances, self._retention
-            )
-        limits = self._limits(max(self._end(cutoff), times[times < cutoff].max(initial=NEVER)))
-        stores = {name: self.stores[name].including(new[name], *limits[name]) for name in new}
+            stores["effects"] = self.learn(self.effect_keys(rows), outcomes, end)
         last = rows[rows.times == latest].fingerprints()
         last = np.append(self.latest_rows, last) if latest == self.latest else last
         return replace(
@@ -120,8 +128,8 @@ class History:
 
     def segments(self) -> dict[str, Segment]:
         """The least that later rows need. It is the same however the rows were batched."""
-        limits = self._limits(self._end(self.latest - self.lag))
-        return {name: store.compacted(*limits[name]) for name, store in self.stores.items()}
+        end = self._end(self.latest - self.lag)
+        return {name: self.segment(name, end) for name in self.stores}
 
     def with_tuned_effects(self, rows: KeyedRows, cutoffs: Array, wide: Sequence[int]) -> Self:
         """Turn the entity effects on, with the prior variances that best predict these rows.
@@ -131,34 +139,66 @@ class History:
         offsets = _logit(self._count_totals(rows)[1])
         observed = effects.Observations(rows.times * 1.0, offsets, rows.labels, rows.weights)
         is_entity = [group in self.schema.entities for group in key_fields(self.schema)] + [True]
-        slots = number_keys(self._effect_keys(rows))[1]
+        slots = number_keys(self.effect_keys(rows))[1]
         variances = effects.tune_variances(slots, observed, cutoffs, is_entity)
         tuned = {"variances": variances.tolist(), "own_effects": sorted({*self._entities, *wide})}
         return replace(self, config=HistoryConfig(**self.config.model_dump() | tuned))
 
+    def served(self, times: Array) -> tuple[Array, Array]:
+        """For rows that come after everything counted: the times that ages run to, and cutoffs."""
+        if self.schema.timezone or self.config.sliding:
+            return served_cutoffs(times, self.config.refresh, self.as_of, self.latest, self.lag)
+        # With no timestamps, whatever the model has been told is already older than the lag.
+        cutoffs = np.full(len(times), self.as_of)
+        return cutoffs + self.lag, cutoffs
+
     def write_features(self, out: Array, column: int, rows: KeyedRows, cutoffs: Array) -> None:
-        """Fill `out` from this column on. Windows end just after the last row before the cutoff,
-        and so do not run empty in a model that is not refreshed."""
-        timing = self._windows, *self._timing
-        at = Moments(*moments(*self._all_totals, rows.contexts, rows.times, cutoffs, *timing))
-        states = self.stores["counters"].before(self._entity_keys(rows), at.starts)
-        smoothing = float(self.config.smoothing)
-        counters.write_features(
-            out, column, states, at.now, at.expiry, at.prior, smoothing, self._half_lives
-        )
+        """Fill `out` from this column on."""
+        at = self.moments(rows.contexts, rows.times, cutoffs)
+        self.write_counters(out, column, self.entity_keys(rows), at)
         if self.config.variances:
-            states = self.stores["effects"].before(self._effect_keys(rows), at.ends)[:, :, 0]
-            column += len(self.features) - 3 - len(self._own_effects)
-            effects.write_features(
-                out,
-                column,
-                states,
-                at.now,
-                at.expiry,
-                at.offsets,
-                self._variances,
-                self._own_effects,
-            )
+            column += len(self.features) - self.effect_width
+            self.write_effects(out, column, self.effect_keys(rows), at)
+
+    # One store at a time. `end` is the time of the last row before the earliest cutoff to come.
+
+    def count_totals(self, rows: KeyedRows, end: float) -> tuple[StateStore, Array]:
+        totals, expected = self._count_totals(rows)
+        return self.stores["totals"].including(totals, *self._limits(end)["totals"]), expected
+
+    def count(self, keys: Array, rows: Outcomes, end: float) -> StateStore:
+        new, places = self.stores["counters"].extend(keys)
+        counters.count(new.states, places, *rows, self._half_lives, self._retention)
+        return self.stores["counters"].including(new, *self._limits(end)["counters"])
+
+    def learn(self, keys: Array, rows: Outcomes, end: float) -> StateStore:
+        new, places = self.stores["effects"].extend(keys)
+        observed = effects.Observations(rows.times, _logit(rows.expected), *rows[1:3])
+        effects.learn(new.states, places, *observed, self._variances, self._retention)
+        return self.stores["effects"].including(new, *self._limits(end)["effects"])
+
+    def segment(self, name: str, end: float) -> Segment:
+        return self.stores[name].compacted(*self._limits(end)[name])
+
+    def moments(self, contexts: Array, times: Array, cutoffs: Array) -> Moments:
+        """Windows end just after the last row before the cutoff, and so do not run empty in a
+        model that is not refreshed."""
+        timing = self._windows, *self._timing
+        return Moments(*moments(*self._all_totals, contexts, times, cutoffs, *timing))
+
+    def moments_from(self, ends: Array, now: Array, prior: Array, offsets: Array) -> Moments:
+        starts, expiry = ends[:, None] - self._windows, ends - self._retention
+        return Moments(ends.reshape(-1, 1), starts, now, expiry, prior, offsets)
+
+    def write_counters(self, out: Array, column: int, keys: Array, at: Moments) -> None:
+        states = self.stores["counters"].before(keys, at.starts)
+        settings = float(self.config.smoothing), self._half_lives
+        counters.write_features(out, column, states, at.now, at.expiry, at.prior, *settings)
+
+    def write_effects(self, out: Array, column: int, keys: Array, at: Moments) -> None:
+        states = self.stores["effects"].before(keys, at.ends)[:, :, 0]
+        settings = self._variances, self._own_effects
+        effects.write_features(out, column, states, at.now, at.expiry, at.offsets, *settings)
 
     def _count_totals(self, rows: KeyedRows) -> tuple[Segment, Array]:
         """The totals after each row, and the click rate that the earlier ones give its context."""
@@ -183,10 +223,10 @@ class History:
             "effects": (float(end), self._retention),
         }
 
-    def _entity_keys(self, rows: KeyedRows) -> Array:
+    def entity_keys(self, rows: KeyedRows) -> Array:
         return salted(rows.keys, self._entities)
 
-    def _effect_keys(self, rows: KeyedRows) -> Array:
+    def effect_keys(self, rows: KeyedRows) -> Array:
         return salted(rows.keys, self._effect_fields)
 
     @cached_property

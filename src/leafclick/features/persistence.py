@@ -1,9 +1,10 @@
 """A featurizer as files, and the history of format 1 converted to today's."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, replace
+from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
+from zipfile import ZipFile
 
 import numpy as np
 
@@ -14,10 +15,13 @@ from leafclick.features.keys import salted
 from leafclick.features.store import Segment, StateStore
 from leafclick.features.vocabulary import Vocabulary
 from leafclick.schema import Array, Schema
-from leafclick.storage import read_arrays, read_json, write_json
+from leafclick.storage import chunks, read_arrays, read_json, write_json
+
+PIECE = 1 << 17  # keys
 
 
-def save_featurizer(featurizer: Featurizer, folder: Path) -> None:
+def save_featurizer(featurizer: Featurizer, folder: Path, pieces: Path | None = None) -> None:
+    """With `pieces`, the stores are those that `save_pieces` wrote there, and are never loaded."""
     history = featurizer.history
     settings = {
         "schema": history.schema.model_dump(mode="json"),
@@ -25,8 +29,39 @@ def save_featurizer(featurizer: Featurizer, folder: Path) -> None:
         "top_position": featurizer.top_position,
     }
     write_json(folder / "history.json", settings)
-    write_json(folder / "vocabularies.json", [asdict(v) for v in featurizer.vocabularies])
-    np.savez(folder / "history.npz", allow_pickle=False, **history_arrays(history))
+    write_json(folder / "vocabularies.json", [vars(v) for v in featurizer.vocabularies])
+    with ZipFile(folder / "history.npz", "w") as archive:
+        for name, array in history_arrays(history).items():
+            files = sorted(pieces.glob(f"{name}-*.npy")) if pieces else []
+            with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
+                if files:
+                    _join(array, files, member, is_sizes=name.endswith("starts"))
+                else:
+                    np.lib.format.write_array(member, array, allow_pickle=False)
+
+
+def save_pieces(segment: Segment, store: str, partition: int, folder: Path) -> None:
+    """One partition of a store. Its keys must be above those of the partitions before it."""
+    folder.mkdir(exist_ok=True)
+    for keys in chunks(len(segment.keys), PIECE):
+        starts = segment.starts[keys.start : keys.stop + 1]
+        piece = segment.keys[keys], np.diff(starts), segment.states[starts[0] : starts[-1]]
+        for part, values in zip(Segment._fields, piece, strict=True):
+            np.save(folder / f"{store}_{part}-{partition:06}-{keys.start:012}.npy", values)
+
+
+def _join(empty: Array, files: Sequence[Path], target: IO[bytes], is_sizes: bool) -> None:
+    """Write the files' arrays after that of an empty store. Sizes are added up, into starts."""
+    rows = len(empty) + sum(len(np.load(file, mmap_mode="r")) for file in files)
+    header = np.lib.format.header_data_from_array_1_0(empty) | {"shape": (rows, *empty.shape[1:])}
+    np.lib.format.write_array_header_1_0(target, header)
+    target.write(empty.tobytes())
+    total = 0
+    for values in (np.load(file, mmap_mode="r") for file in files):
+        if is_sizes:
+            values = total + np.cumsum(values)
+            total = values[-1]
+        target.write(values.data)
 
 
 def load_featurizer(folder: Path) -> Featurizer:

@@ -13,9 +13,11 @@ import pyarrow as pa
 from leafclick.features.keys import MISSING
 from leafclick.jit import njit
 from leafclick.schema import Array
+from leafclick.storage import scratch
 
 NO_TIME = -np.inf  # the time of a key that has no state yet
 RECENT_SHARE = 0.25  # of the base's size, at which the recent states are merged into it
+RESIDENT = 0.25  # of the memory setting. A segment with more states is kept on disk.
 
 
 class Segment(NamedTuple):
@@ -57,14 +59,24 @@ class StateStore:
 
     def including(self, new: Segment, horizon: float, retention: float) -> Self:
         """Add later states, given that no moment before `horizon` will be asked about again."""
-        store = type(self)(self.base, Segment(*_merge(*self.recent, *new, horizon, NO_TIME)))
+        store = type(self)(self.base, _merged(self.recent, new, horizon, NO_TIME))
         if len(store.recent.states) < RECENT_SHARE * len(self.base.states):
             return store
         return self.of(store.compacted(horizon, retention))
 
     def compacted(self, horizon: float, retention: float) -> Segment:
         """One segment, without superseded states and keys that were idle for `retention`."""
-        return Segment(*_merge(*self.base, *self.recent, horizon, horizon - retention))
+        return _merged(self.base, self.recent, horizon, horizon - retention)
+
+
+def _merged(earlier: Segment, later: Segment, horizon: float, expiry: float) -> Segment:
+    keys = len(earlier.keys) + len(later.keys)
+    shape = len(earlier.states) + len(later.states), earlier.states.shape[1]
+    out = Segment(
+        scratch((keys,), np.uint64), scratch((keys + 1,), np.int64), scratch(shape, float, RESIDENT)
+    )
+    keys = _merge(*earlier, *later, horizon, expiry, *out)
+    return Segment(out.keys[:keys], out.starts[: keys + 1], out.states[: out.starts[keys]])
 
 
 def number_keys(keys: Array) -> tuple[Array, Array]:
@@ -174,11 +186,12 @@ def _merge(
     later_states: Array,
     horizon: float,
     expiry: float,
-) -> tuple[Array, Array, Array]:
-    out_keys = np.empty(len(keys) + len(later_keys), np.uint64)
-    out_starts = np.zeros(len(out_keys) + 1, np.int64)
-    out = np.empty((len(states) + len(later_states), states.shape[1]))
-    a = b = k = 0
+    out_keys: Array,
+    out_starts: Array,
+    out: Array,
+) -> int:
+    """Returns how many keys it wrote."""
+    a = b = k = out_starts[0] = 0
     while a < len(keys) or b < len(later_keys):
         from_earlier = b == len(later_keys) or (a < len(keys) and keys[a] <= later_keys[b])
         key = keys[a] if from_earlier else later_keys[b]
@@ -194,4 +207,4 @@ def _merge(
         if n > first:
             out_keys[k], out_starts[k + 1] = key, n
             k += 1
-    return out_keys[:k], out_starts[: k + 1], out[: out_starts[k]]
+    return k

@@ -2,12 +2,15 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 from itertools import chain
 from pathlib import Path
 from typing import NamedTuple, Self
 
 import numpy as np
 
+from leafclick import compute
+from leafclick.compute import THREADS, Pool
 from leafclick.features.keys import keys_of_texts
 from leafclick.jit import njit
 from leafclick.schema import Array
@@ -84,25 +87,33 @@ def _write_codes(slots: Array, starts: Array, out: Array, keys: Array) -> None:
 
 
 def count_vocabularies(
-    log: Path, rows: int, groups: Sequence[Sequence[str]], min_count: int, max_size: int
+    log: Path,
+    rows: int,
+    groups: Sequence[Sequence[str]],
+    min_count: int,
+    max_size: int,
+    pool: Pool = THREADS,
 ) -> list[Vocabulary]:
-    """Count categories in the first `rows` of a typed log. DuckDB spills to disk if it must."""
+    """Count categories in the first `rows` of a typed log, with a task for each group."""
+    return pool.map(partial(_count, log, rows, min_count, max_size), groups, "vocabularies")
+
+
+def _count(log: Path, rows: int, min_count: int, max_size: int, group: Sequence[str]) -> Vocabulary:
+    """DuckDB spills to disk if it must."""
     import pyarrow.parquet as pq
 
-    from leafclick.engine import connect  # scoring needs neither
+    from leafclick.engine import connect, quoted_path  # scoring needs neither
 
     names = pq.read_schema(log).names
     aliases = ", ".join(f"c{i}" for i in range(len(names)))  # users' names stay out of the SQL
-    vocabularies = []
-    with connect() as db:
-        for group in groups:
-            picked = [f"c{names.index(name)}" for name in group]
-            query = f"""
-                SELECT {", ".join(picked)}
-                FROM (FROM read_parquet($log) AS log({aliases}) LIMIT {rows})
-                WHERE {" AND ".join(f"{alias} IS NOT NULL" for alias in picked)}
-                GROUP BY ALL HAVING count(*) >= {min_count}
-                ORDER BY count(*) DESC, {", ".join(picked)} LIMIT {max_size}"""
-            common = db.sql(query, params={"log": str(log)}).to_arrow_table()
-            vocabularies.append(Vocabulary(group, [c.to_pylist() for c in common.columns]))
-    return vocabularies
+    picked = [f"c{names.index(name)}" for name in group]
+    source = f"read_parquet({quoted_path(log)}, hive_partitioning = false)"
+    query = f"""
+        SELECT {", ".join(picked)}
+        FROM (FROM {source} AS log({aliases}) LIMIT {rows})
+        WHERE {" AND ".join(f"{alias} IS NOT NULL" for alias in picked)}
+        GROUP BY ALL HAVING count(*) >= {min_count}
+        ORDER BY count(*) DESC, {", ".join(picked)} LIMIT {max_size}"""
+    with compute.limited(1), connect() as db:  # with more threads, LIMIT gathers its rows first
+        common = db.sql(query).to_arrow_table()
+    return Vocabulary(group, [column.to_pylist() for column in common.columns])

@@ -2,7 +2,10 @@
 
 import logging
 from contextlib import closing
+from functools import partial
 
+from leafclick.cluster.connection import open_pool
+from leafclick.compute import ComputeConfig, run_all
 from leafclick.config import Config
 from leafclick.logs.datasets.dataset import Dataset
 from leafclick.logs.datasets.files import log_files
@@ -19,14 +22,22 @@ log = logging.getLogger(__name__)
 def main(settings: Config) -> None:
     source = read_json(paths.DATA_FINGERPRINT)
     dataset = Dataset(**source["dataset"])
-    with atomic(paths.INGESTED) as folder:
+    shared = [
+        paths.DATA_FINGERPRINT.resolve(),
+        *(log_files(dataset) if dataset.simulate is None else ()),
+    ]
+    with (
+        open_pool(settings.section("compute", ComputeConfig), *shared) as pool,
+        atomic(paths.INGESTED.resolve()) as folder,
+    ):
         folder.mkdir()
         if dataset.simulate is not None:
             raw = folder.parent / "simulated"
-            write_log(raw, parse_simulation(dataset.simulate, "The dataset file"), source["seed"])
+            simulation = parse_simulation(dataset.simulate, "The dataset file")
+            run_all(pool, "simulating", partial(write_log, raw, simulation, source["seed"]))
             (raw / paths.TRUTH.name).rename(folder / paths.TRUTH.name)
-            dataset = dataset.model_copy(update={"files": (str(raw.resolve() / "log.parquet"),)})
-        summary = ingest(dataset, folder / paths.LOG.name)
+            dataset = dataset.model_copy(update={"files": (str(raw / "log.parquet"),)})
+        summary = ingest(dataset, folder / paths.LOG.name, pool)
         write_json(folder / paths.SCHEMA.name, dataset.meaning.model_dump(mode="json"))
         write_json(folder / paths.EXAMPLE.name, _example(dataset))
     about = {"simulated": dataset.simulate is not None, "credit": dataset.credit}

@@ -1,9 +1,9 @@
 """Where the training, validation and test rows begin."""
 
-import pyarrow.parquet as pq
+from functools import partial
 
 from leafclick.config import Config
-from leafclick.logs.datasets.slates import slate_starts
+from leafclick.logs.datasets.ingested import Column
 from leafclick.logs.datasets.split import SplitConfig, require_both_labels, split_by_time
 from leafclick.schema import LABEL, SLATE, TIME, WEIGHT, Frozen, Schema
 from leafclick.stages import paths
@@ -15,10 +15,8 @@ class Params(Frozen, frozen=True):
 
 
 def main(settings: Config) -> None:
-    schema, log = Schema(**read_json(paths.SCHEMA)), pq.ParquetFile(paths.LOG)
-    times, labels = (log.read([name])[name].to_numpy() for name in (TIME, LABEL))
-    starts = slate_starts(log.read([SLATE])[SLATE]) if schema.slate else None
-    split = split_by_time(times, schema.timezone, settings.parse(Params).split, starts)
-    weights = log.read([WEIGHT])[WEIGHT].to_numpy() if schema.weighted else None
-    require_both_labels(labels, split, weights)
+    schema, column = Schema(**read_json(paths.SCHEMA)), partial(Column, paths.LOG)
+    slates = column(SLATE) if schema.slate else None
+    split = split_by_time(column(TIME), schema.timezone, settings.parse(Params).split, slates)
+    require_both_labels(column(LABEL), split, column(WEIGHT) if schema.weighted else None)
     write_json(paths.SPLIT, split.model_dump())

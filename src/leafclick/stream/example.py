@@ -10,6 +10,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import yaml
 
+from leafclick.features.persistence import load_featurizer
 from leafclick.linear.tuning import LinearConfig
 from leafclick.logs.datasets.dataset import Dataset, load_preset, pipeline_folder
 from leafclick.logs.datasets.rows import typed_frame
@@ -66,7 +67,8 @@ def _fit(dataset: Dataset, log: pd.DataFrame, seed: int) -> Model:
     with tempfile.TemporaryDirectory(prefix="leafclick-") as name:
         folder, features = Path(name), FeatureConfig(**params["features"])
         pq.write_table(labelled(log, dataset), path := folder / "log.parquet")
-        featurizer = featurize(path, dataset.meaning, split, features, "0s", folder).log_end
+        featurize(path, dataset.meaning, split, features, "0s", folder, saved=folder)
+        featurizer = load_featurizer(folder / "log_end")
         data = TrainingData.load(folder)
         hybrid = learner.fit(data.train, data.validation).predictor
         predictor = with_leaf_counts(hybrid, data.train.matrix, data.train.labels)

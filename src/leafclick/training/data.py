@@ -117,7 +117,7 @@ def _evenly_spaced(rows: Rows, count: int) -> Array:
 
 def create_arrays(
     folder: Path, features: Sequence[Feature], schema: Schema, split: Split
-) -> dict[str, Array]:
+) -> dict[str, Path]:
     """The files of a `TrainingData`, for the caller to fill."""
     about = {
         "features": [asdict(feature) for feature in features],
@@ -129,4 +129,7 @@ def create_arrays(
     types |= {"labels": "f8", "weights": "f8"} if schema.weighted else {}
     types |= {"slates": "u8"} if schema.slate else {}
     shapes = dict.fromkeys(types, (split.rows,)) | {"matrix": (split.rows, len(features))}
-    return {name: create_array(folder / f"{name}.npy", shapes[name], types[name]) for name in types}
+    files = {name: folder / f"{name}.npy" for name in types}
+    for name, path in files.items():
+        create_array(path, shapes[name], types[name])
+    return files

@@ -6,7 +6,7 @@ from datetime import date
 import numpy as np
 import pyarrow as pa
 
-from leafclick.logs.io.batch import Batch, shown
+from leafclick.logs.io.batch import Batch, Place, shown
 from leafclick.logs.io.options import EPOCH_UNITS, TimeColumn
 from leafclick.schema import SECOND, InputError
 
@@ -20,7 +20,7 @@ class Counts:
     rows: int = 0
     impressions: float = 0.0  # weighted, as the clicks are
     clicks: float = 0.0
-    first: str = ""  # where the first of the rows is
+    first: Place | None = None  # where the first of the rows is
 
     def add(self, rows: int, impressions: float, clicks: float) -> None:
         self.rows += int(rows)
@@ -49,6 +49,13 @@ class UnitCheck:
                 self._examples[recent] = (
                     f"{batch.place(at)} has {shown(batch.raw(self._column)[at].as_py())}"
                 )
+        self._check()
+
+    def extend(self, later: "UnitCheck") -> None:
+        self._examples = later._examples | self._examples
+        self._check()
+
+    def _check(self) -> None:
         if len(self._examples) == 2:
             raise InputError(
                 f"The times in {self._column!r} are in two units, such as seconds and "

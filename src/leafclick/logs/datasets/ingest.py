@@ -1,65 +1,88 @@
-"""A dataset's raw files as one typed Parquet log in time order."""
+"""A dataset's raw files as one typed Parquet log in time order.
+
+A task for each part of the files parses, types and counts its rows. One more joins the parts.
+"""
 
 import logging
-from collections.abc import Iterator
-from itertools import chain
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from functools import partial
+from itertools import accumulate, chain
 from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
 import pyarrow.parquet as pq
-from duckdb import DuckDBPyConnection
 
-from leafclick.engine import connect
+from leafclick.compute import THREADS, Pool, run_all
 from leafclick.logs.datasets.dataset import Dataset
+from leafclick.logs.datasets.files import log_files
 from leafclick.logs.datasets.scan import Scan
 from leafclick.logs.datasets.slates import SlateCounts
+from leafclick.logs.datasets.spool import Spool, Typed
 from leafclick.logs.datasets.summary import Sample, summarize
-from leafclick.logs.io.layout import batch_rows, fold
+from leafclick.logs.io.layout import batch_rows
+from leafclick.logs.io.parts import Part, cut_into_parts
 from leafclick.logs.io.sort import sorted_file
-from leafclick.schema import SLATE, TIME
-from leafclick.storage import atomic
+from leafclick.schema import SLATE, TIME, InputError
+from leafclick.storage import atomic, partial_folder
 
 log = logging.getLogger(__name__)
 
 
-def ingest(dataset: Dataset, target: Path) -> dict[str, Any]:
+def ingest(dataset: Dataset, target: Path, pool: Pool = THREADS) -> dict[str, Any]:
     """Write the typed log at `target`, and return a summary of it."""
-    scan, sample, slates = Scan(dataset), Sample(), SlateCounts(dataset)
-    with atomic(target) as draft:
-        with connect(spill_under=draft.parent) as database:
-            database.execute("CREATE TABLE fingerprints (fingerprint UBIGINT)")
-            _write(_observed(scan, sample, database), draft)
-            scan.check()
-            duplicates = _count_duplicates(database)
-        if dataset.slate or not scan.in_order:
-            _sort_by_time(draft, slates if dataset.slate else None)
-    return summarize(scan, sample, slates) | {"duplicates": duplicates}
+    files = log_files(dataset)
+    with atomic(target.resolve()) as draft, partial_folder(draft.parent) as folder:
+        spool = Spool.create(folder, dataset)
+        scan, typed = _read(spool, files, pool)
+        scan.check()
+        [duplicates] = run_all(pool, "duplicates", partial(spool.count_duplicates, typed))
+        if _needs_sorting(scan):
+            log.info("Sorting the rows by time")
+        [summary] = run_all(pool, "writing", partial(_join, spool, scan, typed, draft))
+    return summary | {"duplicates": duplicates}
 
 
-def _observed(scan: Scan, sample: Sample, database: DuckDBPyConnection) -> Iterator[pa.Table]:
-    """Pass the typed rows on, keeping a sample of them and a 64-bit hash of each raw row."""
-    for batch, table in scan:
-        sample.add(table)
-        columns = [batch.table[name] for name in sorted(batch.names, key=fold)]
-        names = [f"c{at}" for at in range(len(columns))]
-        rows = database.from_arrow(pa.table(columns, names))
-        rows.project(f"hash({', '.join(names)})").insert_into("fingerprints")
-        yield table
+def _read(spool: Spool, files: Sequence[Path], pool: Pool) -> tuple[Scan, list[Typed]]:
+    """A part knows neither its first line's number nor whether it ends inside a quoted value. So
+    after any fault one task reads the files in order, and names the first fault if there is one."""
+    with suppress(InputError):
+        if len(parts := list(cut_into_parts(files, spool.dataset.read))) > 1:
+            return _read_parts(spool, files, parts, pool)
+    return _read_parts(spool, files, [Part(files)], pool)
 
 
-def _count_duplicates(database: DuckDBPyConnection) -> int:
-    """Rows that repeat an earlier one in every column of the file, the unused ones included."""
-    query = "SELECT count(*) - count(DISTINCT fingerprint) FROM fingerprints"
-    [(duplicates,)] = database.sql(query).fetchall()
-    return duplicates
+def _read_parts(
+    spool: Spool, files: Sequence[Path], parts: Sequence[Part], pool: Pool
+) -> tuple[Scan, list[Typed]]:
+    typed = pool.map(spool.write, [(part, 0) for part in parts], "reading")
+    # A slate with no id is named after its row's number in the whole log, known only now.
+    starts = [0, *accumulate(part.scan.reader.kept for part in typed)]
+    again = [k for k, part in enumerate(typed) if part.names_slates and starts[k]]
+    renamed = pool.map(spool.write, [(parts[k], starts[k]) for k in again], "naming the slates")
+    for k, part in zip(again, renamed, strict=True):
+        typed[k] = part
+    scan = Scan(spool.dataset, Part(files))
+    for part in typed:
+        scan.extend(part.scan)
+    return scan, typed
 
 
-def _sort_by_time(path: Path, slates: SlateCounts | None) -> None:
-    log.info("Sorting the rows by time")
-    unsorted = path.rename(path.with_name(path.name + ".unsorted"))
-    tables = sorted_file(unsorted, pq.read_schema(unsorted), TIME, SLATE if slates else None)
-    _write(slates.observe(tables) if slates else tables, path)
+def _needs_sorting(scan: Scan) -> bool:
+    return bool(scan.dataset.slate) or not scan.in_order
+
+
+def _join(spool: Spool, scan: Scan, typed: Sequence[Typed], path: Path) -> dict[str, Any]:
+    sample, slates = Sample(), SlateCounts(scan.dataset)
+    tables = sample.observe(spool.read(typed))
+    if _needs_sorting(scan):
+        _write(tables, unsorted := spool.folder / "unsorted.parquet")
+        group = SLATE if scan.dataset.slate else None
+        tables = sorted_file(unsorted, pq.read_schema(unsorted), TIME, group)
+        tables = slates.observe(tables) if group else tables
+    _write(tables, path)
+    return summarize(scan, sample, slates)
 
 
 def _write(tables: Iterator[pa.Table], path: Path) -> None:

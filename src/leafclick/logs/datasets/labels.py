@@ -1,6 +1,6 @@
 """Raw rows as labelled ones: their labels, weights and slates beside their features."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 import pyarrow as pa
@@ -12,7 +12,7 @@ from leafclick.logs.datasets.days import UnitCheck
 from leafclick.logs.datasets.shown import is_listed, one_row_per_item
 from leafclick.logs.datasets.slates import slate_ids
 from leafclick.logs.io import values
-from leafclick.logs.io.batch import Batch
+from leafclick.logs.io.batch import Batch, Place
 from leafclick.schema import BASELINE, LABEL, SECOND, SLATE, TIME, WEIGHT, Array, InputError
 
 _MOST = 1e15  # impressions on one row
@@ -22,20 +22,23 @@ _MOST_OVERCLICKED = 0.01  # of the rows
 class LabelledReader:
     """Types the batches of one log, in order. Call `check` after the last.
 
-    Only rows for `training` need their position, baseline and segments.
+    Only rows for `training` need their position, baseline and segments. `before` impressions
+    come before these batches: rows with no timestamp or slate id are numbered on from there.
     """
 
-    def __init__(self, dataset: Dataset, side_tables: Sequence[pa.Table], training: bool) -> None:
+    def __init__(self, dataset: Dataset, training: bool, before: int = 0) -> None:
         unused = {} if training else {"baseline": None, "segments": ()}
         self._dataset = dataset.model_copy(update=unused)
-        self._side_tables, self._training = side_tables, training
+        self._training, self._before = training, before
         self._listed = training and dataset.shown is not None
-        self._read = self._kept = self._unseen = self._overclicked = 0
-        self._first_overclicked = ""
+        self._read = self.kept = self._unseen = self._overclicked = 0
+        self._first_overclicked: Place | None = None
         self._units = UnitCheck(dataset.time)
-        self._first_negative: dict[int, str] = {}
+        self._first_negative: dict[int, Place] = {}
 
-    def read(self, batch: Batch) -> tuple[Batch, pa.Table, dict[str, pa.Array]]:
+    def read(
+        self, batch: Batch, side_tables: Sequence[pa.Table]
+    ) -> tuple[Batch, pa.Table, dict[str, pa.Array]]:
         """The raw rows that hold impressions, their typed form, and what `typed` left unmatched."""
         dataset = self._dataset
         self._read += len(batch)
@@ -46,22 +49,35 @@ class LabelledReader:
             batch, columns = self._weighted(batch)
         else:
             columns = {LABEL: self._labels(batch)}
-        numbers = self._kept + np.arange(len(batch))
-        self._kept += len(batch)
+        numbers = self._before + self.kept + np.arange(len(batch))
+        self.kept += len(batch)
         if dataset.slate:
             columns[SLATE] = slate_ids(batch, dataset, numbers)
         if dataset.baseline:
             columns[BASELINE] = self._baseline(batch, dataset.baseline)
-        features, unmatched = typed(batch, dataset, self._side_tables, dataset.segments)
+        features, unmatched = typed(batch, dataset, side_tables, dataset.segments)
         self._units.add(batch, features.get(TIME))
         table = pa.table({LABEL: columns[LABEL], TIME: numbers * SECOND} | columns | features)
         return batch, table, unmatched
+
+    def extend(self, later: "LabelledReader", rows: Mapping[str, int]) -> None:
+        """Add the counts of a reader that began after these `rows` of each source."""
+        self._read += later._read
+        self.kept += later.kept
+        self._unseen += later._unseen
+        self._overclicked += later._overclicked
+        if later._first_overclicked and not self._first_overclicked:
+            self._first_overclicked = later._first_overclicked.after(rows)
+        self._units.extend(later._units)
+        for negative, place in later._first_negative.items():
+            self._first_negative.setdefault(negative, place.after(rows))
+        self._check_negatives()
 
     def _flat(self, batch: Batch) -> Batch:
         self._listed = self._listed or is_listed(batch, self._dataset)
         if not self._listed:
             return batch
-        flat = one_row_per_item(batch, self._dataset, self._kept, labelled=True)
+        flat = one_row_per_item(batch, self._dataset, self._before + self.kept, labelled=True)
         self._unseen += len(batch) - pc.count_distinct(flat.kept).as_py()
         return flat
 
@@ -70,12 +86,15 @@ class LabelledReader:
         for negative in {0, -1} - set(self._first_negative):
             if (index := pc.index(written, negative).as_py()) >= 0:
                 self._first_negative[negative] = batch.place(index)
+        self._check_negatives()
+        return pc.equal(written, 1).cast(pa.int8())
+
+    def _check_negatives(self) -> None:
         if len(self._first_negative) == 2:
             raise InputError(
                 f"The label {self._dataset.label!r} is -1 in {self._first_negative[-1]} and 0 in "
                 f"{self._first_negative[0]}. Use one of them for 'no click', on every row."
             )
-        return pc.equal(written, 1).cast(pa.int8())
 
     def _weighted(self, batch: Batch) -> tuple[Batch, dict[str, pa.Array]]:
         dataset = self._dataset

@@ -104,9 +104,9 @@ def labelled_file(
 def _labelled(
     batches: Iterable[Batch], dataset: Dataset, side_tables: Sequence[pa.Table]
 ) -> Iterator[pa.Table]:
-    reader = LabelledReader(dataset, side_tables, training=False)
+    reader = LabelledReader(dataset, training=False)
     for batch in _warn_of_absent_columns(batches, dataset, side_tables):
-        yield reader.read(batch)[1]
+        yield reader.read(batch, side_tables)[1]
     reader.check()
     for warning in reader.warnings():
         log.warning("warning: %s", warning)

@@ -1,9 +1,9 @@
 """One pass over a dataset's log files: typed, labelled rows in file order, and what was seen."""
 
 import logging
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Iterator, Sequence
 from datetime import date
-from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
@@ -16,6 +16,7 @@ from leafclick.logs.datasets.files import log_files
 from leafclick.logs.datasets.labels import LabelledReader
 from leafclick.logs.io import values
 from leafclick.logs.io.batch import Batch, file_batches
+from leafclick.logs.io.parts import Part
 from leafclick.logs.io.times import local_days
 from leafclick.schema import LABEL, TIME, WEIGHT, InputError
 
@@ -24,38 +25,63 @@ _PROGRESS_ROWS = 2_000_000
 
 
 class Scan:
-    """Iterate once for pairs of raw and typed rows. The counts are then complete."""
+    """Iterate once for pairs of raw and typed rows. The counts are then complete.
 
-    def __init__(self, dataset: Dataset) -> None:
+    Or scan each `Part` of the files by itself, and add the scans up in order with `extend`.
+    """
+
+    def __init__(self, dataset: Dataset, part: Part | None = None, before: int = 0) -> None:
         self.dataset = dataset
-        self.files: list[Path] = log_files(dataset)
-        self._side_tables = load_side_tables(dataset)
+        self.files, self._span = part or Part(log_files(dataset))
         self._absent = list(dataset.features)  # from every file so far
-        self.reader = LabelledReader(dataset, self._side_tables, training=True)
+        self._raw_rows: Counter[str] = Counter()  # of each file
+        self.reader = LabelledReader(dataset, training=True, before=before)
         self.total = Counts()
         self.days: dict[date, Counts] = {}
         self.empty_rows = self.outside_dates = 0
         self.missing = dict.fromkeys(dataset.meaning.roles, 0)
         self.unmatched = {side.file: 0 for side in dataset.side_tables}
         self.in_order = True
-        self._latest = np.iinfo(np.int64).min
+        self._earliest, self._latest = np.iinfo(np.int64).max, np.iinfo(np.int64).min
 
     @property
     def rows(self) -> int:
         return self.total.rows
 
     def __iter__(self) -> Iterator[tuple[Batch, pa.Table]]:
+        return self.read(load_side_tables(self.dataset))
+
+    def read(self, side_tables: Sequence[pa.Table]) -> Iterator[tuple[Batch, pa.Table]]:
         for path in self.files:
-            for batch in file_batches(path, self.dataset.read):
+            for batch in file_batches(path, self.dataset.read, span=self._span):
+                self._raw_rows[batch.source] += len(batch)
                 batch = batch.without_empty_rows()
                 self.empty_rows += batch.empty
                 if len(batch):
-                    yield self._take(batch)
+                    yield self._take(batch, side_tables)
 
-    def _take(self, batch: Batch) -> tuple[Batch, pa.Table]:
-        absent = absent_columns(batch, self.dataset, self._side_tables)
+    def extend(self, later: "Scan") -> None:
+        self.reader.extend(later.reader, self._raw_rows)
+        self.total.add(later.total.rows, later.total.impressions, later.total.clicks)
+        for day, counts in later.days.items():
+            first = counts.first and counts.first.after(self._raw_rows)
+            total = self.days.setdefault(day, Counts(first=first))
+            total.add(counts.rows, counts.impressions, counts.clicks)
+        self._raw_rows.update(later._raw_rows)
+        self._absent = [name for name in self._absent if name in later._absent]
+        self.empty_rows += later.empty_rows
+        self.outside_dates += later.outside_dates
+        self.missing = {name: n + later.missing[name] for name, n in self.missing.items()}
+        self.unmatched = {file: n + later.unmatched[file] for file, n in self.unmatched.items()}
+        follows = self.dataset.time is None or self._latest <= later._earliest
+        self.in_order &= later.in_order and bool(follows)
+        self._earliest = min(self._earliest, later._earliest)
+        self._latest = max(self._latest, later._latest)
+
+    def _take(self, batch: Batch, side_tables: Sequence[pa.Table]) -> tuple[Batch, pa.Table]:
+        absent = absent_columns(batch, self.dataset, side_tables)
         self._absent = [name for name in self._absent if name in absent]
-        batch, table, unmatched = self.reader.read(batch)
+        batch, table, unmatched = self.reader.read(batch, side_tables)
         if (inside := self._inside_dates(table)) is not None:
             self.outside_dates += inside.false_count
             batch, table = batch.take(pc.indices_nonzero(inside)), table.filter(inside)
@@ -79,6 +105,7 @@ class Scan:
     def _count(self, batch: Batch, table: pa.Table) -> None:
         times = table[TIME].to_numpy()
         self.in_order &= bool((times >= np.append(self._latest, times[:-1])).all())
+        self._earliest = times.min(initial=self._earliest)
         self._latest = times.max(initial=self._latest)
         weights = table[WEIGHT].to_numpy() if self.dataset.weighted else np.ones(len(table))
         clicks = weights * table[LABEL].to_numpy()

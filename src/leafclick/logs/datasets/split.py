@@ -1,5 +1,6 @@
 """Training, validation and test rows, in that order in time."""
 
+from bisect import bisect_left
 from datetime import datetime, time, timedelta
 from typing import Annotated, Literal, Self
 from zoneinfo import ZoneInfo
@@ -7,7 +8,9 @@ from zoneinfo import ZoneInfo
 import numpy as np
 from pydantic import Field, model_validator
 
+from leafclick.logs.datasets.ingested import Column, slate_start
 from leafclick.schema import SECOND, Array, Frozen, NotEnoughData
+from leafclick.storage import chunks
 
 FEWEST_DAYS = 5
 SLIVER = 0.2  # a first or last day below this share of the median day joins its neighbour
@@ -45,26 +48,32 @@ class Split(Frozen, frozen=True):
         return slice(self.test_start, self.rows)
 
 
-def day_starts(times: Array, timezone: str) -> Array:
+def day_starts(times: Array | Column, timezone: str) -> Array:
     """The first row of each local day that has rows, slivers merged into their neighbours."""
     zone = ZoneInfo(timezone)
-    first, last = (datetime.fromtimestamp(t // SECOND, zone).date() for t in times[[0, -1]])
+    first, last = (datetime.fromtimestamp(t // SECOND, zone).date() for t in (times[0], times[-1]))
     days = (first + timedelta(n) for n in range((last - first).days + 1))
     midnights = [int(datetime.combine(day, time(), zone).timestamp()) * SECOND for day in days]
-    starts = np.unique(np.searchsorted(times, midnights))
+    starts = [0]
+    for midnight in midnights:
+        if times[starts[-1]] < midnight:
+            starts.append(bisect_left(times, midnight, starts[-1]))
     sizes = np.diff(starts, append=len(times))
     sliver = sizes < SLIVER * np.median(sizes)
     if sliver[-1]:
-        starts = starts[:-1]
-    return np.delete(starts, 1) if sliver[0] else starts
+        starts.pop()
+    return np.delete(starts, 1) if sliver[0] else np.array(starts)
 
 
 def split_by_time(
-    times: Array, timezone: str | None, shares: SplitConfig, slate_starts: Array | None = None
+    times: Array | Column,
+    timezone: str | None,
+    shares: SplitConfig,
+    slates: Array | Column | None = None,
 ) -> Split:
     """Split by whole days, or by row order when the log has no timestamps or too few days.
 
-    `slate_starts` holds the first row of each slate. A part then begins at one of those.
+    Given each row's slate, a part begins where a slate does.
     """
     rows = len(times)
     days = day_starts(times, timezone) if timezone else np.zeros(1)
@@ -76,18 +85,20 @@ def split_by_time(
         )
     test_start = rows - round(shares.test * rows)
     validation_start = test_start - round(shares.validation * rows)
-    if slate_starts is not None:
-        before = np.searchsorted(slate_starts, [validation_start, test_start], "right") - 1
-        validation_start, test_start = slate_starts[before.clip(0)]
+    validation_start, test_start = (slate_start(slates, r) for r in (validation_start, test_start))
     return Split(by="rows", validation_start=validation_start, test_start=test_start, rows=rows)
 
 
-def require_both_labels(labels: Array, split: Split, weights: Array | None = None) -> None:
+def require_both_labels(
+    labels: Array | Column, split: Split, weights: Array | Column | None = None
+) -> None:
     parts = {"training": split.train, "validation": split.validation, "test": split.test}
     for name, part in parts.items():
-        if not (labels[part] > 0).any() or not (labels[part] < 1).any():
-            rows = len(labels[part])
-            clicks = labels[part].sum() if weights is None else labels[part] @ weights[part]
+        rows = part.stop - part.start
+        pieces = [slice(part.start + c.start, part.start + c.stop) for c in chunks(rows, 1 << 20)]
+        has_clicks = any((labels[piece] > 0).any() for piece in pieces)
+        if not has_clicks or not any((labels[piece] < 1).any() for piece in pieces):
+            clicks = sum((labels[p] * (1 if weights is None else weights[p])).sum() for p in pieces)
             raise NotEnoughData(
                 f"The {rows:,} {name} rows hold {clicks:,.0f} clicks, and each part needs both "
                 "clicks and non-clicks. Use a longer log, or change split.validation and "

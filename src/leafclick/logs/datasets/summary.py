@@ -42,6 +42,11 @@ class Sample:
             keep = self._draws < self.rate
             self._parts, self._draws = [self.table().filter(keep)], self._draws[keep]
 
+    def observe(self, tables: Iterable[pa.Table]) -> Iterator[pa.Table]:
+        for table in tables:
+            self.add(table)
+            yield table
+
     def table(self) -> pa.Table:
         return pa.concat_tables(self._parts, promote_options="default")
 
@@ -49,13 +54,7 @@ class Sample:
 def read_through(scan: Scan, tables: Iterable[pa.Table]) -> dict[str, Any]:
     """The summary of a scan's typed rows, when no log is to be written."""
     sample, slates = Sample(), SlateCounts(scan.dataset)
-
-    def sampled() -> Iterator[pa.Table]:
-        for table in tables:
-            sample.add(table)
-            yield table
-
-    rest = sampled()
+    rest = sample.observe(tables)
     if scan.dataset.slate:
         narrow = (table.select([LABEL, TIME, SLATE]) for table in rest)
         rest = slates.observe(external_sort(narrow, TIME, SLATE))

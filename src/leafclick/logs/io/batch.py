@@ -1,12 +1,12 @@
 """Raw rows that know where they came from, so that a fault can be named exactly."""
 
 import logging
-from collections.abc import Callable, Generator, Iterator
+from collections.abc import Callable, Generator, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from difflib import get_close_matches
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -20,6 +20,18 @@ from leafclick.logs.io.reader import empty_rows, read_batches
 from leafclick.schema import InputError
 
 log = logging.getLogger(__name__)
+
+
+class Place(NamedTuple):
+    source: str
+    row: int
+
+    def __str__(self) -> str:
+        return f"{self.source}, row {self.row}"
+
+    def after(self, rows: Mapping[str, int]) -> "Place":
+        """This place of a span, given how many rows of each source came before the span."""
+        return Place(self.source, self.row + rows.get(self.source, 0))
 
 
 @dataclass
@@ -118,8 +130,8 @@ class Batch:
         dates = self.times(time.model_copy(update={"zone": "UTC", "time_of_day": None}), reading)
         return self.read(time.time_of_day, times.on_dates, dates, time.zone)
 
-    def place(self, index: int) -> str:
-        return f"{self.source}, row {self._row(index)}"
+    def place(self, index: int) -> Place:
+        return Place(self.source, self._row(index))
 
     def row_numbers(self) -> pa.Array:
         rows = pa.arange(0, len(self)) if self.kept is None else self.kept.cast(pa.int64())
@@ -158,11 +170,16 @@ class Batch:
         return self.with_columns({time.column: pa.repeat(found[-1], len(self))})
 
 
-def file_batches(path: Path, reading: Reading, optional: str | None = None) -> Generator[Batch]:
-    """The rows of a file. One with no header may lack the column `optional`."""
+def file_batches(
+    path: Path, reading: Reading, optional: str | None = None, span: range | None = None
+) -> Generator[Batch]:
+    """The rows of a file, or of a `Part`'s span, where they are then numbered from its start.
+
+    A file with no header may lack the column `optional`.
+    """
     layout, start = find_layout(path, reading, optional), 0
     in_path = {} if reading.version == 1 else partitions(path)
-    for table in read_batches(path, layout, reading):
+    for table in read_batches(path, layout, reading, span):
         added = {key: value for key, value in in_path.items() if not match(key, table.column_names)}
         for key, value in added.items():
             table = table.append_column(key, pa.repeat(pa.scalar(value, pa.string()), len(table)))

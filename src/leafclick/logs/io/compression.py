@@ -41,13 +41,18 @@ def is_utf8(encoding: str) -> bool:
 
 
 @contextmanager
-def open_text(path: Path, encoding: str) -> Iterator[TextIO]:
-    """The text of a file, with no byte-order mark and with LF for every line end."""
+def open_text(path: Path, encoding: str, span: range | None = None) -> Iterator[TextIO]:
+    """The text of a file or of a span of its bytes, with no byte-order mark and LF line ends."""
     kind = compression(path)
     damage = (EOFError, OSError, zlib.error, lzma.LZMAError) if kind else ()
     try:
         stream = _FORMATS[kind][1](path) if kind else path.open("rb")
-        with io.TextIOWrapper(stream, "utf-8-sig" if is_utf8(encoding) else encoding) as file:
+        if span:
+            with stream as whole:
+                whole.seek(span.start)
+                stream = io.BytesIO(whole.read(len(span)))
+        has_mark = is_utf8(encoding) and not (span and span.start)
+        with io.TextIOWrapper(stream, "utf-8-sig" if has_mark else encoding) as file:
             yield file
     except UnicodeError:
         raise wrong_encoding(path, encoding) from None

@@ -34,11 +34,13 @@ class QuotingError(InputError):
         self.likely = likely
 
 
-def delimited_batches(path: Path, layout: Layout, reading: Reading) -> Iterator[pa.Table]:
+def delimited_batches(
+    path: Path, layout: Layout, reading: Reading, span: range | None = None
+) -> Iterator[pa.Table]:
     schema = pa.schema([(name, pa.string()) for name in layout.names])
-    with open_text(path, reading.encoding) as file:
+    with open_text(path, reading.encoding, span) as file:
         above = split(lines(file, path), layout.delimiter, reading.quoting)
-        list(islice(above, layout.skip))
+        list(islice(above, 0 if span and span.start else layout.skip))
         line, table = above.line_num, None
         while block := _next_block(file, path, line):
             count = block.count("\n")

@@ -13,21 +13,23 @@ from leafclick.logs.io.values import without_views
 from leafclick.schema import InputError
 
 
-def read_batches(path: Path, layout: Layout, reading: Reading) -> Iterator[pa.Table]:
+def read_batches(
+    path: Path, layout: Layout, reading: Reading, span: range | None
+) -> Iterator[pa.Table]:
     """Yield the rows of a file. A file with a header and no rows gives one empty batch."""
     if layout.format == "parquet":
-        yield from _parquet_batches(path, reading)
+        yield from _parquet_batches(path, reading, span)
     elif layout.format == "jsonl":
         from leafclick.logs.io.jsonl import jsonl_batches  # DuckDB is slow to import
 
         yield from jsonl_batches(path, reading.encoding)
     else:
         size = batch_rows(len(layout.names))
-        for block in delimited_batches(path, layout, reading):
+        for block in delimited_batches(path, layout, reading, span):
             yield from (block[start : start + size] for start in range(0, len(block) or 1, size))
 
 
-def _parquet_batches(path: Path, reading: Reading) -> Iterator[pa.Table]:
+def _parquet_batches(path: Path, reading: Reading, groups: range | None) -> Iterator[pa.Table]:
     import pyarrow.parquet as pq  # slow to import, and scoring may not need it
 
     try:
@@ -37,7 +39,7 @@ def _parquet_batches(path: Path, reading: Reading) -> Iterator[pa.Table]:
             names = list(check_names(path, file.schema_arrow.names))
             # Spark and Hive write INT96 times in UTC, and Arrow reads them without a zone.
             in_utc = {column.path for column in file.schema if column.physical_type == "INT96"}
-            batches = file.iter_batches(batch_rows(len(names)), use_threads=False)
+            batches = file.iter_batches(batch_rows(len(names)), groups, use_threads=False)
             for table in named(batches, file.schema_arrow, names):
                 if in_utc and reading.version > 1:
                     table = table.cast(pa.schema([_zoned(field, in_utc) for field in table.schema]))
