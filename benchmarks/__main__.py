@@ -8,6 +8,7 @@ PARTS = [
     "pipeline",
     "online",
     "growth",
+    "cluster",
     "updating",
     "steps",
     "joiner",
