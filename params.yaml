@@ -93,5 +93,5 @@ tracking:
 compute:                  # of these, only distributed_fit changes results and reruns stages
   cores: null             # how many to use; null is all of them
   memory: 4GB
-  scheduler: null         # the address of a Dask scheduler, whose workers then run the studies
+  scheduler: null         # the address of a Dask scheduler, whose workers then run ingest, features and the studies
   distributed_fit: false  # also spread each fit of the main models over them; not bit-repeatable

@@ -30,7 +30,7 @@ def rows():
 
 @pytest.fixture
 def small_parts(monkeypatch):
-    return lambda: monkeypatch.setattr(parts, "PART_BYTES", 4000)
+    return lambda: monkeypatch.setattr(parts, "PART_BYTES", 6000)
 
 
 @pytest.mark.parametrize("form", ["csv", "parquet", "files", "quoted"])

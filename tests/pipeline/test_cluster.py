@@ -100,10 +100,10 @@ def test_workers_ingest_and_featurize_to_the_same_bytes(cluster, tmp_path, monke
 
 def test_a_worker_names_the_faulty_line_of_the_whole_file(cluster, tmp_path, monkeypatch):
     monkeypatch.setattr("leafclick.logs.io.parts.PART_BYTES", 1000)
-    (tmp_path / "log.csv").write_text("y,a\n" + "0,x\n1,z\n" * 500 + "1,x,extra\n")
+    (tmp_path / "log.csv").write_text("y,a\n" + "0,x\n1,z\n" * 500 + '1,"x\n')
     dataset = Dataset(files=[tmp_path / "log.csv"], label="y", columns={"a": "categorical"})
     with (
-        pytest.raises(InputError, match=r"log\.csv, line 1002: expected 2 fields"),
+        pytest.raises(InputError, match=r"log\.csv, line 1002: a quoted value does not end"),
         open_pool(ComputeConfig(scheduler=cluster.address)) as pool,
     ):
         ingest(dataset, tmp_path / "log.parquet", pool)

@@ -3,6 +3,7 @@
 import logging
 import threading
 import time
+from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
@@ -93,8 +94,14 @@ class Cluster:
         self, task: Callable[[Item], Result], items: Sequence[Item], progress: str
     ) -> list[Result]:
         """Like `parallel_map`. When a worker dies, Dask runs its items again on another."""
-        futures = [self.submit(task, item, priority=-k) for k, item in enumerate(items)]
-        return compute.collect((future.result() for future in futures), len(futures), progress)
+        futures = deque(self.submit(task, item, priority=-k) for k, item in enumerate(items))
+        # A future is dropped once it is read. Otherwise the death of its worker would run its
+        # task again, while later tasks read what it wrote.
+        results = (futures.popleft().result() for _ in items)
+        try:
+            return compute.collect(results, len(items), progress)
+        finally:
+            futures.clear()  # after a failure, this cancels the rest
 
 
 @contextmanager

@@ -102,7 +102,7 @@ class _Learner:
 
 def _count_totals(work: Workspace, early_cutoffs: Schedule) -> None:
     read, empty = lru_cache(2)(partial(_contexts, work)), work.featurizer.history
-    deployed, test_cutoffs = work.blocks[0].snapshot, schedule(empty.config.refresh, empty.lag)
+    test_cutoffs = schedule(empty.config.refresh, empty.lag)
 
     def learn(history: History, block: Block, end: float) -> StateStore:
         rows = read(block.number)
@@ -114,24 +114,25 @@ def _count_totals(work: Workspace, early_cutoffs: Schedule) -> None:
     learner = _Learner(work, Shard("totals"), learn)
     for block in work.blocks:
         rows, is_test = read(block.number), block.number >= work.before_test
+        deployed = work.blocks[0].snapshot if is_test else None
         scheduled = (test_cutoffs if is_test else early_cutoffs)(rows.times)
         known = np.searchsorted(work.first_times, scheduled).clip(is_test * work.before_test)
-        values = np.empty((4, len(rows)))
-        for part in _runs(known):
-            history, now, cutoffs = (
-                learner.knowing(known[part.start]),
-                rows.times[part],
-                scheduled[part],
-            )
-            if is_test and known[part.start] == work.before_test:  # before the first refresh
-                history = replace(history, as_of=deployed.as_of, latest=deployed.latest)
-                now, cutoffs = history.served(now)
-            else:
-                history = replace(history, as_of=int(cutoffs[-1]))
-            at = history.moments(rows.contexts[part], now, cutoffs)
-            values[:, part] = at.ends[:, 0], at.now, at.prior, at.offsets
-        work.save("inputs/moments", block, np.vstack([values, known]))
+        values = [
+            _moments(learner.knowing(known[run.start]), rows[run], scheduled[run], deployed)
+            for run in _runs(known)
+        ]
+        work.save("inputs/moments", block, np.vstack([np.hstack(values), known]))
     learner.knowing(len(work.blocks))
+
+
+def _moments(history: History, rows: KeyedRows, cutoffs: Array, deployed: Snapshot | None) -> Array:
+    """Until its first refresh, a `deployed` model serves rows from what it was saved with."""
+    if deployed and cutoffs[-1] <= deployed.as_of:
+        history = replace(history, as_of=deployed.as_of, latest=deployed.latest)
+        at = history.moments(rows.contexts, *history.served(rows.times))
+    else:
+        at = replace(history, as_of=int(cutoffs[-1])).moments(rows.contexts, rows.times, cutoffs)
+    return np.array([at.ends[:, 0], at.now, at.prior, at.offsets])
 
 
 def _contexts(work: Workspace, number: int) -> KeyedRows:

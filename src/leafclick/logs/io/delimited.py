@@ -29,7 +29,7 @@ _QUOTING = {
 class QuotingError(InputError):
     """The quotes of a file are not standard. `likely` is the setting that would explain them."""
 
-    def __init__(self, message: str, likely: str | None) -> None:
+    def __init__(self, message: str, likely: str | None = None) -> None:
         super().__init__(message)
         self.likely = likely
 
