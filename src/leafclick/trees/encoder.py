@@ -1,13 +1,13 @@
 """The leaf each row lands in, for every tree, without walking the trees.
 
-Rows go through in blocks, in three steps that have no data-dependent branch:
+Rows go through in blocks, in two steps that have no data-dependent branch:
 
-1. Each value finds its *slot*: its category, or the gap it falls in among the thresholds.
-2. A slot settles every test on its feature, so a table gives the answers, eight to a byte. One
-   such byte for each row of the block is a *lane*.
-3. Each tree's splits are replayed in growth order: "in this leaf, and the test failed? then move
-   to the new leaf". That is a select on bytes, which the compiler turns into vector instructions.
+1. Every distinct test is answered, eight to a byte. One such byte for each row of the block is a
+   *lane*. Numbers are compared with eight thresholds, and categories are looked up in a table.
+2. Each tree's splits are replayed in growth order: "in this leaf, and the test failed? then move
+   to the new leaf". That is a select on bytes.
 
+The compiler turns the comparisons and the selects into vector instructions.
 The kernels share this file because numba's cache misses changes to a kernel in another one.
 """
 
@@ -26,17 +26,17 @@ from leafclick.trees.forest import ZERO, Test, TreeEnsemble
 BLOCK = 512  # rows; a block's lanes stay in the second-level cache
 TASK = 16 * BLOCK
 FEW_ROWS = 16  # below this, a block costs more than it saves
-MISSING, IS_ZERO, FIRST = 0, 1, 2  # the two special slots, then the ordinary ones
+ZERO32 = np.float32(ZERO)
+MISSING, IS_ZERO, FIRST = 0, 1, 2  # a table's two special slots, then one for each category
 
 
-class Plan(NamedTuple):
+class Layout(NamedTuple):
     """A forest laid out for the kernels. Each `*_start` array cuts another one into runs."""
 
     columns: Array  # the features that some split tests
     categories: Array  # per feature: how many categories have a slot; 0 if it is numeric
-    cuts: Array  # per numeric feature: sorted thresholds, padded to 2^k - 1 with infinity
-    cut_start: Array
     lane_start: Array  # per feature: its lanes
+    cuts: Array  # (lanes, 8): the thresholds of numeric tests
     table: Array  # per lane: a byte for each slot, whose set bits are the failed tests
     table_start: Array
     split_start: Array  # per tree: its splits
@@ -51,34 +51,35 @@ class Encoder:
     def __init__(self, forest: TreeEnsemble) -> None:
         self.n_features, self.n_trees = forest.n_features, len(forest.trees)
         self.dtype = np.min_scalar_type(forest.widths.max() - 1)
-        self.plan = _plan(forest, self.dtype)
+        self._for_float64 = layout = _lay_out(forest, self.dtype)
+        self._for_float32 = layout._replace(cuts=_rounded_down(layout.cuts))
 
     def encode(self, x: Array, out: Array | None = None) -> Array:
         """A (rows, trees) matrix of leaf numbers. It is column-major, and so must `out` be."""
-        x = self._checked(x)
+        layout = self._layout_for(x)
         codes = np.empty((self.n_trees, len(x)), self.dtype) if out is None else out.T
         parallel_map(
-            lambda rows: _encode(self.plan, contiguous(x[rows]), codes, rows.start),
+            lambda rows: _encode(layout, contiguous(x[rows]), codes, rows.start),
             chunks(len(x), TASK),
         )
         return codes.T
 
     def score(self, x: Array, weights: Array) -> Array:
         """For each row, the sum of the weights of its leaves."""
-        x = self._checked(x)
+        layout = self._layout_for(x)
         if len(x) < FEW_ROWS:
-            return _score_singly(self.plan, contiguous(x), weights)
+            return _score_singly(layout, contiguous(x), weights)
         if len(x) <= TASK:
-            return _score(self.plan, contiguous(x), weights)
+            return _score(layout, contiguous(x), weights)
         parts = parallel_map(
-            lambda rows: _score(self.plan, contiguous(x[rows]), weights), chunks(len(x), TASK)
+            lambda rows: _score(layout, contiguous(x[rows]), weights), chunks(len(x), TASK)
         )
         return np.concatenate(parts)
 
-    def _checked(self, x: Array) -> Array:
+    def _layout_for(self, x: Array) -> Layout:
         if x.ndim != 2 or x.shape[1] != self.n_features:
             raise InputError(f"The trees expect {self.n_features} columns, not shape {x.shape}.")
-        return x
+        return self._for_float64 if x.dtype == np.float64 else self._for_float32
 
 
 def contiguous(x: Array) -> Array:
@@ -90,7 +91,7 @@ def contiguous(x: Array) -> Array:
     return x
 
 
-def _plan(forest: TreeEnsemble, dtype: np.dtype) -> Plan:
+def _lay_out(forest: TreeEnsemble, dtype: np.dtype) -> Layout:
     splits = [split for tree in forest.trees for split in tree.splits]
     by_feature = defaultdict(list)
     for test in dict.fromkeys(split.test for split in splits):
@@ -101,20 +102,19 @@ def _plan(forest: TreeEnsemble, dtype: np.dtype) -> Plan:
     place: dict[Test, int] = {}
     for tests in by_feature.values():
         numeric = tests[0].categories is None
-        feature_cuts, left = _numeric_slots(tests) if numeric else _category_slots(tests)
-        categories.append(0 if numeric else left.shape[1] - FIRST)
-        cuts.append(feature_cuts)
+        left = _numeric_slots(tests) if numeric else _category_slots(tests)
+        categories.append(left.shape[1] - FIRST)
+        cuts += [test.threshold for test in tests] + [np.inf] * (-len(tests) % 8)
         place |= {test: 8 * len(tables) + k for k, test in enumerate(tests)}
         tables.extend(np.packbits(~left, axis=0, bitorder="little"))
         lane_start.append(len(tables))
 
     lane, bit = np.divmod(np.array([place[split.test] for split in splits], np.uint64), 8)
-    return Plan(
+    return Layout(
         columns=np.array(list(by_feature), np.uint64),
         categories=np.array(categories, np.uint64),
-        cuts=np.concatenate([np.empty(0), *cuts]),
-        cut_start=np.cumsum([0, *map(len, cuts)], dtype=np.uint64),
         lane_start=np.array(lane_start, np.uint64),
+        cuts=np.array(cuts).reshape(-1, 8),
         table=np.concatenate([np.empty(0, np.uint8), *tables]),
         table_start=np.cumsum([0, *map(len, tables)], dtype=np.uint64),
         split_start=np.cumsum([0, *(forest.widths - 1)], dtype=np.uint64),
@@ -124,22 +124,24 @@ def _plan(forest: TreeEnsemble, dtype: np.dtype) -> Plan:
     )
 
 
-def _numeric_slots(tests: list[Test]) -> tuple[Array, Array]:
-    """The feature's cuts, and for each test and slot whether it goes left."""
-    thresholds = [test.threshold for test in tests]
-    cuts = np.array(sorted(set(thresholds)))
-    special = [(test.missing_left, test.zero_left) for test in tests]
-    gaps = np.arange(len(cuts) + 1) <= np.searchsorted(cuts, thresholds)[:, None]
-    padding = np.full(2 ** len(cuts).bit_length() - 1 - len(cuts), np.inf)
-    return np.concatenate([cuts, padding]), np.hstack([special, gaps])
+def _rounded_down(cuts: Array) -> Array:
+    """The float32 thresholds that float32 values exceed exactly when they exceed these."""
+    with np.errstate(over="ignore"):
+        near = cuts.astype(np.float32)
+        return np.where(near > cuts, np.nextafter(near, -np.inf), near)
 
 
-def _category_slots(tests: list[Test]) -> tuple[Array, Array]:
+def _numeric_slots(tests: list[Test]) -> Array:
+    """For each test and slot, whether it goes left."""
+    return np.array([(test.missing_left, test.zero_left) for test in tests])
+
+
+def _category_slots(tests: list[Test]) -> Array:
     members = [np.array(test.categories, np.int64) for test in tests]
     left = np.zeros((len(tests), FIRST + 1 + max(m.max(initial=0) for m in members)), bool)
     for row, categories in zip(left, members, strict=True):
         row[FIRST + categories] = True
-    return np.empty(0), left
+    return left
 
 
 @njit(cache=True, nogil=True, inline="always")
@@ -148,107 +150,100 @@ def _category_slot(value: float, categories: int) -> int | np.integer:
 
 
 @njit(cache=True, nogil=True, inline="always")
-def _numeric_slot(value: float, cuts_below: np.integer) -> int | np.integer:
-    ordinary = IS_ZERO if abs(value) <= ZERO else FIRST + np.int64(cuts_below)
-    return MISSING if np.isnan(value) else ordinary
+def _compared(
+    value: float, cuts: Array, lane: int, if_missing: int, if_zero: int
+) -> int | np.uint8:
+    failed = np.uint8(0)  # kept a byte, or it would be computed in 64 bits
+    for k in range(8):
+        failed = np.uint8(failed | (value > cuts[lane, k]) << k)
+    return if_missing if np.isnan(value) else if_zero if abs(value) <= ZERO32 else failed
 
 
 @njit(cache=True, nogil=True)
-def _fill_lanes(plan: Plan, x: Array, lanes: Array) -> None:
-    """Steps 1 and 2 for one block."""
-    n = len(x)
-    values, slots = np.empty(n), np.empty(n, np.uint32)
-    for f, column in enumerate(plan.columns):
-        for i in range(n):
+def _fill_lanes(layout: Layout, x: Array, lanes: Array) -> None:
+    """Step 1 for one block."""
+    values, slots = np.empty(len(x), x.dtype), np.empty(len(x), np.uint32)
+    cuts, table = layout.cuts, layout.table
+    for f, column in enumerate(layout.columns):
+        categories = layout.categories[f]
+        for i in range(len(x)):
             values[i] = x[i, column]
-        if plan.categories[f]:
-            for i in range(n):
-                slots[i] = _category_slot(values[i], plan.categories[f])
-        else:
-            _search(plan.cuts[plan.cut_start[f] : plan.cut_start[f + 1]], values, slots)
-        for lane in range(plan.lane_start[f], plan.lane_start[f + 1]):
-            table, answers = plan.table[plan.table_start[lane] :], lanes[lane]
-            for i in range(n):
-                answers[i] = table[slots[i]]
-
-
-@njit(cache=True, nogil=True)
-def _search(cuts: Array, values: Array, slots: Array) -> None:
-    """A binary search for all rows in step, so that no row waits on its own last comparison."""
-    slots[:] = 0
-    step = (len(cuts) + 1) // 2
-    while step:
-        ahead = cuts[step - 1 :]
-        for i in range(len(values)):
-            slots[i] += step * (values[i] > ahead[slots[i]])
-        step //= 2
-    for i in range(len(values)):
-        slots[i] = _numeric_slot(values[i], slots[i])
+        for i in range(len(x) if categories else 0):
+            slots[i] = _category_slot(values[i], categories)
+        for lane in range(layout.lane_start[f], layout.lane_start[f + 1]):
+            start = layout.table_start[lane]
+            if categories:
+                for i in range(len(x)):
+                    lanes[lane, i] = table[start + slots[i]]
+            else:
+                if_missing, if_zero = table[start], table[start + uint64(IS_ZERO)]
+                for i in range(len(x)):
+                    lanes[lane, i] = _compared(values[i], cuts, lane, if_missing, if_zero)
 
 
 @njit(cache=True, nogil=True, inline="always")
-def _replay(plan: Plan, tree: int, lanes: Array, leaves: Array) -> None:
-    """Step 3 for one tree. It always covers a whole block, so the loop has a fixed length."""
+def _replay(layout: Layout, tree: int, lanes: Array, leaves: Array) -> None:
+    """Step 2 for one tree. It always covers a whole block, so the loop has a fixed length."""
     leaves[:] = 0
-    first = plan.split_start[tree]
-    for s in range(first, plan.split_start[tree + 1]):
-        lane, bit = plan.split_lane[s], plan.split_bit[s]
-        old, new = plan.split_leaf[s], leaves.dtype.type(s - first + uint64(1))
+    first = layout.split_start[tree]
+    for s in range(first, layout.split_start[tree + 1]):
+        lane, bit = layout.split_lane[s], layout.split_bit[s]
+        old, new = layout.split_leaf[s], leaves.dtype.type(s - first + uint64(1))
         for i in range(BLOCK):
             moves = (leaves[i] == old) & (lanes[lane, i] & bit != 0)
             leaves[i] = max(leaves[i], leaves.dtype.type(new * moves))
 
 
 @njit(cache=True, nogil=True)
-def _encode(plan: Plan, x: Array, codes: Array, offset: int) -> None:
-    lanes = np.zeros((plan.lane_start[-1], BLOCK), np.uint8)
+def _encode(layout: Layout, x: Array, codes: Array, offset: int) -> None:
+    lanes = np.zeros((layout.lane_start[-1], BLOCK), np.uint8)
     leaves = np.empty(BLOCK, codes.dtype)
     for start in range(0, len(x), BLOCK):
         block = x[start : start + BLOCK]
-        _fill_lanes(plan, block, lanes)
+        _fill_lanes(layout, block, lanes)
         for tree in range(len(codes)):
-            _replay(plan, tree, lanes, leaves)
+            _replay(layout, tree, lanes, leaves)
             out = codes[tree, offset + start :]
             for i in range(len(block)):
                 out[i] = leaves[i]
 
 
 @njit(cache=True, nogil=True)
-def _score(plan: Plan, x: Array, weights: Array) -> Array:
-    lanes = np.zeros((plan.lane_start[-1], BLOCK), np.uint8)
-    leaves = np.empty(BLOCK, plan.split_leaf.dtype)
+def _score(layout: Layout, x: Array, weights: Array) -> Array:
+    lanes = np.zeros((layout.lane_start[-1], BLOCK), np.uint8)
+    leaves = np.empty(BLOCK, layout.split_leaf.dtype)
     scores = np.zeros(len(x))
     for start in range(0, len(x), BLOCK):
         out = scores[start : start + BLOCK]
-        _fill_lanes(plan, x[start : start + BLOCK], lanes)
-        for tree in range(len(plan.split_start) - 1):
-            _replay(plan, tree, lanes, leaves)
-            own = weights[plan.split_start[tree] + uint64(tree) :]
+        _fill_lanes(layout, x[start : start + BLOCK], lanes)
+        for tree in range(len(layout.split_start) - 1):
+            _replay(layout, tree, lanes, leaves)
+            own = weights[layout.split_start[tree] + uint64(tree) :]
             for i in range(len(out)):
                 out[i] += own[leaves[i]]
     return scores
 
 
 @njit(cache=True, nogil=True)
-def _score_singly(plan: Plan, x: Array, weights: Array) -> Array:
-    """The same three steps and the same order of sums, for one row at a time."""
-    answers = np.empty(plan.lane_start[-1], np.uint8)
-    scores = np.zeros(len(x))
+def _score_singly(layout: Layout, x: Array, weights: Array) -> Array:
+    """The same two steps and the same order of sums, for one row at a time."""
+    answers = np.empty(layout.lane_start[-1], np.uint8)
+    scores, cuts, table = np.zeros(len(x)), layout.cuts, layout.table
     for i in range(len(x)):
-        for f, column in enumerate(plan.columns):
-            value = np.float64(x[i, column])
-            if plan.categories[f]:
-                slot = _category_slot(value, plan.categories[f])
-            else:
-                cuts = plan.cuts[plan.cut_start[f] : plan.cut_start[f + 1]]
-                slot = _numeric_slot(value, np.searchsorted(cuts, value))
-            for lane in range(plan.lane_start[f], plan.lane_start[f + 1]):
-                answers[lane] = plan.table[plan.table_start[lane] + uint64(slot)]
-        for tree in range(len(plan.split_start) - 1):
-            first, leaf = plan.split_start[tree], uint64(0)
-            for s in range(first, plan.split_start[tree + 1]):
-                failed = answers[plan.split_lane[s]] & plan.split_bit[s] != 0
-                moves = uint64(failed & (leaf == plan.split_leaf[s]))
+        for f, column in enumerate(layout.columns):
+            value, categories = x[i, column], layout.categories[f]
+            for lane in range(layout.lane_start[f], layout.lane_start[f + 1]):
+                start = layout.table_start[lane]
+                if categories:
+                    answers[lane] = table[start + uint64(_category_slot(value, categories))]
+                else:
+                    if_missing, if_zero = table[start], table[start + uint64(IS_ZERO)]
+                    answers[lane] = _compared(value, cuts, lane, if_missing, if_zero)
+        for tree in range(len(layout.split_start) - 1):
+            first, leaf = layout.split_start[tree], uint64(0)
+            for s in range(first, layout.split_start[tree + 1]):
+                failed = answers[layout.split_lane[s]] & layout.split_bit[s] != 0
+                moves = uint64(failed & (leaf == layout.split_leaf[s]))
                 leaf = max(leaf, moves * (s - first + uint64(1)))
             scores[i] += weights[first + uint64(tree) + leaf]
     return scores
