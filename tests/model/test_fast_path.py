@@ -19,6 +19,7 @@ from hypothesis import strategies as st
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 from projects import ROOT, run
+from scipy.special import logit
 
 from leafclick import load_model
 from leafclick.features.keyed import KeyedRows
@@ -27,7 +28,7 @@ from leafclick.logs.datasets.dataset import Dataset
 from leafclick.logs.datasets.records import RecordReader
 from leafclick.logs.datasets.rows import typed_frame
 from leafclick.model.inputs import feature_blocks
-from leafclick.model.terms import Terms
+from leafclick.model.terms import LOG, LOGIT, Terms, _curve
 from leafclick.training.data import TrainingData
 
 SIDE = pa.table({"@key": ["1", "7", "a"], "age": [30.0, None, 4.5], "town": ["x", "é", None]})
@@ -124,8 +125,18 @@ def test_scoring_sums_the_inputs_that_training_fits(deployed, variant):
     )
 
 
+def test_the_vectorized_logarithms_equal_numpys():
+    sizes = np.r_[0, np.geomspace(1e-30, 1e38, 2000), np.inf, np.nan]
+    counts, rates = np.r_[sizes, -sizes], np.r_[np.linspace(0, 1, 2000), np.nan]
+    expected = np.sign(counts) * np.log1p(abs(counts)), logit(rates.clip(1e-6, 1 - 1e-6))
+    _curve(counts, LOG)
+    _curve(rates, LOGIT)
+    np.testing.assert_allclose(counts, expected[0], rtol=1e-14)
+    np.testing.assert_allclose(rates, expected[1], rtol=1e-14, atol=1e-15)
+
+
 SERVE = """
-import json, sys
+import gc, json, sys
 
 class Uninstalled:
     def find_spec(name, *_):
@@ -136,6 +147,7 @@ sys.meta_path.insert(0, Uninstalled)
 import pyarrow
 from leafclick import load_model
 
+assert gc.isenabled() and not gc.get_freeze_count()
 model, rows = load_model(sys.argv[2]), json.load(open("rows.json"))
 model.update(rows[:50]).save("updated")
 forms = rows[50:], pyarrow.Table.from_pylist(rows[50:])

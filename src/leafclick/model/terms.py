@@ -16,6 +16,8 @@ from leafclick.schema import Array
 
 CODE, BINNED, PLAIN, LOG, LOGIT = range(5)
 CURVES = {"none": PLAIN, "log": LOG, "logit": LOGIT}
+BLOCK = 256  # rows that stay in the cache while each column is read
+ROOT_HALF = np.sqrt(0.5).view(np.int64)  # as bits
 
 
 class Term(NamedTuple):
@@ -78,44 +80,61 @@ def _scaled(how: Scaled, slopes: Iterator[float]) -> Term:
 
 @njit(cache=True, nogil=True, error_model="numpy")
 def _sums(terms: Array, table: Array, x: Array) -> Array:
-    out = np.zeros(len(x))
-    for first in range(0, len(x), 256):  # rows that stay in the cache while each column is read
+    out, buffer = np.zeros(len(x)), np.empty(BLOCK)
+    for first in range(0, len(x), BLOCK):
+        rows, sums = x[first : first + BLOCK], out[first : first + BLOCK]
+        values = buffer[: len(rows)]
         for t in range(len(terms)):
             column, kind = int(terms[t, 0]), int(terms[t, 1])
             start, size = int(terms[t, 2]), int(terms[t, 3])
-            low, high, centre, scale, slope, missing = terms[t, 4:]
-            previous, term = np.nan, 0.0
-            for i in range(first, min(first + 256, len(x))):
-                value = np.float64(x[i, column])
-                if value == previous:  # as a user's features are throughout a slate
-                    out[i] += term
-                    continue
-                previous = value
-                if kind == CODE:
-                    term = table[start + min(max(int(value), 0), size - 1)]
-                elif kind == BINNED:
+            for i in range(len(rows)):
+                values[i] = rows[i, column]
+            if kind == CODE:
+                for i in range(len(rows)):
+                    sums[i] += table[start + min(max(int(values[i]), 0), size - 1)]
+            elif kind == BINNED:
+                for i in range(len(rows)):
                     code = 1
                     for edge in range(start + size, start + 2 * size - 2):
-                        code += value > table[edge]
-                    term = table[start + (0 if np.isnan(value) else code)]
-                elif np.isnan(value):
-                    term = missing
-                else:
-                    term = slope * np.float32(
-                        (min(max(_curved(value, kind), low), high) - centre) / scale
-                    )
-                out[i] += term
+                        code += values[i] > table[edge]
+                    sums[i] += table[start + (0 if np.isnan(values[i]) else code)]
+            else:
+                _curve(values, kind)
+                low, high, centre, scale = terms[t, 4], terms[t, 5], terms[t, 6], terms[t, 7]
+                slope, missing = terms[t, 8], terms[t, 9]
+                for i in range(len(rows)):
+                    scaled = np.float32((min(max(values[i], low), high) - centre) / scale)
+                    sums[i] += missing if np.isnan(values[i]) else slope * scaled
     return out
 
 
-@njit(cache=True, nogil=True, inline="always")
-def _curved(value: float, kind: int) -> float:
-    if kind == LOG and value:
-        return math.copysign(math.log1p(abs(value)), value)
-    if kind == LOGIT:
-        rate = min(max(value, 1e-6), 1 - 1e-6)
-        return math.log(rate / (1 - rate))
-    return value
+@njit(cache=True, nogil=True, error_model="numpy", inline="always")
+def _curve(values: Array, kind: int) -> None:
+    """Take logarithms or log-odds in place. A missing value stays missing."""
+    if kind == LOG:
+        for i in range(len(values)):
+            size = abs(values[i])
+            lost = size - ((1 + size) - 1) if size < 1 else 0.0  # to rounding, as `log1p` keeps it
+            values[i] = math.copysign(_log(1 + size) + lost, values[i])
+    elif kind == LOGIT:
+        for i in range(len(values)):
+            rate = min(max(values[i], 1e-6), 1 - 1e-6)
+            values[i] = _log(rate / (1 - rate))
+
+
+@njit(cache=True, nogil=True, error_model="numpy", inline="always")
+def _log(value: float) -> float:
+    """The logarithm of a positive number, in arithmetic that vectorizes, which `math.log` does not.
+
+    The number is 2^e * m with m near 1, and log(m) = 2 * atanh((m - 1) / (m + 1)) is a fast series.
+    """
+    bits = np.float64(value).view(np.int64)
+    e = bits - ROOT_HALF >> 52
+    m = np.int64(bits - (e << 52)).view(np.float64)
+    z, series = (m - 1) / (m + 1), 0.0
+    for k in range(19, 0, -2):
+        series = series * (z * z) + 2 / k
+    return np.int32(e) * math.log(2) + z * series if value < np.inf else value
 
 
 @njit(cache=True, nogil=True)
