@@ -7,7 +7,11 @@ import numba
 
 
 def njit(**options: Any) -> Callable[[Callable[..., Any]], Any]:
-    """`numba.njit`. If the package and the home folder are read-only, each process compiles."""
+    """`numba.njit`. If the package and the home folder are read-only, each process compiles.
+
+    A kernel that allocates nothing may pass `_nrt=False`, which spares it the atomic reference
+    counting of every array and slice that it touches.
+    """
 
     def decorate(function: Callable[..., Any]) -> Any:
         try:

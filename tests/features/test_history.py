@@ -177,11 +177,12 @@ def test_tuning_finds_the_variance_of_each_field():
     assert 0.2 < real < 0.45 and none < 0.005
 
 
-def test_standing_equals_scipy_and_ignores_other_slates_and_row_order():
+@pytest.mark.parametrize("slates", [30, 1])  # small slates are ranked by counting, large by sorting
+def test_standing_equals_scipy_and_ignores_other_slates_and_row_order(slates):
     rng = np.random.default_rng(0)
     price = np.where(rng.random(200) < 0.1, np.nan, rng.integers(0, 6, 200))
     log = make_log(0, 200).append_column("price", [price])
-    log = log.append_column(SLATE, [rng.integers(0, 30, 200).astype(str)])
+    log = log.append_column(SLATE, [rng.integers(0, slates, 200).astype(str)])
     featurizer = blank(roles=ROLES | {"price": "numeric"}, slate="request")
     names = [feature.name for feature in featurizer.features]
     matrix = featurizer.as_served(featurizer.keyed(log))

@@ -77,7 +77,7 @@ def count(
                 states[at, w + 1] = kept * states[at, w + 1] + weights[i] * expected[i]
 
 
-@njit(cache=True, nogil=True, error_model="numpy")
+@njit(cache=True, nogil=True, error_model="numpy", _nrt=False)
 def write_features(
     out: Array,
     column: int,
@@ -106,7 +106,7 @@ def write_features(
                     out[i, j] = (now[i] - last[event]) / SECOND if known else np.nan
                     j += 1
             for h, half_life in enumerate(half_lives):
-                kept = known * np.exp2((last[LAST_SEEN] - now[i]) / half_life)
+                kept = np.exp2((last[LAST_SEEN] - now[i]) / half_life) if known else 0.0
                 clicks, expected = kept * last[DECAYED + 2 * h], kept * last[DECAYED + 2 * h + 1]
-                out[i, j] = math.log((clicks + LIFT_PRIOR) / (expected + LIFT_PRIOR))
+                out[i, j] = math.log((clicks + LIFT_PRIOR) / (expected + LIFT_PRIOR)) if kept else 0
                 j += 1

@@ -11,6 +11,7 @@ from leafclick.jit import njit
 from leafclick.schema import SLATE, Array
 
 SIZE = Feature("slate size", "contextual", "count", (SLATE,))
+SMALL_SLATE = 128  # rows
 _ONE_ROW = np.arange(1), np.arange(2)
 
 
@@ -59,21 +60,39 @@ def _standing(
     matrix: Array, column: int, columns: Array, is_count: Array, order: Array, starts: Array
 ) -> None:
     """Tied rows share a rank, and sums run over sorted values, so row order changes nothing."""
-    out = matrix[:, column:]
+    out, most = matrix[:, column:], np.diff(starts).max() if len(order) else 0
+    values, ordered = np.empty(most), np.empty(most)
     for s in range(len(starts) - 1):
         rows = order[starts[s] : starts[s + 1]]
-        x = np.empty(len(rows))
+        x = values[: len(rows)]
         for j in range(len(columns)):
-            for r, i in enumerate(rows):
-                value = np.float64(matrix[i, columns[j]])
+            n = 0
+            for r in range(len(rows)):
+                value = np.float64(matrix[rows[r], columns[j]])
                 x[r] = math.copysign(math.log1p(abs(value)), value) if is_count[j] else value
-                out[i, 2 * j] = out[i, 2 * j + 1] = np.nan
-            ranked, n = np.argsort(x), len(x) - np.isnan(x).sum()  # missing values sort last
-            mean = x[ranked[:n]].sum() / max(n, 1)
-            first = 0
-            for last in range(n):
-                if last + 1 == n or x[ranked[last + 1]] != x[ranked[last]]:
-                    for r in ranked[first : last + 1]:
-                        out[rows[r], 2 * j] = (first + last + 1) / (2 * n)
-                        out[rows[r], 2 * j + 1] = x[r] - mean
-                    first = last + 1
+                n += not np.isnan(value)
+            if len(x) > SMALL_SLATE:
+                ordered[: len(x)] = np.sort(x)  # missing values sort last
+            for r in range(len(rows)):
+                below, up_to = _place(x, x[r], ordered)
+                out[rows[r], 2 * j] = (below + up_to) / (2 * n) if not np.isnan(x[r]) else np.nan
+            total = 0.0
+            for r in range(n):
+                total += ordered[r]
+            for r in range(len(rows)):
+                out[rows[r], 2 * j + 1] = x[r] - total / max(n, 1)
+
+
+@njit(cache=True, nogil=True, _nrt=False, forceinline=True)
+def _place(x: Array, value: float, ordered: Array) -> tuple[int, int]:
+    """How many of `x` are below the value, and how many are at most it. A large slate is already
+    in `ordered`. A small one is quicker to count, and is sorted by putting each in its place."""
+    if len(x) > SMALL_SLATE:
+        ordered = ordered[: len(x)]
+        return np.searchsorted(ordered, value), np.searchsorted(ordered, value, "right")
+    below = up_to = 0
+    for r in range(len(x)):
+        below, up_to = below + (x[r] < value), up_to + (x[r] <= value)
+    for r in range(below, up_to):
+        ordered[r] = value
+    return below, up_to

@@ -102,7 +102,7 @@ def _allot(slots: Array, keys: int) -> tuple[Array, Array]:
     return starts, places.reshape(slots.shape)
 
 
-@njit(cache=True, nogil=True)
+@njit(cache=True, nogil=True, _nrt=False, forceinline=True)
 def _find(keys: Array, starts: Array, key: np.uint64) -> tuple[int, int]:
     """The range of a key's states. Keys are hashes, so interpolation lands close to it."""
     n = len(keys)
@@ -123,7 +123,7 @@ def _find(keys: Array, starts: Array, key: np.uint64) -> tuple[int, int]:
     return starts[low], starts[low + (keys[low] == key)]
 
 
-@njit(cache=True, nogil=True)
+@njit(cache=True, nogil=True, _nrt=False, forceinline=True)
 def _last_before(states: Array, start: int, stop: int, moment: float) -> int:
     if start == stop or states[start, 0] >= moment:
         return -1
@@ -146,21 +146,32 @@ def _before(
     wanted: Array,
     moments: Array,
 ) -> Array:
-    out = np.zeros((len(wanted), wanted.shape[1], moments.shape[1], states.shape[1]))
-    for i in range(len(wanted)):
-        for f in range(wanted.shape[1]):
-            start, stop = _find(keys, starts, wanted[i, f])
-            recent_start, recent_stop = _find(recent_keys, recent_starts, wanted[i, f])
+    """Each step has a loop of its own, so that the cache misses of many rows overlap."""
+    out = np.empty((len(wanted), wanted.shape[1], moments.shape[1], states.shape[1]))
+    spans = np.empty((len(wanted), 4), np.int64)
+    last_row = np.zeros(1024, np.uint32)  # by a key's top bits: a common key is searched for once
+    for f in range(wanted.shape[1]):
+        for i in range(len(wanted)):
+            key = wanted[i, f]
+            j, last_row[key >> np.uint64(54)] = last_row[key >> np.uint64(54)], i
+            if j < i and wanted[j, f] == key:
+                for k in range(4):
+                    spans[i, k] = spans[j, k]
+            else:
+                spans[i, 0], spans[i, 1] = _find(keys, starts, key)
+                spans[i, 2], spans[i, 3] = _find(recent_keys, recent_starts, key)
+        for i in range(len(wanted) if len(states) else 0):  # fetches the states, with no branch
+            out[i, f, 0, 0] = states[spans[i, 1] - 1, 0] + states[spans[i, 1] - 1, -1]
+        for i in range(len(wanted)):
             for m in range(moments.shape[1]):
-                at = _last_before(recent_states, recent_start, recent_stop, moments[i, m])
+                at = _last_before(recent_states, spans[i, 2], spans[i, 3], moments[i, m])
                 if at >= 0:
                     for w in range(states.shape[1]):
                         out[i, f, m, w] = recent_states[at, w]
                     continue
-                at = _last_before(states, start, stop, moments[i, m])
-                out[i, f, m, 0] = NO_TIME
-                for w in range(states.shape[1] * (at >= 0)):
-                    out[i, f, m, w] = states[at, w]
+                at = _last_before(states, spans[i, 0], spans[i, 1], moments[i, m])
+                for w in range(states.shape[1]):
+                    out[i, f, m, w] = states[at, w] if at >= 0 else 0.0 if w else NO_TIME
     return out
 
 
