@@ -1,5 +1,6 @@
 """A throwaway copy of the pipeline, whose stages report what they cost."""
 
+import compileall
 import json
 import os
 import shutil
@@ -50,6 +51,7 @@ def compiled(params: dict, *targets: str, root: Path = ROOT) -> Iterator[Path]:
     """A copy of the source, whose kernels a small run of these stages has compiled."""
     with project(params | WARM_UP, WARM_UP_LOG, root) as folder:
         repro(folder, *targets)
+        compileall.compile_dir(folder / "src", quiet=1)  # even if PYTHONDONTWRITEBYTECODE is set
         yield folder / "src"
 
 

@@ -124,8 +124,10 @@ def _requests(model: Model, booster: lgb.Booster, rows: pd.DataFrame, size: int)
 
 
 def _file(model: Model, booster: lgb.Booster, rows: pd.DataFrame, folder: Path) -> Race:
-    rows.to_parquet(folder / "rows.parquet")
     ours = partial(predict, folder / "model", folder / "rows.parquet", folder / "p.csv")
+    rows[:10_000].to_parquet(folder / "rows.parquet")
+    ours()  # compiles the kernels
+    rows.to_parquet(folder / "rows.parquet")
     race = _race(ours, partial(booster.predict, model.features(rows), num_threads=1), 1)
     assert_allclose(pd.read_csv(folder / "p.csv")["p_click"], model.predict_proba(rows)[:, 1])
     return race
