@@ -25,6 +25,7 @@ normalizations: [none, minmax, standard, bins]
 sampling:
   uniform_rate: 1.0   # the share of training rows to keep
   negative_rate: 1.0  # the share of non-clicks to keep; predictions are corrected for it
+  tuning_ratio: 10    # compare settings on this many non-clicks for each click; null is all
 
 trees:
   max_trees: 1000
@@ -47,11 +48,10 @@ linear:
   clip_outliers: true  # hold numeric features within the range of the training rows' inliers
 
 best:
-  recipes: [lr, trees_on_lr, trees_without_counters, averaged, stacked_on_lr]  # the simplest first
-  cross_validate: true  # judge averages out of sample, and prefer the simpler of two close recipes
+  recipes: [stacked_on_lr, lr, trees, trees_on_lr, trees_without_counters]  # in order of preference
+  cross_validate: true  # judge averages out of sample, and prefer the earlier of two close recipes
   trees:                # the changes to `trees` of the recipes that grow a forest of their own
-    trees_on_lr:
-      {max_leaves: 31, l2: 100, feature_fraction: 0.3, random_splits: true, tuning: [{random_splits: false}]}
+    trees_on_lr: {max_leaves: 31, l2: 100, feature_fraction: 0.3}
     trees_without_counters: {random_splits: true, max_categories: 10000000}
 
 refit: true  # after tuning, fit the measured models again on the training and validation rows

@@ -10,11 +10,13 @@ from pydantic import Field
 from leafclick.schema import Array, Frozen, InputError, NotEnoughData
 
 Rate = Annotated[float, Field(gt=0, le=1)]
+FEWEST_TO_TUNE = 50_000  # rows without a click
 
 
 class SamplingConfig(Frozen, frozen=True):
     uniform_rate: Rate
     negative_rate: Rate
+    tuning_ratio: Annotated[float, Field(ge=1)] | None = None
 
 
 def sample_rows(
@@ -33,6 +35,20 @@ def sample_rows(
             "sampling.negative_rate."
         )
     return kept
+
+
+def tuning_rate(labels: Array, ratio: float | None) -> float:
+    """The share of the rows without a click to compare settings on: `ratio` for each click.
+
+    Where clicks are rare they hold nearly all the information. A sample that would not halve the
+    work is not worth taking, since the chosen settings are then fitted on every row.
+
+    >>> tuning_rate(np.repeat([1, 0], [10_000, 400_000]), 10)
+    0.25
+    """
+    clicks = np.count_nonzero(labels)
+    wanted = max(clicks * (ratio or math.inf), FEWEST_TO_TUNE)
+    return float(wanted / (len(labels) - clicks)) if clicks + wanted < len(labels) / 2 else 1.0
 
 
 def reweighted(

@@ -60,10 +60,13 @@ class PenaltySearch:
             if before - self.loss < 20 * WORTHWHILE * before:
                 break
 
-    def finish(self, tolerance: float) -> Solution:
+    def finish(self, tolerance: float, solver: Solver | None = None) -> Solution:
+        """The fit at the chosen penalties. `solver` has every row, if the search had a sample."""
+        if solver:
+            return solver.solve(self._c(self.places), self.prior, self.solution, tolerance)
         if self.solution and tolerance >= ROUGH:
             return self.solution
-        return self._solve(self.places, None, tolerance)
+        return self.solver.solve(self._c(self.places), self.prior, None, tolerance)
 
     def _move(self, groups: list[str], loss: Callable[[Solution], float]) -> None:
         """Raise the C of these groups while that helps; failing that, lower it."""
@@ -76,12 +79,11 @@ class PenaltySearch:
         if point in self.tried or min(point) < 0 or max(point) >= len(self.grid):
             return False
         self.tried.add(point)
-        solution = self._solve(places, self.solution, ROUGH)
+        solution = self.solver.solve(self._c(places), self.prior, self.solution, ROUGH)
         if (found := loss(solution)) > self.loss * (1 - WORTHWHILE):
             return False
         self.places, self.solution, self.loss = places, solution, found
         return True
 
-    def _solve(self, places: dict[str, int], start: Solution | None, tolerance: float) -> Solution:
-        c = np.repeat(self.grid[list(places.values())], list(self.sizes.values()))
-        return self.solver.solve(c, self.prior, start, tolerance)
+    def _c(self, places: dict[str, int]) -> Array:
+        return np.repeat(self.grid[list(places.values())], list(self.sizes.values()))

@@ -17,6 +17,7 @@ PARAMS = Path("params.yaml")
 KEEPS_RESULTS: dict[str, Any] = {
     "serving": {"refresh": "0s"},
     "features": {"half_lives": [], "effects": False, "retention": None},
+    "sampling": {"tuning_ratio": None},
     "linear": {"clip_outliers": False},
     "best": {
         "recipes": [

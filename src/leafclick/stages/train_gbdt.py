@@ -14,8 +14,7 @@ def main(settings: Config) -> None:
     params, data = settings.parse(TrainingParams), TrainingData.load(paths.FEATURES)
     train = data.train.sampled(params.sampling, params.seed)
     with open_executor(params.compute) as executor:
-        candidates = Trees(params.trees, params.seed).candidates(train, data.validation, executor)
-    best = min(candidates, key=lambda fit: fit.loss)
+        best, candidates = Trees(params.trees, params.seed).tune(train, data.validation, executor)
     with atomic(paths.TREES) as folder:
         best.predictor.save(folder)
         for k, fit in enumerate(candidates):

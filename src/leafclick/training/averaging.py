@@ -23,21 +23,25 @@ def average(fits: Mapping[str, Fit], shares: Array, validation: Rows) -> Fit:
     return Fit(predictor, log_odds, validation.log_loss(log_odds))
 
 
-def stack(fits: Mapping[str, Fit], validation: Rows, cross_validate: bool) -> Fit:
+def stack(
+    fits: Mapping[str, Fit], validation: Rows, cross_validate: bool, shrinkage: float = 0.0
+) -> Fit:
     """The average whose weights do best on the validation rows.
 
     They add up to one and bring no intercept: anything freer would recalibrate the model on those
     rows, which the baselines do not get to do. With `cross_validate`, the fit's validation scores
     come from weights that were fitted on other validation rows, so it competes fairly.
+    `shrinkage` pulls the weights toward equal: it is the precision of a Gaussian prior on each.
     """
     scores = np.array([fit.log_odds for fit in fits.values()])
-    stacked = average(fits, _best_shares(scores, validation), validation)
+    stacked = average(fits, _best_shares(scores, validation, shrinkage), validation)
     if not cross_validate:
         return stacked
     fold, log_odds = np.arange(len(validation)) * FOLDS // len(validation), stacked.log_odds.copy()
     for k in np.unique(fold):
         rest = np.flatnonzero(fold != k)
-        log_odds[fold == k] = _best_shares(scores[:, rest], validation[rest]) @ scores[:, fold == k]
+        shares = _best_shares(scores[:, rest], validation[rest], shrinkage)
+        log_odds[fold == k] = shares @ scores[:, fold == k]
     return Fit(stacked.predictor, log_odds, validation.log_loss(log_odds))
 
 
@@ -66,14 +70,15 @@ def average_predictors(members: Mapping[str, Predictor], shares: Mapping[str, fl
     )
 
 
-def _best_shares(scores: Array, rows: Rows) -> Array:
+def _best_shares(scores: Array, rows: Rows, shrinkage: float) -> Array:
     n, weights = len(scores), np.ones(len(rows)) if rows.weights is None else rows.weights
     scale = 1000 / rows.log_loss(scores[0])  # the gains at stake are thousandths
 
     def objective(shares: Array) -> tuple[float, Array]:
-        log_odds = shares @ scores
+        log_odds, uneven = shares @ scores, shares - 1 / n
         residuals = weights * (expit(log_odds) - rows.labels)
-        return scale * rows.log_loss(log_odds), scale * scores @ residuals / weights.sum()
+        loss = rows.log_loss(log_odds) + shrinkage * uneven @ uneven / (2 * weights.sum())
+        return scale * loss, scale * (scores @ residuals + shrinkage * uneven) / weights.sum()
 
     add_up = {"type": "eq", "fun": lambda shares: shares.sum() - 1}
     found = minimize(

@@ -46,8 +46,12 @@ class Linear:
             raise NotEnoughData(
                 "No feature varies across the training rows. Check the dataset file."
             )
-        solver = Solver(executor.losses(train, inputs, self.leaves)(list(sizes)))
-        search = PenaltySearch(solver, sizes, self._prior(sizes), self.config, self.c)
+
+        def solver(rows: Rows) -> Solver:
+            return Solver(executor.losses(rows, inputs, self.leaves)(list(sizes)))
+
+        sample = train.for_tuning() if validation and len(self.config.c) > 1 else train
+        search = PenaltySearch(solver(sample), sizes, self._prior(sizes), self.config, self.c)
         if validation is None:
             solution = search.finish(self.tolerance)
             return Fit(self._predictor(solution, search, train), curve=solution.curve)
@@ -58,7 +62,7 @@ class Linear:
             return held_out.times(solution.weights) + solution.intercept + shift
 
         search.tune(lambda s: validation.log_loss(log_odds(s)), self.c is None, self.separately)
-        solution = search.finish(self.tolerance)
+        solution = search.finish(self.tolerance, None if sample is train else solver(train))
         predictor, scores = self._predictor(solution, search, train), log_odds(solution)
         return Fit(predictor, scores, validation.log_loss(scores), solution.curve)
 

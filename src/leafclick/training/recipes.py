@@ -101,12 +101,12 @@ LEARNERS: dict[str, Callable[[Baselines], Learner]] = {  # the slowest first
 
 class Average(NamedTuple):
     members: tuple[str, ...]  # `candidate` stands for the forests that lost the tuning of `trees`
-    fitted: bool = True  # whether validation rows weigh the members; if not, they weigh the same
+    shrinkage: float = 0.0  # of their weights toward equal; at infinity they weigh the same
 
 
 AVERAGES = {
-    "averaged": Average(("trees", "trees_on_lr"), fitted=False),
-    "stacked_on_lr": Average(("trees", "lr", "trees_on_lr", "trees_without_counters")),
+    "averaged": Average(("trees", "trees_on_lr"), np.inf),
+    "stacked_on_lr": Average(("trees", "trees_on_lr", "trees_without_counters"), 30),
     "stacked": Average(("trees", "lr")),
     "all_stacked": Average(
         ("trees", "lr", "candidate", "all_penalty_per_group", "all_half_prior", "all_prior")
@@ -146,12 +146,12 @@ def fit_recipes(
     fits = {name: Fit.of(model, validation) for name, model in base.models.items()}
     new = [name for name in LEARNERS if name in wanted and name not in fits]
     fits |= {n: f for n, f in zip(new, parallel_map(fit, new, "recipes"), strict=True) if f}
-    for name, (members, fitted) in averages.items():
+    for name, (members, shrinkage) in averages.items():
         chosen = {n: fits[n] for member in members for n in fits if family(n) == member}
         equal = np.full(len(chosen), 1 / len(chosen))
         fits[name] = (
-            stack(chosen, validation, cross_validate)
-            if fitted
+            stack(chosen, validation, cross_validate, shrinkage)
+            if shrinkage < np.inf
             else average(chosen, equal, validation)
         )
     return fits

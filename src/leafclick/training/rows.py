@@ -9,7 +9,7 @@ import numpy as np
 
 from leafclick.evaluation.metrics import mean_log_loss
 from leafclick.features.feature import Feature
-from leafclick.sampling import SamplingConfig, reweighted, sample_rows
+from leafclick.sampling import SamplingConfig, reweighted, sample_rows, tuning_rate
 from leafclick.schema import Array
 from leafclick.storage import take
 
@@ -29,6 +29,7 @@ class Rows:
     users: Array | None = None  # keys; zero where the user is unknown
     slates: Array | None = None  # keys; a slate's rows are adjacent
     negative_rate: float = 1.0  # the share of the non-clicks that sampling kept
+    tuning_ratio: float | None = None
 
     def __len__(self) -> int:
         return len(self.labels)
@@ -62,4 +63,16 @@ class Rows:
         kept = sample_rows(self.labels, sampling, np.random.default_rng(seed), self.slates)
         sample = self if len(kept) == len(self) else self[kept]
         labels, weights = reweighted(sample.labels, sample.weights, sampling.negative_rate)
-        return replace(sample, labels=labels, weights=weights, negative_rate=sampling.negative_rate)
+        rates = sampling.model_dump(include={"negative_rate", "tuning_ratio"})
+        return replace(sample, labels=labels, weights=weights, **rates)
+
+    def for_tuning(self) -> Self:
+        """The rows to compare settings on. Their weights make up for those that are left out, so
+        a penalty means the same here as on every row."""
+        if (rate := tuning_rate(self.labels, self.tuning_ratio)) == 1:
+            return self
+        sampling = SamplingConfig(uniform_rate=1, negative_rate=rate)
+        rng = np.random.default_rng(len(self))  # unlike the draws that chose these rows
+        sample = self[sample_rows(self.labels, sampling, rng)]
+        weights = np.where(sample.labels, 1, 1 / rate)
+        return replace(sample, weights=weights * (1 if sample.weights is None else sample.weights))

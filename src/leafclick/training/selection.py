@@ -19,7 +19,7 @@ BLOCKS = 50  # of consecutive validation rows; slates and sessions make rows the
 
 
 class BestConfig(Frozen, frozen=True):
-    recipes: tuple[Recipe, ...] = Field(min_length=1)  # the simplest first
+    recipes: tuple[Recipe, ...] = Field(min_length=1)  # in order of preference
     cross_validate: bool
     trees: dict[Recipe, dict[str, Any]]  # the changes to `trees` of each that grows its own
 

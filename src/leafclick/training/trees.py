@@ -21,13 +21,20 @@ class Trees:
     start: Predictor | None = None  # a model without trees to boost from, in place of a constant
 
     def fit(self, train: Rows, validation: Rows | None, executor: Executor = LOCAL) -> Fit:
-        forests = self._grow(train, validation, executor)
-        return self._as_fit(min(forests, key=lambda grown: grown.loss), train, validation)
+        return self.tune(train, validation, executor)[0]
 
-    def candidates(self, train: Rows, validation: Rows, executor: Executor = LOCAL) -> list[Fit]:
-        """A fit for each of the settings that `config.tuning` tries."""
-        forests = self._grow(train, validation, executor)
-        return [self._as_fit(grown, train, validation) for grown in forests]
+    def tune(
+        self, train: Rows, validation: Rows | None, executor: Executor = LOCAL
+    ) -> tuple[Fit, list[Fit]]:
+        """The chosen fit, and one for each of the settings that `config.tuning` tries."""
+        sample = train.for_tuning() if self.config.tuning else train
+        forests = self._grow(sample, validation, executor)
+        chosen = min(range(len(forests)), key=lambda k: forests[k].loss)
+        if sample is not train:
+            winner = replace(self, config=forests[chosen].settings)
+            [forests[chosen]] = winner._grow(train, validation, executor)
+        fits = [self._as_fit(grown, train, validation) for grown in forests]
+        return fits[chosen], fits
 
     def with_choices(self, tuned: Predictor) -> Self:
         assert tuned.forest is not None
