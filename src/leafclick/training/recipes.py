@@ -106,7 +106,7 @@ class Average(NamedTuple):
 
 AVERAGES = {
     "averaged": Average(("trees", "trees_on_lr"), np.inf),
-    "stacked_on_lr": Average(("trees", "trees_on_lr", "trees_without_counters"), 30),
+    "stacked_on_lr": Average(("trees", "lr", "trees_on_lr", "trees_without_counters"), 30),
     "stacked": Average(("trees", "lr")),
     "all_stacked": Average(
         ("trees", "lr", "candidate", "all_penalty_per_group", "all_half_prior", "all_prior")
