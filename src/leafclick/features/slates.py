@@ -89,7 +89,7 @@ def _place(x: Array, value: float, ordered: Array) -> tuple[int, int]:
     in `ordered`. A small one is quicker to count, and is sorted by putting each in its place."""
     if len(x) > SMALL_SLATE:
         ordered = ordered[: len(x)]
-        return np.searchsorted(ordered, value), np.searchsorted(ordered, value, "right")
+        return int(np.searchsorted(ordered, value)), int(np.searchsorted(ordered, value, "right"))
     below = up_to = 0
     for r in range(len(x)):
         below, up_to = below + (x[r] < value), up_to + (x[r] <= value)
