@@ -100,6 +100,30 @@ def test_every_learner_is_calibrated_after_sampling(shape):
     assert [fit.curve[-1] for fit in boosted] == pytest.approx([fit.loss for fit in boosted])
 
 
+def test_settings_are_compared_on_a_sample_and_the_winner_is_fitted_on_every_row(monkeypatch):
+    monkeypatch.setattr("leafclick.sampling.FEWEST_TO_TUNE", 1000)
+    rows, later = clicks(30_000), clicks(10_000, seed=1)
+    rng = np.random.default_rng(2)
+    rows, later = (replace(r, labels=r.labels * (rng.random(len(r)) < 0.15)) for r in (rows, later))
+    train = rows.sampled(SamplingConfig(uniform_rate=1, negative_rate=1, tuning_ratio=5), 0)
+    sample = train.for_tuning()
+    assert sample.labels.sum() == rows.labels.sum() == pytest.approx(len(sample) / 6, rel=0.05)
+    assert sample.click_rate == pytest.approx(rows.click_rate, rel=0.05)
+
+    config = TREES.model_copy(update={"tuning": ({"learning_rate": 0.03},)})
+    chosen, fits = Trees(config, 0).tune(train, later)
+    for fit, settings in zip(fits, config.candidates(), strict=True):
+        alone = Trees(settings, 0).fit(rows if fit is chosen else sample, later)
+        assert fit.predictor.forest.text == alone.predictor.forest.text
+
+    lr = plain(GRID, scaler(rows), EXACT).fit(train, later)
+    c = np.repeat([lr.predictor.recipe["c"][group] for group in ("categories", "ids")], 40)
+    x, held_out = (OneHotEncoder().fit_transform(r.matrix).toarray() for r in (rows, later))
+    whole = LogisticRegression(tol=1e-8).fit(x * np.sqrt(c), rows.labels)
+    assert c[0] > c[-1]
+    np.testing.assert_allclose(lr.log_odds, whole.decision_function(held_out * c**0.5), atol=0.01)
+
+
 def test_a_uniform_sample_takes_whole_slates():
     rows = replace(clicks(5000), slates=np.arange(5000) // 10)
     sample = rows.sampled(SamplingConfig(uniform_rate=0.3, negative_rate=1), 0)
@@ -129,7 +153,22 @@ def test_an_average_is_judged_on_rows_that_did_not_weigh_it(noisy):
     assert stack(members, rows, cross_validate=False).loss < as_is.loss
 
 
-def test_the_simpler_recipe_wins_unless_validation_tells_them_apart(noisy):
+def test_the_weights_of_an_average_stay_near_equal_until_the_rows_are_many(noisy):
+    rows, fit = noisy
+    members = {"good": fit(0), "bad": fit(1)}
+    scores = np.array([member.log_odds for member in members.values()])
+    grid, found = np.linspace(0, 1, 1001), []
+    for n in (50, 2000):
+        part = {name: replace(m, log_odds=m.log_odds[:n]) for name, m in members.items()}
+        found.append(stack(part, rows[:n], False, 30).predictor.recipe["shares"]["good"])
+        costs = [
+            n * rows[:n].log_loss([s, 1 - s] @ scores[:, :n]) + 30 * (s - 0.5) ** 2 for s in grid
+        ]
+        assert found[-1] == pytest.approx(grid[np.argmin(costs)], abs=0.002)
+    assert found[0] < 0.65 < 0.85 < found[1]
+
+
+def test_the_earlier_recipe_wins_unless_validation_tells_them_apart(noisy):
     rows, fit = noisy
     config = BestConfig(recipes=["lr", "trees"], cross_validate=True, trees={})
     simple = fit(0.5)
