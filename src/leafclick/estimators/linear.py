@@ -93,13 +93,7 @@ class OnlineLogistic(OnlineClassifier):
     Parameters
     ----------
     schedule : str, default="per_coordinate"
-        A weight's learning rate, which is never below 0.00001:
-
-        - "per_coordinate": `alpha / (beta + sqrt(the sum of its squared gradients))`
-        - "per_weight_sqrt": `alpha / sqrt(its rows so far)`
-        - "per_weight": `alpha / its rows so far`
-        - "global": `alpha / sqrt(all rows so far)`
-        - "constant": `alpha`
+        How each weight's learning rate is set; see the notes.
     alpha : float, default=0.1
         The scale of the learning rate.
     beta : float, default=1.0
@@ -113,6 +107,16 @@ class OnlineLogistic(OnlineClassifier):
         A weight for every code up to each field's largest, field after field.
     progressive_proba_ : ndarray of shape (n_samples,)
         The last rows' probabilities of a click, each from just before it was learnt from.
+
+    Notes
+    -----
+    A weight's learning rate is never below 0.00001. Under each `schedule`, it is:
+
+    - "per_coordinate": `alpha / (beta + sqrt(the sum of its squared gradients))`
+    - "per_weight_sqrt": `alpha / sqrt(its rows so far)`
+    - "per_weight": `alpha / its rows so far`
+    - "global": `alpha / sqrt(all rows so far)`
+    - "constant": `alpha`
 
     Examples
     --------
