@@ -13,7 +13,7 @@ serving:
 features:
   windows: [1h, 1d]          # history is counted over each of these, and over all time
   smoothing: 10              # a click rate leans on its prior as if on this many impressions
-  half_lives: [30m, 6h, 3d]  # of each entity's clicks over expected clicks; [] leaves out ages too
+  half_lives: [30m, 6h, 3d]  # of each entity's clicks over expected clicks; [] leaves out most ages too
   effects: true              # an online Bayesian model of every category, which updates advance
   retention: 30d             # a model forgets an entity that it has not seen for this long
   min_count: 2               # a category on fewer training rows is "rare"

@@ -7,7 +7,7 @@ recipes:                # docs/models.md lists more; each that the pipeline lack
   - stacked             # a weighted average of the scores of trees and lr
   - trees_on_lr         # trees that are boosted from lr's scores
   - averaged            # the mean of trees and trees_on_lr
-  - stacked_on_lr       # a weighted average of all three
+  - stacked_on_lr       # a weighted average of trees, lr, trees_on_lr and trees_without_counters
 raw_tuning: [{max_leaves: 63, random_splits: true, max_categories: 10000000}]
 figures:
   - {x: Model or recipe, y: "NE, relative to the trees"}

@@ -153,19 +153,19 @@ def test_an_average_is_judged_on_rows_that_did_not_weigh_it(noisy):
     assert stack(members, rows, cross_validate=False).loss < as_is.loss
 
 
-def test_the_weights_of_an_average_stay_near_equal_until_the_rows_are_many(noisy):
+def test_the_weights_of_an_average_stay_near_the_prior_until_the_rows_are_many(noisy):
     rows, fit = noisy
     members = {"good": fit(0), "bad": fit(1)}
     scores = np.array([member.log_odds for member in members.values()])
-    grid, found = np.linspace(0, 1, 1001), []
+    grid, prior, found = np.linspace(0, 1, 1001), np.array([0.4, 0.6]), []
     for n in (50, 2000):
         part = {name: replace(m, log_odds=m.log_odds[:n]) for name, m in members.items()}
-        found.append(stack(part, rows[:n], False, 30).predictor.recipe["shares"]["good"])
+        found.append(stack(part, rows[:n], False, prior).predictor.recipe["shares"]["good"])
         costs = [
-            n * rows[:n].log_loss([s, 1 - s] @ scores[:, :n]) + 30 * (s - 0.5) ** 2 for s in grid
+            n * rows[:n].log_loss([s, 1 - s] @ scores[:, :n]) + 30 * (s - 0.4) ** 2 for s in grid
         ]
         assert found[-1] == pytest.approx(grid[np.argmin(costs)], abs=0.002)
-    assert found[0] < 0.65 < 0.85 < found[1]
+    assert found[0] < 0.55 < 0.85 < found[1]
 
 
 def test_the_earlier_recipe_wins_unless_validation_tells_them_apart(noisy):

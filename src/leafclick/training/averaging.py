@@ -14,6 +14,7 @@ from leafclick.training.rows import Rows
 from leafclick.trees.forest import TreeEnsemble, joined
 
 FOLDS = 5  # consecutive parts of the validation rows
+PRIOR_PRECISION = 30.0  # of a Gaussian on each weight: a standard deviation of 0.18
 
 
 def average(fits: Mapping[str, Fit], shares: Array, validation: Rows) -> Fit:
@@ -24,23 +25,23 @@ def average(fits: Mapping[str, Fit], shares: Array, validation: Rows) -> Fit:
 
 
 def stack(
-    fits: Mapping[str, Fit], validation: Rows, cross_validate: bool, shrinkage: float = 0.0
+    fits: Mapping[str, Fit], validation: Rows, cross_validate: bool, prior: Array | None = None
 ) -> Fit:
     """The average whose weights do best on the validation rows.
 
     They add up to one and bring no intercept: anything freer would recalibrate the model on those
     rows, which the baselines do not get to do. With `cross_validate`, the fit's validation scores
     come from weights that were fitted on other validation rows, so it competes fairly.
-    `shrinkage` pulls the weights toward equal: it is the precision of a Gaussian prior on each.
+    They stay near those of `prior`, if there is one, unless many rows say otherwise.
     """
     scores = np.array([fit.log_odds for fit in fits.values()])
-    stacked = average(fits, _best_shares(scores, validation, shrinkage), validation)
+    stacked = average(fits, _best_shares(scores, validation, prior), validation)
     if not cross_validate:
         return stacked
     fold, log_odds = np.arange(len(validation)) * FOLDS // len(validation), stacked.log_odds.copy()
     for k in np.unique(fold):
         rest = np.flatnonzero(fold != k)
-        shares = _best_shares(scores[:, rest], validation[rest], shrinkage)
+        shares = _best_shares(scores[:, rest], validation[rest], prior)
         log_odds[fold == k] = shares @ scores[:, fold == k]
     return Fit(stacked.predictor, log_odds, validation.log_loss(log_odds))
 
@@ -70,18 +71,18 @@ def average_predictors(members: Mapping[str, Predictor], shares: Mapping[str, fl
     )
 
 
-def _best_shares(scores: Array, rows: Rows, shrinkage: float) -> Array:
+def _best_shares(scores: Array, rows: Rows, prior: Array | None) -> Array:
     n, weights = len(scores), np.ones(len(rows)) if rows.weights is None else rows.weights
     scale = 1000 / rows.log_loss(scores[0])  # the gains at stake are thousandths
 
+    start, precision = (np.full(n, 1 / n), 0.0) if prior is None else (prior, PRIOR_PRECISION)
+
     def objective(shares: Array) -> tuple[float, Array]:
-        log_odds, uneven = shares @ scores, shares - 1 / n
+        log_odds, moved = shares @ scores, shares - start
         residuals = weights * (expit(log_odds) - rows.labels)
-        loss = rows.log_loss(log_odds) + shrinkage * uneven @ uneven / (2 * weights.sum())
-        return scale * loss, scale * (scores @ residuals + shrinkage * uneven) / weights.sum()
+        loss = rows.log_loss(log_odds) + precision * moved @ moved / (2 * weights.sum())
+        return scale * loss, scale * (scores @ residuals + precision * moved) / weights.sum()
 
     add_up = {"type": "eq", "fun": lambda shares: shares.sum() - 1}
-    found = minimize(
-        objective, np.full(n, 1 / n), jac=True, bounds=[(0, 1)] * n, constraints=add_up
-    )
+    found = minimize(objective, start, jac=True, bounds=[(0, 1)] * n, constraints=add_up)
     return np.where(found.x > 1e-6, found.x, 0)

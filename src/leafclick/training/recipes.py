@@ -101,12 +101,14 @@ LEARNERS: dict[str, Callable[[Baselines], Learner]] = {  # the slowest first
 
 class Average(NamedTuple):
     members: tuple[str, ...]  # `candidate` stands for the forests that lost the tuning of `trees`
-    shrinkage: float = 0.0  # of their weights toward equal; at infinity they weigh the same
+    fitted: bool = True  # whether validation rows weigh the members; if not, they weigh the same
+    prior: Mapping[str, float] | None = None  # fitted weights are shrunk toward these proportions
 
 
+HALF_LR = {"trees": 1, "lr": 3, "trees_on_lr": 1, "trees_without_counters": 1}
 AVERAGES = {
-    "averaged": Average(("trees", "trees_on_lr"), np.inf),
-    "stacked_on_lr": Average(("trees", "lr", "trees_on_lr", "trees_without_counters"), 30),
+    "averaged": Average(("trees", "trees_on_lr"), fitted=False),
+    "stacked_on_lr": Average(tuple(HALF_LR), prior=HALF_LR),
     "stacked": Average(("trees", "lr")),
     "all_stacked": Average(
         ("trees", "lr", "candidate", "all_penalty_per_group", "all_half_prior", "all_prior")
@@ -146,13 +148,14 @@ def fit_recipes(
     fits = {name: Fit.of(model, validation) for name, model in base.models.items()}
     new = [name for name in LEARNERS if name in wanted and name not in fits]
     fits |= {n: f for n, f in zip(new, parallel_map(fit, new, "recipes"), strict=True) if f}
-    for name, (members, shrinkage) in averages.items():
+    for name, (members, fitted, prior) in averages.items():
         chosen = {n: fits[n] for member in members for n in fits if family(n) == member}
-        equal = np.full(len(chosen), 1 / len(chosen))
+        shares = np.array([prior[member] if prior else 1 for member in chosen], float)
+        shares /= shares.sum()
         fits[name] = (
-            stack(chosen, validation, cross_validate, shrinkage)
-            if shrinkage < np.inf
-            else average(chosen, equal, validation)
+            stack(chosen, validation, cross_validate, shares if prior else None)
+            if fitted
+            else average(chosen, shares, validation)
         )
     return fits
 
