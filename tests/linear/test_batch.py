@@ -10,6 +10,7 @@ from sklearn.preprocessing import OneHotEncoder
 from leafclick import BatchLogistic, LeafEncoder, compute
 from leafclick.linear import design
 from leafclick.linear.batch import LogLoss, Solver
+from leafclick.linear.coordinates import Covariance
 from leafclick.linear.design import Block, Design
 
 
@@ -73,6 +74,25 @@ def test_a_penalty_per_group_equals_rescaling_the_columns(leaves):
     theirs = reference(x @ sparse.diags_array(np.sqrt(c)), y, 1)
     least = objective(x, y, theirs.coef_[0] * np.sqrt(c), theirs.intercept_[0], c)
     assert objective(x, y, ours.weights, ours.intercept, c) == pytest.approx(least, rel=1e-6)
+
+
+def test_a_samples_covariance_leads_to_the_same_minimum_in_fewer_passes(leaves):
+    codes, _, y = leaves
+    rng = np.random.default_rng(1)
+    fields = np.column_stack([codes[:, :20], rng.integers(0, 100, len(y))])
+    blocks = [Block(fields, fields.max(axis=0) + 1), Block(rng.normal(500, 100, (len(y), 1)))]
+    x, loss = sparse.hstack([one_hot(block) for block in blocks]), LogLoss(blocks, y)
+    sample = Covariance.of([block[::2] for block in blocks], None)
+    plain, whitened, theirs = (
+        Solver(loss).solve(1),
+        Solver(loss, sample).solve(1),
+        reference(x, y, 1),
+    )
+    least = objective(x, y, theirs.coef_[0], theirs.intercept_[0], 1)
+    assert objective(x, y, whitened.weights, whitened.intercept, 1) == pytest.approx(
+        least, rel=1e-6
+    )
+    assert len(whitened.curve) < len(plain.curve) / 2
 
 
 def test_a_prior_is_what_the_weights_shrink_toward(leaves):

@@ -17,7 +17,8 @@ import numpy as np
 
 from leafclick.cluster.connection import Cluster
 from leafclick.compute import Item, Result
-from leafclick.linear.batch import LogLoss, Moments
+from leafclick.linear.batch import LogLoss
+from leafclick.linear.coordinates import Moments
 from leafclick.model.inputs import Inputs
 from leafclick.schema import Array
 from leafclick.training.learner import LOCAL, Executor, Losses

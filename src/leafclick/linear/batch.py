@@ -7,14 +7,14 @@ intercept. Here each weight may have its own C, and may be pulled toward a value
 import logging
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import NamedTuple, Protocol
+from typing import Protocol
 
 import numpy as np
-from scipy.linalg import cholesky, solve_triangular
 from scipy.optimize import minimize
 from scipy.special import expit
 
 from leafclick.compute import Progress
+from leafclick.linear.coordinates import Coordinates, Covariance, Moments
 from leafclick.linear.design import Block, Design
 from leafclick.schema import Array
 
@@ -24,15 +24,6 @@ log = logging.getLogger(__name__)
 EXACT = 3e-7  # leaves the objective within 1e-6 of its minimum
 ROUGH = 3e-5  # close enough to rank one penalty against another
 MAX_PASSES = 5000
-
-
-class Moments(NamedTuple):
-    """Sums over rows that shape the optimizer's coordinates. They add up across partitions."""
-
-    rows: float
-    clicks: float
-    sums: Array
-    gram: Array
 
 
 class Loss(Protocol):
@@ -75,45 +66,6 @@ class LogLoss:
         return np.log1p(odds).sum() + np.maximum(wrong - 40, 0).sum(), self.sign * odds / (1 + odds)
 
 
-class Coordinates:
-    """A linear change of variables under which the objective is close to a round bowl.
-
-    Columns are centred, which frees the intercept from them. Codes are scaled by their curvature,
-    and numbers are whitened. Adding a constant to all the weights of a field only imitates the
-    intercept, and the penalty is least without it, so that direction is projected away.
-    """
-
-    def __init__(self, loss: Loss, moments: Moments, penalty: Array) -> None:
-        rate = moments.clicks / moments.rows
-        curvature = rate * (1 - rate)
-        self.means = moments.sums / moments.rows
-        self.numeric, self.widths = loss.numeric, loss.widths
-        self.coded = np.setdiff1d(np.arange(len(penalty)), self.numeric, assume_unique=True)
-        self.starts = np.cumsum(self.widths) - self.widths
-        self.scale = (curvature * moments.sums[self.coded] + penalty[self.coded]) ** -0.5
-        self.intercept_scale = (curvature * moments.rows) ** -0.5
-        centred = moments.gram - np.outer(moments.sums[self.numeric], self.means[self.numeric])
-        floor = penalty[self.numeric] + 1e-10 * np.diag(moments.gram)
-        self.root = cholesky(curvature * centred + np.diag(floor))
-
-    def step(self, u: Array) -> Array:
-        """The change in weights and intercept that `u` stands for."""
-        w = np.empty(len(u) - 1)
-        w[self.coded] = self._project(self.scale * u[self.coded])
-        w[self.numeric] = solve_triangular(self.root, u[self.numeric])
-        return np.append(w, self.intercept_scale * u[-1] - (self.means * w).sum())
-
-    def gradient(self, g: Array) -> Array:
-        """The transpose of `step`."""
-        u = g[:-1] - self.means * g[-1]
-        u[self.coded] = self.scale * self._project(u[self.coded])
-        u[self.numeric] = solve_triangular(self.root, u[self.numeric], trans="T")
-        return np.append(u, self.intercept_scale * g[-1])
-
-    def _project(self, w: Array) -> Array:
-        return w - np.repeat(np.add.reduceat(w, self.starts) / self.widths, self.widths)
-
-
 @dataclass(frozen=True)
 class Solution:
     weights: Array
@@ -124,8 +76,8 @@ class Solution:
 class Solver:
     """Fits the same rows under many penalties."""
 
-    def __init__(self, loss: Loss) -> None:
-        self.loss, self.moments = loss, loss.moments()
+    def __init__(self, loss: Loss, sample: Covariance | None = None) -> None:
+        self.loss, self.moments, self.sample = loss, loss.moments(), sample
         self.progress = Progress("passes of logistic regression so far")
 
     def solve(
@@ -142,7 +94,8 @@ class Solver:
         if start is None:
             start = Solution(prior, np.log(clicks / (rows - clicks)) - sums @ prior / rows, [])
         origin = np.append(start.weights, start.intercept)
-        coordinates = Coordinates(self.loss, self.moments, penalty)
+        layout = self.loss.widths, self.loss.numeric
+        coordinates = Coordinates(*layout, self.moments, penalty, self.sample)
         curve: list[float] = []
 
         def objective(u: Array) -> tuple[float, Array]:

@@ -8,6 +8,7 @@ import numpy as np
 
 from leafclick.features.scaling import Scaler
 from leafclick.linear.batch import ROUGH, Solution, Solver
+from leafclick.linear.coordinates import Covariance
 from leafclick.linear.design import Design
 from leafclick.linear.tuning import LinearConfig, PenaltySearch
 from leafclick.model.inputs import GROUPS, Inputs
@@ -18,6 +19,9 @@ from leafclick.training.learner import LOCAL, Executor, Fit
 from leafclick.training.rows import Rows
 from leafclick.training.trees import Trees
 from leafclick.trees.forest import TreeEnsemble
+
+LONG = 1_500_000  # training rows; from here on, a `Covariance` costs less than the passes it saves
+COVARIANCE_ROWS = 30_000
 
 
 @dataclass(frozen=True)
@@ -46,9 +50,10 @@ class Linear:
             raise NotEnoughData(
                 "No feature varies across the training rows. Check the dataset file."
             )
+        covariance = _covariance(train, inputs, list(sizes)) if len(train) >= LONG else None
 
         def solver(rows: Rows) -> Solver:
-            return Solver(executor.losses(rows, inputs, self.leaves)(list(sizes)))
+            return Solver(executor.losses(rows, inputs, self.leaves)(list(sizes)), covariance)
 
         sample = train.for_tuning() if validation and len(self.config.c) > 1 else train
         search = PenaltySearch(solver(sample), sizes, self._prior(sizes), self.config, self.c)
@@ -87,6 +92,12 @@ class Linear:
             train.negative_rate,
             recipe={"c": search.c} | ({"normalization": scaler.variant} if scaler else {}),
         )
+
+
+def _covariance(train: Rows, inputs: Inputs, groups: list[str]) -> Covariance | None:
+    rows = train[np.sort(np.random.default_rng(0).integers(len(train), size=COVARIANCE_ROWS))]
+    blocks = inputs.blocks(rows.source, rows.index)
+    return Covariance.of([blocks[group] for group in groups], rows.weights)
 
 
 def plain(config: LinearConfig, scaler: Scaler | None, tolerance: float = ROUGH) -> Linear:
