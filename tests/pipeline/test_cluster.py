@@ -1,12 +1,11 @@
 """Dask, as a real scheduler and two worker processes on loopback."""
 
 import os
-import signal
 import subprocess
 import sys
 import threading
 import time
-from contextlib import ExitStack
+from contextlib import ExitStack, contextmanager
 
 import pytest
 from distributed import Client
@@ -53,6 +52,25 @@ class Cluster:
     def tasks_done(self):
         return self.client.run(lambda dask_worker: dask_worker.state.executed_count)
 
+    @contextmanager
+    def losing_a_worker(self):
+        """Kills a worker that has finished one task and is at another."""
+        victim, pid = next(iter(self.client.run(os.getpid).items()))
+        before, ended = self.tasks_done()[victim], threading.Event()
+
+        def kill():
+            while not ended.wait(0.002):
+                if self.tasks_done()[victim] > before and self.client.processing()[victim]:
+                    return self.workers.pop(pid).kill()
+            return None
+
+        threading.Thread(target=kill, daemon=True).start()
+        try:
+            yield
+        finally:
+            ended.set()
+        assert pid not in self.workers
+
 
 @pytest.fixture(scope="module")
 def running(tmp_path_factory):
@@ -98,6 +116,26 @@ def test_workers_ingest_and_featurize_to_the_same_bytes(cluster, tmp_path, monke
         assert contents(spread / folder) == contents(local / folder)
 
 
+def test_ingest_and_features_outlive_a_worker(cluster, tmp_path, monkeypatch):
+    monkeypatch.setattr("leafclick.logs.io.parts.PART_BYTES", 1000)
+    (tmp_path / "log.csv").write_text("y,a\n" + "".join(f"{k % 2},v{k}\n" for k in range(4000)))
+    dataset = Dataset(files=[tmp_path / "log.csv"], label="y", columns={"a": "categorical"})
+    ingest(dataset, tmp_path / "local.parquet")
+    with cluster.losing_a_worker(), open_pool(ComputeConfig(scheduler=cluster.address)) as pool:
+        ingest(dataset, tmp_path / "spread.parquet", pool)
+    assert (tmp_path / "spread.parquet").read_bytes() == (tmp_path / "local.parquet").read_bytes()
+
+    cluster.top_up()
+    monkeypatch.setattr("leafclick.training.featurize.BLOCK_ROWS", 1000)
+    project = configure(tmp_path / "project", rows=4000)
+    run_until(project, "features")
+    local = contents(project / "artifacts")
+    edit(project / "params.yaml", {"compute.scheduler": cluster.address})
+    with cluster.losing_a_worker():
+        run_stages(project, "features")
+    assert contents(project / "artifacts") == local
+
+
 def test_a_worker_names_the_faulty_line_of_the_whole_file(cluster, tmp_path, monkeypatch):
     monkeypatch.setattr("leafclick.logs.io.parts.PART_BYTES", 1000)
     (tmp_path / "log.csv").write_text("y,a\n" + "0,x\n1,z\n" * 500 + '1,"x\n')
@@ -112,25 +150,10 @@ def test_a_worker_names_the_faulty_line_of_the_whole_file(cluster, tmp_path, mon
 def test_trials_give_the_local_results_even_if_a_worker_is_killed(cluster, copy):
     run_study(copy, "negative_sampling")
     local = contents(copy / "reports/studies")
-    victim, pid = next(iter(cluster.client.run(os.getpid).items()))
-    before, killed = cluster.tasks_done(), threading.Event()
-
-    def kill_in_mid_study():
-        for _ in range(3000):
-            if (
-                cluster.tasks_done()[victim] > before[victim]
-                and cluster.client.processing()[victim]
-            ):
-                cluster.workers.pop(pid).send_signal(signal.SIGKILL)
-                return killed.set()
-            time.sleep(0.02)
-        return None
-
-    threading.Thread(target=kill_in_mid_study, daemon=True).start()
     edit(copy / "params.yaml", {"compute.scheduler": cluster.address})
     (copy / "reports/studies/negative_sampling.csv").unlink()
-    run_study(copy, "negative_sampling")
-    assert killed.is_set()
+    with cluster.losing_a_worker():
+        run_study(copy, "negative_sampling")
     assert contents(copy / "reports/studies") == local
 
 
