@@ -7,10 +7,13 @@ import pytest
 import yaml
 from pages import assert_page_stands_alone
 from projects import ROOT, configure, contents, edit, read, repro, run_stages, run_study, run_until
+from scipy.special import expit
 from sklearn.metrics import log_loss
+from sklearn.preprocessing import OneHotEncoder
 
 from leafclick import load_model, normalized_entropy
 from leafclick.features.feature import Feature
+from leafclick.features.scaling import fit_scaler
 from leafclick.logs.datasets.ingested import read_log
 from leafclick.model.predictor import Predictor
 from leafclick.studies.descent import Problem, cancer_problem, descend
@@ -191,3 +194,15 @@ def test_the_largest_rate_that_converges_is_near_the_limit_that_theory_gives():
     limit = 2 / (30**2 / 4)
     run = descend(problem, "none", [0.8 * limit, 1.3 * limit], 500, rng, search=True)
     assert run.rates[run.converges].tolist() == [0.8 * limit, 0.001]
+
+
+def test_descent_on_bins_equals_plain_descent_on_their_one_hot_columns():
+    problem, rates = cancer_problem(np.random.default_rng(0)), np.geomspace(1e-4, 0.1, 11)
+    codes = fit_scaler(problem.x, problem.features, "bins").transform(problem.x)
+    x = np.column_stack([OneHotEncoder(sparse_output=False).fit_transform(codes), [1] * len(codes)])
+    run = descend(problem._replace(start=0), "bins", rates, 30, np.random.default_rng(0))
+    for rate, loss in zip(rates, run.losses[-1], strict=True):
+        w = np.zeros(x.shape[1])
+        for _ in range(30):
+            w += rate * x.T @ (problem.y - expit(x @ w)) / len(x)
+        assert loss == pytest.approx(log_loss(problem.y, expit(x @ w)), rel=1e-9)

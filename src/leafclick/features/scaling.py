@@ -7,6 +7,7 @@ import numpy as np
 
 from leafclick.features.feature import Feature
 from leafclick.schema import Array, Frozen
+from leafclick.storage import chunks
 
 Variant = Literal["none", "minmax", "standard", "bins"]
 BINS = 20
@@ -45,7 +46,8 @@ class Scaler(Frozen, frozen=True):
             values = np.ascontiguousarray(matrix[:, how.column], np.float64)
             missing = np.isnan(values)
             if self.variant == "bins":
-                outputs.append(np.where(missing, 0, 1 + np.searchsorted(how.edges, values)))
+                below = np.less.outer(how.edges, values)  # too few for a binary search to pay
+                outputs.append(~missing + below.sum(axis=0, dtype=np.uint8))
                 continue
             values = _curved(values, how.curve)
             values = np.clip(values, *how.bounds) if how.bounds else values
@@ -64,7 +66,10 @@ def fit_scaler(
 
     With `clip`, values are held within the range of the training rows that are not outliers.
     """
-    sample = np.asfortranarray(training[:: len(training) // SAMPLE + 1])
+    rows = training[:: len(training) // SAMPLE + 1]
+    sample = np.empty(rows.shape, rows.dtype, order="F")
+    for part in chunks(len(rows), 1024):  # which are transposed within the cache
+        sample[part] = rows[part]
     numeric = [j for j, feature in enumerate(features) if not feature.width]
     fitted = (_fit_column(j, sample[:, j], features[j], variant, clip) for j in numeric)
     return Scaler(variant=variant, columns=tuple(column for column in fitted if column))

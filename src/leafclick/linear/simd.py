@@ -2,7 +2,7 @@
 
 The compiler will not vectorize a loop that writes through an index, since two indexes may be equal.
 LLVM maps these vectors onto whatever registers the processor has, and every lane is rounded as a
-scalar would be. numba's cache misses changes to this file: touch `updates.py` after one.
+scalar would be. numba's cache misses changes to this file: touch its importers after one.
 """
 
 import operator
@@ -97,6 +97,20 @@ def total(builder: Any, vector: Any) -> Any:
     while len(lanes) > 1:
         lanes = list(map(builder.fadd, lanes[::2], lanes[1::2]))
     return lanes[0]
+
+
+@_builtin(_VECTOR, _STATE, int64)
+def load(builder: Any, matrix: Any, cell: Any) -> Any:
+    """The cells from this one on, counting row by row."""
+    start = builder.bitcast(builder.gep(matrix, [cell]), _DOUBLES.as_pointer())
+    return builder.load(start, align=8)
+
+
+@_builtin(types.void, _STATE, int64, _VECTOR)
+def store(builder: Any, matrix: Any, cell: Any, vector: Any) -> None:
+    """Write the cells that `load` reads."""
+    start = builder.bitcast(builder.gep(matrix, [cell]), _DOUBLES.as_pointer())
+    builder.store(vector, start, align=8)
 
 
 @_builtin(types.UniTuple(_VECTOR, 2), _STATE, _PLACES, int64)

@@ -64,6 +64,6 @@ def feature_blocks(
 def _number_block(matrix: Array, scaler: Scaler) -> Block:
     first = scaler.transform(matrix[:1])
     values = scratch((first.shape[1], len(matrix)), first.dtype).T
-    for rows in chunks(len(matrix), 8192):
+    for rows in chunks(len(matrix), 4096):
         values[rows] = scaler.transform(matrix[rows])
     return Block(values, scaler.widths)

@@ -1,5 +1,6 @@
 """One thin file per stage of dvc.yaml: read, call, write."""
 
+import gc
 import sys
 from importlib import import_module
 
@@ -10,6 +11,8 @@ FIT_TREES = ("train_gbdt", "train_best", "refit", "package", "train_references",
 
 def run(name: str, *arguments: str, own_process: bool = False) -> None:
     """`own_process` says that the process does nothing but run this stage."""
+    if own_process:  # a stage imports half a million objects, and makes little cyclic garbage
+        gc.set_threshold(1_000_000)
     settings = config.load()
     limits = settings.section("compute", compute.ComputeConfig)
     if own_process and name in FIT_TREES and not limits.distributed_fit:

@@ -1,6 +1,7 @@
 """Full-batch gradient descent on logistic regression, at many fixed learning rates at once."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -8,6 +9,8 @@ from scipy import sparse
 
 from leafclick.features.feature import Feature
 from leafclick.features.scaling import Scaler, Variant, fit_scaler
+from leafclick.jit import njit
+from leafclick.linear.simd import LANES, broadcast, load, store
 from leafclick.schema import Array
 
 SETTLING = 5  # the last steps, over which the loss of a converging run does not rise
@@ -68,22 +71,22 @@ def descend(
     to both raw and scaled inputs, whose usable rates can lie twelve orders of magnitude apart.
     """
     scaler = fit_scaler(problem.x, problem.features, variant)
-    x, y = _inputs(scaler, problem.x), problem.y[:, None].astype(float)
+    x, y = _inputs(scaler, problem.x), problem.y.astype(float)
     share = np.ones(len(y)) if problem.weights is None else problem.weights
     share = share / share.sum()
     more = [rate for rate in _suitable_rates(x, share) if rate not in rates] if search else []
-    tried, transposed = np.array([*rates, *more]), x.T * share
-    coefficients = np.tile(problem.start * rng.random((x.shape[1], 1)), len(tried))
-    score, kept = x @ coefficients, checkpoints(steps)
-    last = range(max(0, steps - SETTLING), steps + 1)
-    losses = {0: _loss(score, y, share)}
+    tried, scores, gradients = np.array([*rates, *more]), _product(x.T), _product(x)
+    coefficients = np.tile(problem.start * rng.random(x.shape[1]), (len(tried), 1))
+    score, kept = scores(coefficients), checkpoints(steps)
+    last, sign = range(max(0, steps - SETTLING), steps + 1), 2 * y - 1
+    losses, stride = {0: _loss(score, y, share)}, np.outer(tried, share / 2)
     for step in range(1, steps + 1):
-        coefficients += tried * (transposed @ (y - 0.5 - 0.5 * np.tanh(0.5 * score)))
-        score = x @ coefficients
+        coefficients += gradients(stride * (sign - np.tanh(0.5 * score)))  # = 2 (y - p)
+        score = scores(coefficients)
         if step in kept or step in last:
             losses[step] = _loss(score, y, share)
     settled = (np.diff([losses[step] for step in last], axis=0) <= 1e-12).all(axis=0)
-    clicks = _inputs(scaler, problem.test_x) @ coefficients > 0
+    clicks = _inputs(scaler, problem.test_x) @ coefficients.T > 0
     right = np.where(clicks, problem.test_y[:, None], 1 - problem.test_y[:, None])
     accuracy = np.average(right, axis=0, weights=problem.test_weights)
     curve = np.array([losses[step] for step in kept])
@@ -91,7 +94,7 @@ def descend(
 
 
 def _loss(score: Array, y: Array, share: Array) -> Array:
-    return share @ (np.logaddexp(0, score) - y * score)
+    return (np.logaddexp(0, score) - y * score) @ share
 
 
 def _suitable_rates(x: Array, share: Array) -> list[float]:
@@ -112,3 +115,33 @@ def _inputs(scaler: Scaler, matrix: Array) -> Array:
     return sparse.csr_array(
         (np.ones(active.size), active.ravel(), rows), (len(values), widths.sum())
     )
+
+
+def _product(matrix: Array) -> Callable[[Array], Array]:
+    """`vectors @ matrix`, for a few vectors. A sparse matrix holds only ones."""
+    if not sparse.issparse(matrix):
+        rows = np.ascontiguousarray(matrix)
+        return lambda vectors: vectors @ rows
+    ones = sparse.csc_array(matrix)
+    return partial(_column_sums, ones.indptr.astype(np.uint32), ones.indices.astype(np.uint32))
+
+
+@njit(cache=True, nogil=True)
+def _column_sums(starts: Array, rows: Array, vectors: Array) -> Array:
+    """Each vector has a lane, which is several times as quick as SciPy's loop over them."""
+    out = np.empty((len(vectors), len(starts) - 1))
+    table, sums = np.zeros((vectors.shape[1], LANES)), np.empty((out.shape[1], LANES))
+    for first in range(0, len(vectors), LANES):
+        lanes = range(min(LANES, len(vectors) - first))
+        for lane in lanes:
+            for i in range(len(table)):
+                table[i, lane] = vectors[first + lane, i]
+        for j in range(len(sums)):
+            total = broadcast(0.0)
+            for k in range(starts[j], starts[j + 1]):
+                total = total + load(table, LANES * rows[k])
+            store(sums, LANES * j, total)
+        for lane in lanes:
+            for j in range(len(sums)):
+                out[first + lane, j] = sums[j, lane]
+    return out

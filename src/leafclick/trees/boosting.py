@@ -86,8 +86,10 @@ class Examples:
     def gather(self, visible: Array) -> Array:
         """Copy the rows. Hidden columns become constant, so every column keeps its position."""
         out = scratch((len(self.rows), self.matrix.shape[1]), self.matrix.dtype)
-        for part in chunks(len(self.rows), 1024):  # whose copies stay in the cache
-            out[part] = np.where(visible, self.matrix[self.rows[part]], 0)
+        hidden = np.flatnonzero(~visible)
+        for part in chunks(len(self.rows), 512):  # whose copies stay in the cache
+            out[part] = self.matrix[self.rows[part]]
+            out[part, hidden] = 0
         return out
 
     def binned(self, visible: Array, **options: Any) -> Any:
