@@ -1,6 +1,9 @@
-"""The saved models: the `best` that the report measures, and `best` and `hybrid` to ship."""
+"""The saved models: the `best` that the report measures, and `best` and `hybrid` to ship.
 
-from dataclasses import asdict
+A long log's history takes as much memory as a fit, so only one of either is held at a time.
+"""
+
+from dataclasses import asdict, replace
 
 import pyarrow as pa
 
@@ -37,10 +40,7 @@ def main(settings: Config) -> None:
     measured = load_predictors(paths.MEASURED, data.features)
     profile = _profile(data, len(fitted_on), data.background_ctr)
     best = _counted(measured["best"], fitted_on)
-    backtest = Model(*source, load_featurizer(paths.TEST_START), best, profile)
-    backtest.save(paths.BACKTEST)
-    found = rules(backtest.predictor, backtest.featurizer, top=10)
-    write_json(paths.RULES, [asdict(rule) for rule in found])
+    _save_backtest(Model(*source, load_featurizer(paths.TEST_START), best, profile))
     if params.features.counters:
         featurizer = load_featurizer(paths.FEATURIZERS / params.features.counters)
         shipped = {name: _counted(measured[name], fitted_on) for name in SHIPPED}
@@ -51,6 +51,12 @@ def main(settings: Config) -> None:
         Model(*source, featurizer, shipped[name], profile).save(folder)
 
 
+def _save_backtest(model: Model) -> None:
+    model.save(paths.BACKTEST)
+    found = rules(model.predictor, model.featurizer, top=10)
+    write_json(paths.RULES, [asdict(rule) for rule in found])
+
+
 def _profile(data: TrainingData, end: int, click_rate: float) -> Profile:
     latest = pa.concat_tables(read_log(paths.LOG, slice(max(end - ROWS, 0), end)))
     return Profile.of(latest, data.schema, click_rate)
@@ -59,15 +65,15 @@ def _profile(data: TrainingData, end: int, click_rate: float) -> Profile:
 def _refit_on_every_row(
     data: TrainingData, params: Params
 ) -> tuple[Featurizer, dict[str, Predictor]]:
-    tuned, featurizer = load_tuned(data.features), load_featurizer(paths.LOG_END)
     with partial_folder(paths.ARTIFACTS) as folder:
         recoded = folder / "matrix.npy"
-        rows, featurizer = with_all_categories(
-            paths.LOG, data.rows, featurizer, params.features, recoded
+        rows, vocabularies = with_all_categories(
+            paths.LOG, data.rows, load_featurizer(paths.LOG_END), params.features, recoded
         )
         with open_executor(params.compute, folder) as executor:
-            models = refit(list(SHIPPED), tuned, rows, params, executor)
-        return featurizer, {name: _counted(model, rows) for name, model in models.items()}
+            models = refit(list(SHIPPED), load_tuned(data.features), rows, params, executor)
+        shipped = {name: _counted(model, rows) for name, model in models.items()}
+    return replace(load_featurizer(paths.LOG_END), vocabularies=vocabularies), shipped
 
 
 def _counted(predictor: Predictor, rows: Rows) -> Predictor:

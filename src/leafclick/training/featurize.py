@@ -159,7 +159,7 @@ def _write(work: Workspace, files: dict[str, Path], block: Block) -> None:
 
 def with_all_categories(
     path: Path, rows: Rows, featurizer: Featurizer, config: FeatureConfig, target: Path
-) -> tuple[Rows, Featurizer]:
+) -> tuple[Rows, list[Vocabulary]]:
     """Count the vocabularies again on the whole log, and write its recoded rows at `target`."""
     counted = _vocabularies(path, featurizer.schema, len(rows), config, THREADS)
     vocabularies = [
@@ -173,4 +173,4 @@ def with_all_categories(
         part[:] = rows.source[start : start + len(table)]
         featurizer.codes.write_codes(part, keys)
         start += len(table)
-    return replace(rows, features=featurizer.features, source=matrix), featurizer
+    return replace(rows, features=featurizer.features, source=matrix), vocabularies
