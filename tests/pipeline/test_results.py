@@ -1,12 +1,15 @@
+import weakref
+
 import numpy as np
 import pandas as pd
 import pytest
-from projects import configure, contents, read, run_until, use_log
+from projects import configure, contents, read, run_stages, run_until, use_log
 from sklearn.metrics import log_loss, roc_auc_score
 
 from leafclick.logs.datasets.dataset import load_preset
 from leafclick.logs.simulator import Simulation, simulate_days
 from leafclick.model.predictor import Predictor
+from leafclick.stages import package
 from leafclick.training.data import TrainingData
 
 
@@ -65,3 +68,23 @@ def test_each_saved_recipe_scores_as_it_did_when_it_was_chosen(project):
             project / "artifacts/recipes" / run["name"], data.features
         ).probabilities(x)
         assert log_loss(y, p) == pytest.approx(run["metrics"]["validation_log_loss"]), run["name"]
+
+
+def test_packaging_holds_one_history_at_a_time_and_none_while_it_fits(copy, monkeypatch):
+    histories, held = [], []
+    load, refit = package.load_featurizer, package.refit
+
+    def loading(folder):
+        held.append(sum(history() is not None for history in histories))
+        featurizer = load(folder)
+        histories.append(weakref.ref(featurizer.history))
+        return featurizer
+
+    def fitting(*arguments):
+        held.append(sum(history() is not None for history in histories))
+        return refit(*arguments)
+
+    monkeypatch.setattr(package, "load_featurizer", loading)
+    monkeypatch.setattr(package, "refit", fitting)
+    run_stages(copy, "package")
+    assert held == [0, 0, 0, 0]
