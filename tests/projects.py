@@ -124,9 +124,10 @@ def free_port():
         return listener.getsockname()[1]
 
 
-def unpack_release(name, folder):
-    """Unpack something that the last release stored. See tests/release/README.md."""
-    shutil.unpack_archive(ROOT / f"tests/release/{name}.tar.xz", folder, filter="data")
+def unpack_release(name, folder, version=1):
+    """Unpack something that an earlier release stored. See tests/release/README.md."""
+    archive = ROOT / f"tests/release/format_{version}/{name}.tar.xz"
+    shutil.unpack_archive(archive, folder, filter="data")
     return folder
 
 

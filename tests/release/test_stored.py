@@ -1,4 +1,4 @@
-"""What the release stored opens whole, and continues as it did under the release."""
+"""What each release stored opens whole, and continues as it did under that release."""
 
 import shutil
 import signal
@@ -8,60 +8,87 @@ import numpy as np
 import pandas as pd
 import pytest
 from projects import leafclick, read, unpack_release
+from sklearn.preprocessing import OneHotEncoder
 
 from leafclick import BayesianProbit, OnlineLogistic, load_model
 
 HERE = Path(__file__).parent
-SCORES = pd.read_csv(HERE / "scores.csv")
-LEARNERS = sorted(path.stem for path in (HERE / "learners").glob("*.npz"))
+VERSIONS = [1, 2]
+MODELS = [(version, name) for version in VERSIONS for name in ("best", "hybrid", "live_bopr")]
+MODELS += [(2, "untimed")]
+LEARNERS = sorted(str(path.relative_to(HERE)) for path in HERE.glob("*/learners/*.npz"))
+TRACKED_RUNS = {1: 23, 2: 16}
 
 
 @pytest.fixture(scope="module")
 def stored(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("release")
-    for name in ("models", "loop", "store", "project"):
-        unpack_release(name, folder)
-    return folder
+    """For each version, a folder in which all its archives are unpacked."""
+    folders = {version: tmp_path_factory.mktemp("release") for version in VERSIONS}
+    for version, folder in folders.items():
+        for archive in HERE.glob(f"format_{version}/*.tar.xz"):
+            unpack_release(archive.name.removesuffix(".tar.xz"), folder, version)
+    return folders
 
 
-def assert_scores(model, column):
-    p = load_model(model).predict_proba(SCORES)[:, 1]
-    np.testing.assert_allclose(p, SCORES[column], rtol=1e-9)
+def table(version, name):
+    return pd.read_csv(HERE / f"format_{version}/{name}.csv")
 
 
-def test_a_model_with_a_side_table_scores_as_when_it_was_saved():
-    rows = pd.read_csv(HERE / "format_1/rows.csv")
-    p = load_model(HERE / "format_1/model").predict_proba(rows)[:, 1]
-    np.testing.assert_allclose(p, rows["p_click"], rtol=1e-9)
+def assert_scores(model, rows, column):
+    np.testing.assert_allclose(model.predict_proba(rows)[:, 1], rows[column], rtol=1e-9)
 
 
-@pytest.mark.parametrize("name", ["best", "hybrid", "live_bopr"])
-def test_a_model_scores_as_when_it_was_saved(stored, name):
-    assert_scores(stored / name, name)
+def test_the_first_model_with_a_side_table_scores_as_when_it_was_saved():
+    assert_scores(load_model(HERE / "format_1/model"), table(1, "rows"), "p_click")
 
 
-@pytest.mark.parametrize("name", LEARNERS)
-def test_an_online_learner_goes_on_learning_as_it_did(name):
-    rows = pd.read_csv(HERE / "learners/rows.csv")
-    kind = BayesianProbit if name == "bopr" else OnlineLogistic
-    learner = kind.load(HERE / f"learners/{name}.npz")
-    learner.partial_fit(rows[["a", "b", "c"]].to_numpy(), rows["click"])
-    np.testing.assert_allclose(learner.progressive_proba_, rows[name], rtol=1e-9)
+@pytest.mark.parametrize(("version", "name"), MODELS)
+def test_a_model_scores_as_when_it_was_saved(stored, version, name):
+    assert_scores(load_model(stored[version] / name), table(version, "scores"), name)
 
 
-def test_a_tracking_store_keeps_its_runs_and_its_registered_model(stored):
+@pytest.mark.parametrize(("version", "name"), MODELS)
+def test_a_model_learns_from_an_update_as_it_did(stored, version, name):
+    updated = load_model(stored[version] / name).update(table(version, "update"))
+    assert_scores(updated, table(version, "scores_after_update"), name)
+
+
+@pytest.mark.parametrize(("version", "name"), MODELS)
+def test_a_model_saved_again_in_todays_format_loses_nothing(stored, version, name, tmp_path):
+    load_model(stored[version] / name).save(tmp_path / "again")
+    again = load_model(tmp_path / "again")
+    assert_scores(again, table(version, "scores"), name)
+    again.update(table(version, "update")).save(tmp_path / "updated")
+    assert_scores(load_model(tmp_path / "updated"), table(version, "scores_after_update"), name)
+
+
+@pytest.mark.parametrize("file", LEARNERS)
+def test_an_online_learner_goes_on_learning_as_it_did(file):
+    state = HERE / file
+    rows = pd.read_csv(state.with_name("rows.csv"))
+    inputs = rows[["a", "b", "c"]].to_numpy()
+    if state.stem.endswith("one_hot"):
+        inputs = OneHotEncoder().fit_transform(inputs)
+    kind = BayesianProbit if state.stem.startswith("bopr") else OnlineLogistic
+    learner = kind.load(state).partial_fit(inputs, rows["click"])
+    np.testing.assert_allclose(learner.progressive_proba_, rows[state.stem], rtol=1e-9)
+
+
+@pytest.mark.parametrize("version", VERSIONS)
+def test_a_tracking_store_keeps_its_runs_and_its_registered_model(stored, version):
     from mlflow.artifacts import download_artifacts
 
     from leafclick.tracking.store import open_store
 
-    with open_store(stored) as store:
+    project = stored[version]
+    with open_store(project) as store:
         runs = {run.info.run_name: run for run in store.client.search_runs([store.experiment])}
-        model = download_artifacts("models:/leafclick/1", dst_path=stored / "registered")
-    assert len(runs) == 23
+        model = download_artifacts("models:/leafclick/1", dst_path=project / "registered")
+    assert len(runs) == TRACKED_RUNS[version]
     assert runs["best"].data.metrics["ne"] == pytest.approx(
-        read(stored / "reports/metrics.json")["models"]["best"]["ne"]
+        read(project / "reports/metrics.json")["models"]["best"]["ne"]
     )
-    assert_scores(Path(model, "artifacts/model"), "best")
+    assert_scores(load_model(Path(model, "artifacts/model")), table(version, "scores"), "best")
 
 
 @pytest.fixture(scope="module")
@@ -88,17 +115,24 @@ def restore_keys(address, dump):
 
 
 @pytest.mark.parametrize("learner", ["sgd", "bopr"])
-def test_a_live_loop_continues_from_its_checkpoints(stored, address, learner, monkeypatch, request):
+@pytest.mark.parametrize("version", VERSIONS)
+def test_a_live_loop_continues_from_its_checkpoints(
+    stored, address, version, learner, monkeypatch, request
+):
     handler = signal.getsignal(signal.SIGTERM)
     request.addfinalizer(lambda: signal.signal(signal.SIGTERM, handler))
-    monkeypatch.chdir(shutil.copytree(stored / ".mlflow", stored / f"{learner}/.mlflow").parent)
-    restore_keys(address, read(stored / f"{learner}.json"))
+    folder = stored[version]
+    monkeypatch.chdir(shutil.copytree(folder / ".mlflow", folder / f"{learner}/.mlflow").parent)
+    restore_keys(address, read(folder / f"{learner}.json"))
 
+    if version > 1:  # the first loop's streams are complete
+        events = folder / "impressions.csv", folder / "clicks.csv"
+        leafclick("stream", "replay", *events, "--redis", address)
     counts = leafclick("stream", "joiner", "--redis", address)
-    expected = (stored / "joiner.txt").read_text().splitlines()
+    expected = (folder / "joiner.txt").read_text().splitlines()
     assert {tuple(line.split()) for line in expected} <= {
         tuple(line.split()) for line in counts.splitlines()
     }
     options = ["--learner", learner, "--no-coverage-correction", "--redis", address]
-    leafclick("stream", "trainer", stored / "hybrid", "-o", "published", *options)
-    assert_scores("published/latest", f"live_{learner}")
+    leafclick("stream", "trainer", folder / "hybrid", "-o", "published", *options)
+    assert_scores(load_model("published/latest"), table(version, "scores"), f"live_{learner}")

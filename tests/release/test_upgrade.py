@@ -48,6 +48,15 @@ def test_an_old_project_asks_for_the_upgrade_and_then_keeps_its_results(old):
         assert {name: now[model][name] for name in metrics} == pytest.approx(metrics, rel=1e-6)
 
 
+def test_a_project_of_format_2_keeps_its_results(tmp_path):
+    released = read(unpack_release("project", tmp_path, version=2) / "reports/metrics.json")
+    with contextlib.chdir(tmp_path):
+        leafclick("upgrade")
+    now = read(run_until(tmp_path, "evaluate") / "reports/metrics.json")["models"]
+    for model, metrics in released["models"].items():
+        assert {name: now[model][name] for name in metrics} == pytest.approx(metrics, rel=1e-6)
+
+
 def test_every_line_of_the_settings_stays_and_every_new_key_arrives(old):
     before, dataset = (
         (old / name).read_text() for name in ("params.yaml", "conf/datasets/clicks.yaml")
