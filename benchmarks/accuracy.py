@@ -78,9 +78,9 @@ def _compare(folder: Path) -> float:
     for name, result in results.items():
         lead = ["", ""] if name == "`best`" else _percentages(gain(ne["`best`"], ne[name]))
         cpu = "" if result.cpu is None else f"{result.cpu:.0f}"
-        cells = _params(folder)["dataset"], name, f"{ne[name][0]:.4f}", *lead, cpu
+        cells = _params(folder)["dataset"], name, f"{ne[name].estimate:.4f}", *lead, cpu
         print(f"| {' | '.join(cells)} |", flush=True)
-    return min(gain(ne["`best`"], ne[title])[0] for title in PEERS.values())
+    return min(gain(ne["`best`"], ne[title]).estimate for title in PEERS.values())
 
 
 def _percentages(draws: Draws) -> list[str]:

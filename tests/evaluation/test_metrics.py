@@ -24,7 +24,7 @@ def users_log(rng, users):
 def test_metrics_equal_scikit_learn():
     y, users, p, _ = users_log(np.random.default_rng(0), 300)
     p = p.round(2).clip(0.01, 0.99)
-    metrics = {k: draws[0] for k, draws in Bootstrap(y, users, 0.2, 100, 0).metrics(p).items()}
+    metrics = {k: d.estimate for k, d in Bootstrap(y, users, 0.2, 100, 0).metrics(p).items()}
     loss, constant = log_loss(y, p), log_loss(y, np.full(len(y), y.mean()))
     background = log_loss([1, 0, 0, 0, 0], [0.2] * 5)
     assert metrics == pytest.approx(
@@ -44,8 +44,8 @@ def test_a_resample_equals_repeating_its_users_rows():
     bootstrap = Bootstrap(y, users, 0.2, 100, 0)
     repeats = bootstrap.counts[7].astype(int)[bootstrap.cluster]
     y7, p7 = y.repeat(repeats), p.repeat(repeats)
-    assert bootstrap.ne(p)[7] == pytest.approx(normalized_entropy(y7, p7, 0.2))
-    assert bootstrap.auc(p)[7] == pytest.approx(roc_auc_score(y7, p7), abs=2e-4)
+    assert bootstrap.ne(p).resamples[6] == pytest.approx(normalized_entropy(y7, p7, 0.2))
+    assert bootstrap.auc(p).resamples[6] == pytest.approx(roc_auc_score(y7, p7), abs=2e-4)
 
 
 @pytest.mark.parametrize("unit", ["users", "blocks of time"])

@@ -12,7 +12,7 @@ def measure(slates, **arguments):
     y, p = (np.concatenate(part) for part in zip(*slates, strict=True))
     bootstrap = Bootstrap(y, 0 * keys, 0.2, 100, 0, slates=keys, **arguments)
     assert all(np.ptp(bootstrap.cluster[keys == key]) == 0 for key in keys)
-    return {name: draws[0] for name, draws in bootstrap.ranking(p).items()}
+    return {name: draws.estimate for name, draws in bootstrap.ranking(p).items()}
 
 
 def random_slates(largest, count=60):

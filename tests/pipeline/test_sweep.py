@@ -44,7 +44,7 @@ def test_a_sweep_outlives_a_failure_pairs_its_runs_and_resumes(copy, monkeypatch
     draws = experiments.read_outcome(name, [], {}).draws
     rows = pd.read_parquet("artifacts/predictions.parquet")
     expected = log_loss(rows["label"], rows["best"]) / log_loss(rows["label"], rows["lr"])
-    assert draws["best"][0] / draws["lr"][0] == pytest.approx(expected)
+    assert draws["best"].estimate / draws["lr"].estimate == pytest.approx(expected)
 
 
 def test_a_job_is_run_again_once_its_settings_or_its_raw_file_change(copy, monkeypatch):

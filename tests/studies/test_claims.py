@@ -1,10 +1,15 @@
 import numpy as np
 import pytest
 
+from leafclick.evaluation.intervals import Draws
 from leafclick.schema import InputError, parse
 from leafclick.studies.claims import Claim
 from leafclick.studies.findings import Findings
 from leafclick.studies.protocols.ablation import AblationStudy
+
+
+def certain(value):
+    return Draws.without_days(value, np.full(100, value))
 
 
 @pytest.mark.parametrize(
@@ -29,7 +34,7 @@ def test_each_rule_at_its_edges(rule, low, high, verdict):
 def test_the_rival_is_chosen_on_validation_rows():
     findings = Findings()
     for variant, ne, validation in (("a", 0.9, 0.3), ("b", 1.0, 0.1), ("c", 0.5, 0.2)):
-        findings.add("s", variant, {"ne": np.full(200, ne), "validation_log_loss": validation})
+        findings.add("s", variant, {"ne": certain(ne), "validation_log_loss": validation})
     verdict = Claim(gain_of="a", against=["c", "b"], gain=0.1).judge("claim", findings)
     assert (verdict.estimate, verdict.verdict) == (pytest.approx(0.1), "replicated")
 
@@ -57,7 +62,7 @@ def test_each_fold_picks_its_own_rival_and_counts_by_its_size():
     for fold, chosen in zip(folds, "bc", strict=True):
         for variant, ne in {"a": 0.9, "b": 1.0, "c": 0.9}.items():
             loss = float(variant != chosen)
-            fold.add("s", variant, {"ne": np.full(300, ne), "validation_log_loss": loss})
+            fold.add("s", variant, {"ne": certain(ne), "validation_log_loss": loss})
     verdict = Claim(gain_of="a", against=["b", "c"], gain=0.1).judge("claim", Findings(), *folds)
     assert verdict.estimate == pytest.approx(0.025) and verdict.verdict == "inconclusive"
     assert [fold and round(fold.estimate, 9) for fold in verdict.folds] == [None, 0.1, 0]

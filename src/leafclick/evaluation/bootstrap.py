@@ -1,4 +1,9 @@
-"""Metrics of the test rows as draws (see `intervals.py`), from a paired cluster bootstrap."""
+"""Metrics of the test rows as draws (see `intervals.py`), from a paired cluster bootstrap.
+
+A user's rows resemble each other, so a resample picks whole *clusters* of users, with replacement.
+Most metrics are ratios of sums. So each cluster is summed once, and one matrix product with the
+number of times that each was picked gives every resample.
+"""
 
 from collections.abc import Sequence
 
@@ -7,7 +12,7 @@ from pydantic import Field
 
 from leafclick.auc import auc_of_counts, below
 from leafclick.evaluation.days import DayProbes, local_days
-from leafclick.evaluation.intervals import NOISE_PROBES, PROBES, Draws, as_draws
+from leafclick.evaluation.intervals import NOISE_PROBES, Draws
 from leafclick.evaluation.metrics import entropy, log_losses
 from leafclick.evaluation.slates import slate_metrics, starts_of
 from leafclick.schema import Array, Frozen
@@ -60,34 +65,37 @@ class Bootstrap:
         self.slate_starts = None if slates is None else starts_of(slates)
         self.unit, buckets = _clusters(users, self.slate_starts)
         present, self.cluster = np.unique(buckets, return_inverse=True)
-        n = USER_BUCKETS + TIME_BLOCKS if aligned else len(present)
+        self.clusters, self.resamples = len(present), resamples
+        n = USER_BUCKETS + TIME_BLOCKS if aligned else self.clusters
         picked = np.random.default_rng(seed).multinomial(n, np.full(n, 1 / n), resamples)
-        self.counts = np.vstack([np.ones(len(present)), picked[:, present] if aligned else picked])
+        picked = picked[:, present] if aligned else picked
+        # How often each cluster counts: first in the rows as they are, then in each resample.
+        self.counts = np.vstack([np.ones(self.clusters), picked])
         self.days = 0 if days is None else len(np.unique(days))
         self.probes = None
         if days is not None and self.days > 1:
-            self.probes = DayProbes(days, self.weights, self.cluster, self.counts, seed)
+            self.probes = DayProbes(days, self.weights, self.cluster, self.counts[1:], seed)
         self.rows = self.total(np.ones(len(labels)))
         self.clicks = self.total(labels)
 
     @property
     def day_weights(self) -> Array:
         """The impressions of each day that has a probe; of all rows, if none has."""
-        return self.rows[:1] if self.probes is None else self.probes.weights
+        return np.array([self.rows.estimate]) if self.probes is None else self.probes.day_weights
 
     def total(self, values: Array) -> Draws:
         """The weighted sum. Only ratios of totals have meaningful intervals."""
         return self.totals(values, np.zeros(len(values), int))[0]
 
-    def totals(self, values: Array, group: Array) -> Array:
-        """A row of draws for each group, numbered from zero."""
-        weighted, width = values * self.weights, self.counts.shape[1]
-        sums = np.bincount(group * width + self.cluster, weighted, (group.max() + 1) * width)
-        return self._probed(sums.reshape(-1, width) @ self.counts.T, weighted, group)
+    def totals(self, values: Array, group: Array) -> list[Draws]:
+        """The weighted sum within each group of rows. Groups are numbered from zero."""
+        weighted, groups = values * self.weights, group.max() + 1
+        sums = np.bincount(group * self.clusters + self.cluster, weighted, groups * self.clusters)
+        return self._draws(sums.reshape(groups, self.clusters) @ self.counts.T, weighted, group)
 
-    def ratio(self, above: Array, below: Array) -> Draws:
+    def ratio(self, numerator: Array, denominator: Array) -> Draws:
         with np.errstate(divide="ignore", invalid="ignore"):
-            return self.total(above) / self.total(below)
+            return self.total(numerator) / self.total(denominator)
 
     def ne(self, p: Array, among: Array | None = None) -> Draws:
         among = np.ones(len(p)) if among is None else among
@@ -99,19 +107,26 @@ class Bootstrap:
     def auc(self, p: Array) -> Draws:
         """Exact on the rows as they are; resamples move it by what they do to a binned AUC."""
         _, rank = np.unique(p, return_inverse=True)
-        kinds = (self.labels * self.weights, (1 - self.labels) * self.weights)
-        clicks, others = (np.bincount(rank, kind) for kind in kinds)
+        clicked, unclicked = self.labels * self.weights, (1 - self.labels) * self.weights
+        clicks, others = np.bincount(rank, clicked), np.bincount(rank, unclicked)
         exact = auc_of_counts(clicks, others)
+
         cell = self.cluster * AUC_BINS + rank * AUC_BINS // (rank.max() + 1)
-        size = self.counts.shape[1] * AUC_BINS
-        binned = auc_of_counts(
-            *(self.counts @ np.bincount(cell, kind, size).reshape(-1, AUC_BINS) for kind in kinds)
-        )
-        with np.errstate(invalid="ignore", divide="ignore"):
-            influence = kinds[0] * (below(others)[rank] / others.sum() - exact) / clicks.sum()
-            influence += kinds[1] * (1 - below(clicks)[rank] / clicks.sum() - exact) / others.sum()
+
+        def histograms(weights: Array) -> Array:
+            by_cluster = np.bincount(cell, weights, self.clusters * AUC_BINS)
+            return self.counts @ by_cluster.reshape(self.clusters, AUC_BINS)
+
+        binned = auc_of_counts(histograms(clicked), histograms(unclicked))
         resampled = np.clip(binned - binned[0] + exact, 0, 1)
-        return self._probed(resampled[None], influence, np.zeros(len(p), int))[0]
+
+        # AUC is no sum, so the probes use its influence function: for a click, the share of
+        # non-clicks that it outranks, less the AUC; for a non-click, the share that outrank it.
+        with np.errstate(invalid="ignore", divide="ignore"):
+            influence = clicked * (below(others)[rank] / others.sum() - exact) / clicks.sum()
+            influence += unclicked * (1 - below(clicks)[rank] / clicks.sum() - exact) / others.sum()
+        [draws] = self._draws(resampled[None], influence, np.zeros(len(p), int))
+        return draws
 
     def ranking(self, p: Array) -> dict[str, Draws]:
         """Means over the slates that have each metric. A slate weighs as its lightest row."""
@@ -131,7 +146,7 @@ class Bootstrap:
         log_loss = ne * entropy(self.background_ctr)
         return {
             "ne": ne,
-            "ne_test_ctr": log_loss / entropy(self.clicks / self.rows),
+            "ne_test_ctr": log_loss / (self.clicks / self.rows).map(entropy),
             "calibration": self.calibration(p),
             "log_loss": log_loss,
             "auc": self.auc(p),
@@ -139,27 +154,43 @@ class Bootstrap:
         }
 
     def across_seeds(self, runs: Sequence[Draws]) -> Draws:
-        """The mean of repeated fits, with the uncertainty of that mean added to each resample."""
-        mean = np.mean(runs, axis=0)
-        estimates = np.array([run[0] for run in runs])
+        """The mean of repeated fits, with that mean's standard error added to each resample."""
+        estimates = np.array([run.estimate for run in runs])
         if np.ptp(estimates) == 0:
-            return np.asarray(runs[0])
-        error = estimates.std(ddof=1) / np.sqrt(len(runs))
-        return mean + self.noise(error, len(runs) - 1)
+            return runs[0]
+        mean = sum(runs[1:], start=runs[0]) / len(runs)
+        if mean.is_exact:
+            return mean
+        return mean + self.noise(estimates.std(ddof=1) / np.sqrt(len(runs)), len(runs) - 1)
 
     def noise(self, error: float, freedom: int) -> Draws:
-        """Draws around zero from Student's t, independent of the resamples and of other noise."""
+        """An uncertainty that resampling cannot see, to add to a measurement: Student's t with
+        this standard error and these degrees of freedom, around an estimate of zero."""
+        # Seeding by the error's bits keeps two such terms independent, and each repeatable.
         rng = np.random.default_rng([self.seed, int(np.float32(error).view(np.uint32))])
-        return as_draws(0, error * rng.standard_t(freedom, len(self.counts) - 1))
+        return Draws.without_days(0.0, error * rng.standard_t(freedom, self.resamples))
 
-    def _probed(self, resampled: Array, influence: Array, group: Array) -> Array:
-        """Append the probes, given the derivative by each row's relative weight."""
-        shifts = np.zeros(PROBES) if self.probes is None else self.probes.shifts(influence, group)
-        return np.hstack([resampled, resampled[:, :1] + shifts])
+    def _draws(self, values: Array, influence: Array, group: Array) -> list[Draws]:
+        """Each group's draws, from its `values` under each row of `counts`.
+
+        A row's `influence` is the derivative of its group's value by a factor on the row's weight.
+        """
+        estimates, resamples = values[:, 0], values[:, 1:]
+        if self.probes is None:
+            return [Draws.without_days(e, r) for e, r in zip(estimates, resamples, strict=True)]
+        by_day, by_noise = self.probes.shifts(influence, group)
+        return [
+            Draws(estimate, resamples[k], estimate + by_day[k], estimate + by_noise[k])
+            for k, estimate in enumerate(estimates)
+        ]
 
 
 def _clusters(users: Array, slate_starts: Array | None) -> tuple[str, Array]:
-    """Group rows by user key. A key of zero is an unknown user, whose rows go by time block."""
+    """What is resampled, in words, and each row's cluster.
+
+    A key of zero is an unknown user, whose rows go by block of time. Those blocks get negative
+    numbers, to keep them apart from the buckets of users.
+    """
     row = np.arange(len(users))
     if slate_starts is not None:  # a slate stays whole
         row = np.repeat(slate_starts, np.diff(slate_starts, append=len(users)))

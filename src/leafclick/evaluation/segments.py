@@ -56,19 +56,22 @@ def _measure(
     segment: Segment,
 ) -> Iterator[tuple[object, ...]]:
     group, scale = segment.group, entropy(bootstrap.background_ctr)
-    shown, clicks = (bootstrap.totals(v, group) for v in (np.ones(len(group)), bootstrap.labels))
-    with np.errstate(divide="ignore", invalid="ignore"):
-        ne = {name: bootstrap.totals(loss, group) / shown / scale for name, loss in losses.items()}
-        calibration = {name: bootstrap.totals(p, group) / clicks for name, p in predictions.items()}
-        gains = {name: gain(ne["best"], ne[name]) for name in ne if name != "best"}
-    rows, width = np.bincount(group), bootstrap.counts.shape[1]
-    clusters = np.bincount(np.unique(group * width + bootstrap.cluster) // width)
+    rows = np.bincount(group)
+    shown = bootstrap.totals(np.ones(len(group)), group)
+    clicks = bootstrap.totals(bootstrap.labels, group)
+    loss = {name: bootstrap.totals(values, group) for name, values in losses.items()}
+    expected = {name: bootstrap.totals(p, group) for name, p in predictions.items()}
+    occupied = np.unique(group * bootstrap.clusters + bootstrap.cluster)
+    clusters = np.bincount(occupied // bootstrap.clusters)  # how many have rows in each group
     for k in np.flatnonzero(rows).tolist():
         for name in predictions:
-            found = {"ne": ne[name][k], "calibration": calibration[name][k]}
-            found |= (
-                {"clicks": clicks[k, :1]} if name == "best" else {"gain_of_best": gains[name][k]}
-            )
+            with np.errstate(divide="ignore", invalid="ignore"):
+                ne, best_ne = (loss[model][k] / shown[k] / scale for model in (name, "best"))
+                found = {"ne": ne, "calibration": expected[name][k] / clicks[k]}
+                if name == "best":
+                    found["clicks"] = Draws.exact(clicks[k].estimate)
+                else:
+                    found["gain_of_best"] = gain(best_ne, ne)
             for metric, draws in found.items():
                 bounds = _bounds(draws, metric, clusters[k])
                 yield segment.name, segment.values[k], name, rows[k], metric, *bounds
@@ -76,5 +79,5 @@ def _measure(
 
 def _bounds(draws: Draws, metric: str, clusters: int) -> tuple[float, float, float]:
     if clusters < FEWEST_CLUSTERS:
-        return draws[0], np.nan, np.nan
+        return draws.estimate, np.nan, np.nan
     return interval(draws).clipped(-np.inf if metric == "gain_of_best" else 0)

@@ -12,7 +12,7 @@ import pyarrow as pa
 from leafclick.evaluation.bootstrap import Bootstrap
 from leafclick.evaluation.comparison import compare
 from leafclick.evaluation.days import local_days
-from leafclick.evaluation.intervals import Interval, interval
+from leafclick.evaluation.intervals import Draws, Interval, interval
 from leafclick.evaluation.metrics import entropy, log_losses
 from leafclick.features.keys import keys_of
 from leafclick.logs.datasets.rows import labelled_file
@@ -135,9 +135,9 @@ def _by_day(
     return table, calibrations
 
 
-def _calibration(expected: Array, observed: Array) -> Interval:
+def _calibration(expected: Draws, observed: Draws) -> Interval:
     """A day with a handful of clicks has no interval: resampling them says too little."""
     with np.errstate(divide="ignore", invalid="ignore"):
         found = interval(expected / observed)
-    few = max(expected[0], observed[0]) < FEWEST_CLICKS
+    few = max(expected.estimate, observed.estimate) < FEWEST_CLICKS
     return Interval(found.estimate, np.nan, np.nan) if few else found

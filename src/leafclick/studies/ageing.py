@@ -70,13 +70,15 @@ def ageing(ne: Mapping[int, Draws], bootstrap: Bootstrap) -> Draws:
     Models fitted on different days also differ at random, which resampling the test rows cannot
     see. The scatter around the line measures it, and widens the interval.
     """
-    delays, draws = np.array(list(ne), float), np.array(list(ne.values()))
-    centred = delays - delays.mean()
-    slope = centred @ draws / (centred @ centred)
-    scatter = draws[:, 0] - draws[:, 0].mean() - slope[0] * centred
+    delays, estimates = np.array(list(ne), float), np.array([d.estimate for d in ne.values()])
+    centred, zero = delays - delays.mean(), Draws.exact(0.0)
+    mean = sum(ne.values(), zero) / len(ne)
+    products = (x * draws for x, draws in zip(centred, ne.values(), strict=True))
+    slope = sum(products, zero) / (centred @ centred)
+    scatter = estimates - mean.estimate - slope.estimate * centred
     freedom = len(delays) - 2
     error = np.sqrt(scatter @ scatter / freedom / (centred @ centred))
-    stalest = draws.mean(axis=0) + slope * centred.max()
+    stalest = mean + slope * centred.max()
     return (slope + bootstrap.noise(error, freedom)) * np.ptp(delays) / stalest
 
 
@@ -84,7 +86,7 @@ def add_trend(findings: Findings, series: str, bootstrap: Bootstrap) -> Draws:
     """Record the `cost` of each delay, and the line through them, which ends at what it returns."""
     ne: dict[Any, Draws] = {d: findings.get(series, d) for d in findings.variants(series)}
     loss, delays = ageing(ne, bootstrap), np.array(list(ne))
-    estimates = np.array([draws[0] for draws in ne.values()])
+    estimates = np.array([draws.estimate for draws in ne.values()])
     freshest, stalest = np.polyval(np.polyfit(delays, estimates, 1), [min(ne), max(ne)])
     for delay, estimate in zip(ne, estimates, strict=True):
         findings.add(series, delay, {"cost": (estimate - freshest) / stalest})

@@ -157,7 +157,7 @@ class Claim(Frozen, frozen=True):
 
     def _interval(self, draws: Draws) -> Interval:
         if "gap_of" in self.model_fields_set:
-            return interval(np.abs(draws)).clipped()
+            return interval(abs(draws)).clipped()
         found = interval(draws)
         return Interval(*(10**end for end in found)) if self.unit == "factor" else found
 
@@ -183,4 +183,5 @@ class Claim(Frozen, frozen=True):
 
 
 def _validation_loss(findings: Findings, series: str, variant: Variant) -> float:
-    return float(findings.cells.get(Cell(series, variant, "validation_log_loss"), [np.inf])[0])
+    loss = findings.cells.get(Cell(series, variant, "validation_log_loss"))
+    return np.inf if loss is None else loss.estimate

@@ -55,7 +55,8 @@ class Findings:
     ) -> None:
         """Record measurements. A plain number is exact, or has no interval worth giving."""
         for metric, draws in metrics.items():
-            self.cells[Cell(series, variant, metric, step)] = np.atleast_1d(draws)
+            cell = Cell(series, variant, metric, step)
+            self.cells[cell] = draws if isinstance(draws, Draws) else Draws.exact(draws)
 
     def get(self, series: str, variant: Variant, metric: str = "ne") -> Draws:
         if (cell := Cell(series, variant, metric)) in self.cells:
@@ -70,7 +71,7 @@ class Findings:
         return found
 
     def lowest(self, series: str, metric: str = "ne") -> Variant:
-        return min(self.variants(series), key=lambda variant: self.get(series, variant, metric)[0])
+        return min(self.variants(series), key=lambda v: self.get(series, v, metric).estimate)
 
     def relate_to(self, series: str, variant: Variant) -> None:
         """Add `relative_ne`: each NE over that of one variant, as the paper's tables give it."""
@@ -84,7 +85,7 @@ class Findings:
     ) -> tuple[Option, ...]:
         """The variants that were measured, each against the best on validation rows."""
         cells = {variant: Cell(series, variant, "validation_log_loss") for variant in work}
-        losses = {variant: self.cells[c][0] for variant, c in cells.items() if c in self.cells}
+        losses = {v: self.cells[c].estimate for v, c in cells.items() if c in self.cells}
         best = min(losses, key=losses.__getitem__, default=None)
         return tuple(
             Option(

@@ -4,7 +4,6 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Literal, NamedTuple, Self
 
-import numpy as np
 from scipy.special import expit, logit
 
 from leafclick.evaluation.bootstrap import Bootstrap
@@ -43,7 +42,7 @@ class Outcome(NamedTuple):
         versions = {"": self.p}
         if self.negative_rate < 1:
             versions["_uncorrected"] = expit(logit(self.p) - correction(self.negative_rate))
-        metrics = {name: np.atleast_1d(value) for name, value in self.facts.items()}
+        metrics = {name: Draws.exact(value) for name, value in self.facts.items()}
         for suffix, p in versions.items():
             metrics["ne" + suffix] = bootstrap.ne(p)
             metrics["calibration" + suffix] = bootstrap.calibration(p)

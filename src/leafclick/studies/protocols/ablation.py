@@ -7,7 +7,6 @@ from typing import Annotated, Any, ClassVar, Self
 
 from pydantic import Field, model_validator
 
-from leafclick.evaluation.bootstrap import Bootstrap
 from leafclick.schema import Frozen, NotEnoughData
 from leafclick.studies.findings import Findings, Variant
 from leafclick.studies.inputs import StudyInputs
@@ -92,8 +91,8 @@ class AblationStudy(Study, frozen=True):
                         _outcome(results[variant, seed])[model].measure(inputs.bootstrap)
                         for seed in inputs.params.seeds
                     ]
-                    means = {m: _mean(inputs.bootstrap, [run[m] for run in runs]) for m in runs[0]}
-                    findings.add(model, variant, means)
+                    mean = inputs.bootstrap.across_seeds
+                    findings.add(model, variant, {m: mean([r[m] for r in runs]) for m in runs[0]})
         last = list(self._changes())[-1]
         findings.relate_to(self.models[0], last if self.reference is None else self.reference)
         if self.recommend:
@@ -131,7 +130,3 @@ def _outcome(result: dict[str, Outcome] | NotEnoughData) -> dict[str, Outcome]:
     if isinstance(result, NotEnoughData):
         raise result
     return result
-
-
-def _mean(bootstrap: Bootstrap, runs: list[Any]) -> Any:
-    return bootstrap.across_seeds(runs) if len(runs[0]) > 1 else sum(runs) / len(runs)

@@ -72,7 +72,7 @@ class ImportanceStudy(Study, frozen=True):
         draws = whole + inputs.bootstrap.noise(float(np.std(shares, ddof=1)), self.refits - 1)
         how = f"The top {TOP} of {features} features; the paper had about 400."
         findings.effects["top_share"] = Effect(
-            np.clip(draws, 0, 1), f"The top {TOP} features' share of the split gain", how
+            draws.clip(0, 1), f"The top {TOP} features' share of the split gain", how
         )
 
 

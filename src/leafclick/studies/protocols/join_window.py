@@ -57,7 +57,7 @@ class JoinWindowStudy(Study, frozen=True):
 
     def answer(self, findings: Findings) -> str:
         joined = (
-            f"{findings.get('joiner', _seconds(window), 'coverage')[0]:.1%} in {window}"
+            f"{findings.get('joiner', _seconds(window), 'coverage').estimate:.1%} in {window}"
             for window in self.windows
         )
         return f"Of the clicks, the joiner catches {', '.join(joined)}."

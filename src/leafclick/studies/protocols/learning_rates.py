@@ -47,7 +47,7 @@ class LearningRatesStudy(Study, frozen=True):
 
     def answer(self, findings: Findings) -> str:
         chosen = findings.lowest(TUNED, "validation_log_loss")
-        ne = {name: findings.get(TUNED, name)[0] for name in findings.variants(TUNED)}
+        ne = {name: findings.get(TUNED, name).estimate for name in findings.variants(TUNED)}
         bopr = f" BOPR's is {ne['bopr']:.4f}." if chosen != "bopr" else ""
         return f"Validation rows prefer {chosen}, whose test NE is {ne[chosen]:.4f}.{bopr}"
 

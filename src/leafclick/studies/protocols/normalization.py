@@ -8,7 +8,7 @@ import numpy as np
 from pydantic import Field, PositiveFloat, PositiveInt
 
 from leafclick.evaluation.bootstrap import Bootstrap
-from leafclick.evaluation.intervals import Draws, interval
+from leafclick.evaluation.intervals import Draws
 from leafclick.features.scaling import Variant
 from leafclick.schema import Array, NotEnoughData
 from leafclick.studies.descent import Descent, Problem, cancer_problem, checkpoints, descend
@@ -58,7 +58,7 @@ class NormalizationStudy(Study, frozen=True):
     def answer(self, findings: Findings) -> str:
         if "rate_ratio" not in findings.effects:
             return ""
-        gain, ratio = (interval(findings.effects[e].draws)[0] for e in (EFFECTS[0], "rate_ratio"))
+        gain, ratio = (findings.effects[e].draws.estimate for e in (EFFECTS[0], "rate_ratio"))
         return (
             f"After {self.steps:,} steps of gradient descent on this log, the loss is "
             f"{abs(gain):.1%} {'lower' if gain >= 0 else 'higher'} with standardized inputs than "
@@ -84,7 +84,7 @@ class NormalizationStudy(Study, frozen=True):
             losses = np.array([run.losses[:, run.rates == rate].ravel() for run in runs])
             accuracy = np.concatenate([run.accuracy[run.rates == rate] for run in runs])
             final = _positive_mean(losses[:, -1], bootstrap)
-            right = np.minimum(_mean(accuracy, bootstrap), 1)
+            right = _mean(accuracy, bootstrap).clip(-np.inf, 1)
             findings.add(series, rate, {"final_loss": final, "accuracy": right})
             for step, loss in zip(checkpoints(self.steps), losses.T, strict=True):
                 findings.add(series, rate, {"training_loss": _positive_mean(loss, bootstrap)}, step)

@@ -57,9 +57,9 @@ class OutageStudy(Study, frozen=True):
         return {"subset": "the test rows in and after the outage"}
 
     def answer(self, findings: Findings) -> str:
-        healthy = findings.get("loop", HEALTHY, "calibration")[0]
+        healthy = findings.get("loop", HEALTHY, "calibration").estimate
         on, off = (
-            findings.get("loop", s, "calibration")[0] / healthy for s in (GUARDED, UNGUARDED)
+            findings.get("loop", s, "calibration").estimate / healthy for s in (GUARDED, UNGUARDED)
         )
         return (
             f"Through a simulated outage of {self.outage} and after it, the model predicts "

@@ -9,7 +9,7 @@ from typing import ClassVar
 from pydantic import Field
 from scipy.special import logit
 
-from leafclick.evaluation.intervals import interval
+from leafclick.evaluation.intervals import Draws, interval
 from leafclick.features.persistence import load_featurizer
 from leafclick.schema import HOUR, Array, NotEnoughData, Refresh, microseconds
 from leafclick.studies.findings import Findings, Variant
@@ -36,7 +36,7 @@ class RefreshStudy(Study, frozen=True):
         refreshes = sorted({*self.refreshes, current}, key=_period)
         validation, test = (_replays(inputs, part, refreshes) for part in ("validation", "test"))
         for refresh in refreshes:
-            metrics: dict[str, Array | float] = {
+            metrics: dict[str, Draws | float] = {
                 "validation_log_loss": data.validation.log_loss(logit(validation[refresh])),
                 "ne": inputs.bootstrap.ne(test[refresh]),
                 "calibration": inputs.bootstrap.calibration(test[refresh]),

@@ -21,7 +21,7 @@ class StructureStudy(Study, frozen=True):
         findings.relate_to("model", "trees")
 
     def answer(self, findings: Findings) -> str:
-        alone = min(("lr", "trees"), key=lambda name: findings.get("model", name)[0])
+        alone = min(("lr", "trees"), key=lambda name: findings.get("model", name).estimate)
         size, low, high = interval(
             gain(*(findings.get("model", m, "relative_ne") for m in ("hybrid", alone)))
         )

@@ -57,7 +57,7 @@ class TreeCountStudy(Study, frozen=True):
         if best == most:
             return f"Validation rows prefer the largest forest tried, of {most:,} trees."
         worse = {
-            count: findings.get("trees", count)[0] / findings.get("trees", best)[0] - 1
+            count: findings.get("trees", count).estimate / findings.get("trees", best).estimate - 1
             for count in sorted(self.counts)[-2:]
             if count != best
         }
