@@ -22,10 +22,10 @@ from projects import ROOT, run
 from scipy.special import logit
 
 from leafclick import load_model
+from leafclick.features.fast_path import FastPath
 from leafclick.features.keyed import KeyedRows
 from leafclick.features.scaling import fit_scaler
 from leafclick.logs.datasets.dataset import Dataset
-from leafclick.logs.datasets.records import RecordReader
 from leafclick.logs.datasets.rows import typed_frame
 from leafclick.model.inputs import feature_blocks
 from leafclick.model.terms import LOG, LOGIT, Terms, _curve
@@ -74,13 +74,12 @@ TIMES = st.one_of(
 
 
 def assert_same_rows(rows, dataset):
-    if records := RecordReader(dataset, [SIDE]).read(rows):
-        fast = KeyedRows.of_records(records, dataset.meaning, 1.0, 0)
+    if fast := FastPath(dataset, [SIDE], 1.0).keyed(rows, 0):
         general = KeyedRows.of(typed_frame(rows, dataset, [SIDE]), dataset.meaning, 1.0)
         for name, values in asdict(general).items():
             if name != "slates":  # a row shown alone has no key in the shortcut
                 np.testing.assert_array_equal(getattr(fast, name), values, name)
-    return records
+    return fast
 
 
 @settings(max_examples=400)
@@ -106,7 +105,7 @@ def test_dicts_small_frames_and_tables_get_the_same_scores(deployed, old):
     model = load_model(release / "model" if old else deployed[0] / "artifacts/model")
     rows = pd.read_csv(release / "rows.csv") if old else deployed[2][:200]
     expected, dicts = model.predict_proba(pa.table(rows)), rows.to_dict("records")
-    assert RecordReader(model.dataset, model.side_tables).read(dicts)
+    assert FastPath(model.dataset, model.side_tables, 1.0).keyed(dicts, 0)
     for form in (rows, dicts, rows.astype(str).to_dict("records")):
         np.testing.assert_array_equal(model.predict_proba(form), expected)
     copy = pickle.loads(pickle.dumps(model))  # as joblib and Spark send it to their workers

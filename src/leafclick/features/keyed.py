@@ -2,74 +2,73 @@
 
 from dataclasses import dataclass, fields, replace
 from typing import Self
-from weakref import WeakKeyDictionary
 
 import numpy as np
 import pyarrow as pa
 
-from leafclick.features.keys import keys_of, keys_of_texts, number_as_key, salted
-from leafclick.features.slates import earliest_times, slate_sizes
+from leafclick.features.keys import keys_of, number_as_key, salted
+from leafclick.features.slates import slate_sizes
 from leafclick.jit import njit
-from leafclick.logs.datasets.records import Layout, Records
 from leafclick.schema import LABEL, SLATE, TIME, WEIGHT, Array, Schema
 
-LARGEST = float(np.finfo(np.float32).max)
-_NO_SLATES = np.empty(0)
-_PLACES: WeakKeyDictionary[Layout, tuple[Array, Array, int]] = WeakKeyDictionary()
+LARGEST = float(np.finfo(np.float32).max)  # the feature matrix holds no larger number
+NO_POSITION = -1  # in place of the position's column, in a log that has none
+_NO_SIZES = np.empty(0)
+
+
+def categorical_columns(schema: Schema) -> list[str]:
+    return [name for name, role in schema.roles.items() if role == "categorical"]
+
+
+def numeric_columns(schema: Schema) -> list[str]:
+    return [name for name, role in schema.roles.items() if role in ("numeric", "count")]
 
 
 def key_fields(schema: Schema) -> list[tuple[str, ...]]:
     """What has a key: each categorical column, then each pair of columns."""
-    columns = [(name,) for name, role in schema.roles.items() if role == "categorical"]
-    return [*columns, *(entity for entity in schema.entities if len(entity) > 1)]
+    columns = [(name,) for name in categorical_columns(schema)]
+    pairs = [entity for entity in schema.entities if len(entity) > 1]
+    return columns + pairs
 
 
-def numeric_columns(schema: Schema) -> list[str]:
-    return [name for name, role in schema.roles.items() if role != "categorical"]
+def position_column(schema: Schema) -> int:
+    """Which of the numeric columns is the position."""
+    return numeric_columns(schema).index(schema.position) if schema.position else NO_POSITION
 
 
 @dataclass(frozen=True)
 class KeyedRows:
+    """What the features are made from. Every array has an entry for each row."""
+
     keys: Array  # (rows, key fields)
     numbers: Array  # (rows, numeric columns), and the slate's size last if there are slates
     times: Array
-    slates: Array  # keys; zero in a log without slates
-    contexts: Array  # a key for the slate's size and the position
+    slates: Array  # the key of the row's slate; zero in a log without slates
+    contexts: Array  # a key shared by rows at a like position in slates of a like size
     labels: Array  # zero in rows to score
     weights: Array
 
     @classmethod
     def of(cls, table: pa.Table, schema: Schema, top_position: float) -> Self:
-        rows, groups, names = len(table), key_fields(schema), numeric_columns(schema)
-        keys = np.empty((rows, len(groups)), np.uint64)
-        for j, group in enumerate(groups):
-            keys[:, j] = keys_of([table[name] for name in group])
-        numbers = np.empty((rows, len(names)))
-        for j, name in enumerate(names):
+        """The rows of a typed table. One with no position is taken to be at `top_position`."""
+        keyed_fields, numeric = key_fields(schema), numeric_columns(schema)
+        keys = np.empty((len(table), len(keyed_fields)), np.uint64)
+        for j, columns in enumerate(keyed_fields):
+            keys[:, j] = keys_of([table[name] for name in columns])
+        numbers = np.empty((len(table), len(numeric)))
+        for j, name in enumerate(numeric):
             numbers[:, j] = table[name].to_numpy()
+        times = table[TIME].to_numpy().copy()
         slates = keys_of([table[SLATE]]) if schema.slate else None
-        position = names.index(schema.position) if schema.position else -1
-        keyed = cls._of(
-            keys, numbers, table[TIME].to_numpy().copy(), slates, position, top_position
-        )
-        given = {"labels": LABEL, "weights": WEIGHT}
-        present = {key: name for key, name in given.items() if name in table.column_names}
-        return replace(keyed, **{k: table[n].to_numpy().astype(float) for k, n in present.items()})
+        rows = cls.unlabelled(keys, numbers, times, slates, position_column(schema), top_position)
+        if LABEL in table.column_names:
+            rows = replace(rows, labels=table[LABEL].to_numpy().astype(float))
+        if WEIGHT in table.column_names:
+            rows = replace(rows, weights=table[WEIGHT].to_numpy().astype(float))
+        return rows
 
     @classmethod
-    def of_records(cls, records: Records, schema: Schema, top_position: float, now: int) -> Self:
-        """`now` is the time of rows that have none."""
-        layout, rows = records.layout, len(records.numbers)
-        groups, order, position = _PLACES.get(layout) or _PLACES.setdefault(layout, _places(layout))
-        keys = keys_of_texts(records.texts, rows, len(layout.texts.names), groups)
-        times, slates = np.array(records.times or [now] * rows), None
-        if schema.slate:
-            keys, slates = np.ascontiguousarray(keys[:, :-1]), keys[:, -1].copy()
-            times = earliest_times(slates, times)
-        return cls._of(keys, records.numbers.take(order, 1), times, slates, position, top_position)
-
-    @classmethod
-    def _of(
+    def unlabelled(
         cls,
         keys: Array,
         numbers: Array,
@@ -78,51 +77,56 @@ class KeyedRows:
         position: int,
         top_position: float,
     ) -> Self:
-        sizes = _NO_SLATES if slates is None else slate_sizes(slates)
-        numbers, contexts, labels, weights = _completed(
-            numbers, sizes, slates is not None, position, float(top_position)
+        """Rows to score, from the log's own columns. `position` is as `position_column` gives."""
+        count, has_slates = len(times), slates is not None
+        sizes = _NO_SIZES if slates is None else slate_sizes(slates)
+        numbers, contexts = _in_context(numbers, sizes, has_slates, position, float(top_position))
+        return cls(
+            keys=keys,
+            numbers=numbers,
+            times=times,
+            slates=np.zeros(count, np.uint64) if slates is None else slates,
+            contexts=number_as_key(contexts),
+            labels=np.zeros(count),
+            weights=np.ones(count),
         )
-        slates = np.zeros(len(times), np.uint64) if slates is None else slates
-        return cls(keys, numbers, times, slates, number_as_key(contexts), labels, weights)
 
     def __len__(self) -> int:
         return len(self.times)
 
     def __getitem__(self, rows: slice | Array) -> Self:
-        return type(self)(*(getattr(self, field.name)[rows] for field in fields(self)))
+        return type(self)(**{name: array[rows] for name, array in self._arrays().items()})
 
     def at_times(self, times: Array) -> Self:
-        rest = self.slates, self.contexts, self.labels, self.weights
-        return type(self)(self.keys, self.numbers, times, *rest)
+        return replace(self, times=times)
 
     def followed_by(self, later: Self) -> Self:
-        pairs = ((getattr(self, f.name), getattr(later, f.name)) for f in fields(self))
-        return type(self)(*map(np.concatenate, pairs))
+        arrays, later_arrays = self._arrays(), later._arrays()
+        joined = {name: np.concatenate([arrays[name], later_arrays[name]]) for name in arrays}
+        return type(self)(**joined)
+
+    def _arrays(self) -> dict[str, Array]:
+        return {field.name: getattr(self, field.name) for field in fields(self)}
 
     def fingerprints(self) -> Array:
-        """A hash of each row's values. The slate's size is one of them."""
+        """A hash of each row's values, to tell a row that is sent again. The slate's size is one
+        of the values, and the time is not."""
         numbers = np.nan_to_num(np.column_stack([self.numbers, self.labels]), nan=-LARGEST)
-        parts = salted(np.column_stack([self.keys, self.slates, numbers.view(np.uint64)]))
-        return number_as_key(parts ^ parts >> np.uint64(32)).sum(axis=1)
-
-
-def _places(layout: Layout) -> tuple[Array, Array, int]:
-    """Among a record's texts, each key field and the slate; among its numbers, each numeric
-    column; and among those, the position."""
-    schema, texts = layout.dataset.meaning, layout.texts.names
-    groups = key_fields(schema) + [(SLATE,)] * bool(schema.slate)
-    places = [[*map(texts.index, group), -1][:2] for group in groups]
-    names = numeric_columns(schema)
-    order = np.array(list(map(layout.numbers.names.index, names)), np.int64)
-    position = names.index(schema.position) if schema.position else -1
-    return np.array(places, np.int64).reshape(-1, 2), order, position
+        # Salting makes equal values in different columns count differently.
+        hashes = salted(np.column_stack([self.keys, self.slates, numbers.view(np.uint64)]))
+        folded = hashes ^ (hashes >> np.uint64(32))  # a float's low bits are often all zero
+        return number_as_key(folded).sum(axis=1)
 
 
 @njit(cache=True, nogil=True)
-def _completed(
+def _in_context(
     given: Array, sizes: Array, has_slates: bool, position: int, top_position: float
-) -> tuple[Array, Array, Array, Array]:
-    """The numbers, contexts, labels and weights. A row with no position is at `top_position`."""
+) -> tuple[Array, Array]:
+    """The numbers as `KeyedRows` holds them, and each row's context as a whole number.
+
+    A context is a band of slate sizes, four to each doubling, with a band of depths below the top
+    position, two to each doubling. Saved models hold these numbers, so they must never change.
+    """
     rows, width = given.shape
     numbers, contexts = np.empty((rows, width + has_slates)), np.zeros(rows)
     for i in range(rows):
@@ -131,9 +135,11 @@ def _completed(
             numbers[i, j] = np.sign(value) * LARGEST if abs(value) > LARGEST else value
         if has_slates:
             numbers[i, width] = sizes[i]
-            contexts[i] += 1000 * np.rint(4 * np.log2(sizes[i]))
-        if position >= 0:
+            size_band = np.rint(4 * np.log2(sizes[i]))
+            contexts[i] += 1000 * size_band
+        if position != NO_POSITION:
             if np.isnan(numbers[i, position]):
                 numbers[i, position] = top_position
-            contexts[i] += np.rint(2 * np.log2(max(numbers[i, position] - top_position, 0) + 1))
-    return numbers, contexts, np.zeros(rows), np.ones(rows)
+            depth = max(numbers[i, position] - top_position, 0)
+            contexts[i] += np.rint(2 * np.log2(depth + 1))
+    return numbers, contexts

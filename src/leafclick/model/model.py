@@ -12,13 +12,13 @@ from typing import Any, Self
 import numpy as np
 import pyarrow as pa
 
+from leafclick.features.fast_path import FastPath
 from leafclick.features.featurizer import Featurizer
 from leafclick.features.keyed import KeyedRows
 from leafclick.features.profile import Profile
 from leafclick.features.refresh import schedule
 from leafclick.features.replay import Replay
 from leafclick.logs.datasets.dataset import Dataset
-from leafclick.logs.datasets.records import RecordReader
 from leafclick.logs.datasets.rows import labelled_frame, typed_frame
 from leafclick.model.predictor import Predictor
 from leafclick.model.saved import read_model, write_model
@@ -94,11 +94,10 @@ class Model:
         >>> model.features(rows[:3]).dtype
         dtype('float32')
         """
-        if records := self._records.read(frame):
-            featurizer = self.featurizer
-            settings = featurizer.schema, featurizer.top_position, featurizer.history.as_of
-            return self._matrix(KeyedRows.of_records(records, *settings))
-        return self._matrix(self._keyed(typed_frame(frame, self.dataset, self.side_tables)))
+        rows = self._fast_path.keyed(frame, now=self.featurizer.history.as_of)
+        if rows is None:
+            rows = self._keyed(typed_frame(frame, self.dataset, self.side_tables))
+        return self._matrix(rows)
 
     def update(self, frame: Any, skip_seen: bool = False) -> Self:
         """Learn from labelled rows: advance the counters and the entity effects.
@@ -198,8 +197,8 @@ class Model:
         return replace(rows, times=rows.times + start)
 
     @cached_property
-    def _records(self) -> RecordReader:
-        return RecordReader(self.dataset, self.side_tables)
+    def _fast_path(self) -> FastPath:
+        return FastPath(self.dataset, self.side_tables, self.featurizer.top_position)
 
     def _keyed(self, table: pa.Table) -> KeyedRows:
         if not self.dataset.time:
