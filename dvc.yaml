@@ -129,6 +129,7 @@ stages:
       - artifacts/log
       - artifacts/features
       - artifacts/featurizer
+      - artifacts/recipes
       - artifacts/measured
       - artifacts/contenders
       - artifacts/folds
@@ -149,8 +150,6 @@ stages:
       - artifacts/log
       - artifacts/features
       - artifacts/featurizer
-      - artifacts/trees
-      - artifacts/linear
       - artifacts/recipes
       - artifacts/measured
     params: [seed, sampling, linear, features, refit, compute.distributed_fit]

@@ -15,7 +15,7 @@ from benchmarks.timing import ROUNDS, Race, race, seconds
 from benchmarks.workloads import Workload
 from leafclick import BatchLogistic, LeafEncoder, compute
 from leafclick.model.export import as_lightgbm
-from leafclick.model.predictor import Predictor
+from leafclick.model.forest_linear import ForestLinear
 from leafclick.trees.forest import TreeEnsemble
 
 LLEAVES = ROOT / ".tools/lleaves"  # it needs an older llvmlite than numba does
@@ -56,10 +56,10 @@ def batch(work: Workload) -> Race:
             return Race.of([(seconds(ours), peer_seconds()) for _ in range(ROUNDS)])
 
 
-def _hybrid(work: Workload) -> Predictor:
+def _hybrid(work: Workload) -> ForestLinear:
     layer = BatchLogistic(C=0.0001).fit(work.codes, work.y)
     forest = TreeEnsemble(work.booster.model_to_string())
-    return Predictor([], float(layer.intercept_[0]), {"leaves": layer.coef_[0]}, forest)
+    return ForestLinear([], float(layer.intercept_[0]), {"leaves": layer.coef_[0]}, forest)
 
 
 def _lleaves_python() -> Path:

@@ -10,7 +10,7 @@ from pydantic import Field
 from leafclick.schema import Array, Frozen, InputError, NotEnoughData
 
 Rate = Annotated[float, Field(gt=0, le=1)]
-FEWEST_TO_TUNE = 50_000  # rows without a click
+FEWEST_KEPT = 50_000  # rows without a click, that thinning leaves
 
 
 class SamplingConfig(Frozen, frozen=True):
@@ -37,17 +37,17 @@ def sample_rows(
     return kept
 
 
-def tuning_rate(labels: Array, ratio: float | None) -> float:
-    """The share of the rows without a click to compare settings on: `ratio` for each click.
+def thinning_rate(labels: Array, ratio: float | None) -> float:
+    """The share of the rows without a click to keep: `ratio` for each click.
 
     Where clicks are rare they hold nearly all the information. A sample that would not halve the
-    work is not worth taking, since the chosen settings are then fitted on every row.
+    work is not worth taking.
 
-    >>> tuning_rate(np.repeat([1, 0], [10_000, 400_000]), 10)
+    >>> thinning_rate(np.repeat([1, 0], [10_000, 400_000]), 10)
     0.25
     """
     clicks = np.count_nonzero(labels)
-    wanted = max(clicks * (ratio or math.inf), FEWEST_TO_TUNE)
+    wanted = max(clicks * (ratio or math.inf), FEWEST_KEPT)
     return float(wanted / (len(labels) - clicks)) if clicks + wanted < len(labels) / 2 else 1.0
 
 

@@ -4,11 +4,12 @@ import numpy as np
 import pandas as pd
 import pytest
 from projects import configure, contents, read, run_stages, run_until, use_log
+from scipy.special import expit
 from sklearn.metrics import log_loss, roc_auc_score
 
 from leafclick.logs.datasets.dataset import load_preset
 from leafclick.logs.simulator import Simulation, simulate_days
-from leafclick.model.predictor import Predictor
+from leafclick.model.forms import load_predictor
 from leafclick.stages import package
 from leafclick.training.data import TrainingData
 
@@ -48,7 +49,7 @@ def test_each_choice_has_the_lowest_loss_that_scikit_learn_finds_on_validation_r
     data = TrainingData.load(project / "artifacts/features")
 
     def loss(folder):
-        model = Predictor.load(folder, data.features)
+        model = load_predictor(folder, data.features)
         return log_loss(data.validation.labels, model.probabilities(data.validation.matrix))
 
     artifacts = project / "artifacts"
@@ -60,14 +61,18 @@ def test_each_choice_has_the_lowest_loss_that_scikit_learn_finds_on_validation_r
 
 def test_each_saved_recipe_scores_as_it_did_when_it_was_chosen(project):
     data = TrainingData.load(project / "artifacts/features")
-    x, y = data.validation.matrix, data.validation.labels
-    for run in read(project / "artifacts/records/train_best.json"):
-        if "stacked" in run["name"] + run["params"]["chosen"].get("recipe", ""):
-            continue  # its loss is cross-validated
-        p = Predictor.load(
-            project / "artifacts/recipes" / run["name"], data.features
-        ).probabilities(x)
-        assert log_loss(y, p) == pytest.approx(run["metrics"]["validation_log_loss"]), run["name"]
+    x, y, artifacts = data.validation.matrix, data.validation.labels, project / "artifacts"
+    folders = [*artifacts.glob("recipes/*/"), artifacts / "trees", artifacts / "linear/lr"]
+    tuned = {f.name.removeprefix("recipe_"): load_predictor(f, data.features) for f in folders}
+    runs = read(artifacts / "records/train_best.json")
+    assert "recipe_stacked_on_lr" in [run["name"] for run in runs]
+    for run in runs:
+        p = tuned[run["name"].removeprefix("recipe_")].probabilities(x)
+        if shares := run["params"]["chosen"].get("shares"):  # its own loss is cross-validated
+            log_odds = sum(share * tuned[name].log_odds(x) for name, share in shares.items())
+            np.testing.assert_allclose(p, expit(log_odds), rtol=1e-3)  # shares have four places
+        else:
+            assert log_loss(y, p) == pytest.approx(run["metrics"]["validation_log_loss"])
 
 
 def test_packaging_holds_one_history_at_a_time_and_none_while_it_fits(copy, monkeypatch):

@@ -15,7 +15,7 @@ from leafclick import load_model, normalized_entropy
 from leafclick.features.feature import Feature
 from leafclick.features.scaling import fit_scaler
 from leafclick.logs.datasets.ingested import read_log
-from leafclick.model.predictor import Predictor
+from leafclick.model.forms import load_predictor
 from leafclick.studies.descent import Problem, cancer_problem, descend
 from leafclick.training.data import TrainingData
 
@@ -65,7 +65,7 @@ def test_every_claim_is_the_comparison_that_it_states(copy):
     groups, uniform = values("feature_groups", "all rows"), values("uniform_sampling", "hybrid")
     negative, rates = values("negative_sampling", "hybrid"), ["0.05", "0.075", "0.1"]
     calibration = values("negative_sampling", "hybrid", "calibration")
-    recipe = Predictor.load(copy / "artifacts/trees", TrainingData.load(copy / FEATURES).features)
+    recipe = load_predictor(copy / "artifacts/trees", TrainingData.load(copy / FEATURES).features)
     gains = np.sort(lightgbm.Booster(model_str=recipe.forest.text).feature_importance("gain"))
     best_sgd = rival("learning_rates", tuned, ["per_coordinate", *others])
     expected = {

@@ -69,10 +69,10 @@ def test_the_penalty_search_finds_what_trying_every_c_finds():
         for c in GRID.c
     }
     together = Linear(GRID, scaler=scaler(train)).fit(train, validation)
-    assert set(together.predictor.recipe["c"].values()) == {min(losses, key=losses.get)}
+    assert set(together.choices.c.values()) == {min(losses, key=losses.get)}
     assert together.loss == pytest.approx(min(losses.values()), rel=1e-3)
     apart = plain(GRID, scaler(train)).fit(train, validation)
-    c = apart.predictor.recipe["c"]
+    c = apart.choices.c
     assert c["categories"] >= 100 * c["ids"] and apart.loss < together.loss
 
 
@@ -101,7 +101,7 @@ def test_every_learner_is_calibrated_after_sampling(shape):
 
 
 def test_settings_are_compared_on_a_sample_and_the_winner_is_fitted_on_every_row(monkeypatch):
-    monkeypatch.setattr("leafclick.sampling.FEWEST_TO_TUNE", 1000)
+    monkeypatch.setattr("leafclick.sampling.FEWEST_KEPT", 1000)
     rows, later = clicks(30_000), clicks(10_000, seed=1)
     rng = np.random.default_rng(2)
     rows, later = (replace(r, labels=r.labels * (rng.random(len(r)) < 0.15)) for r in (rows, later))
@@ -117,11 +117,20 @@ def test_settings_are_compared_on_a_sample_and_the_winner_is_fitted_on_every_row
         assert fit.predictor.forest.text == alone.predictor.forest.text
 
     lr = plain(GRID, scaler(rows), EXACT).fit(train, later)
-    c = np.repeat([lr.predictor.recipe["c"][group] for group in ("categories", "ids")], 40)
+    c = np.repeat([lr.choices.c[group] for group in ("categories", "ids")], 40)
     x, held_out = (OneHotEncoder().fit_transform(r.matrix).toarray() for r in (rows, later))
     whole = LogisticRegression(tol=1e-8).fit(x * np.sqrt(c), rows.labels)
     assert c[0] > c[-1]
     np.testing.assert_allclose(lr.log_odds, whole.decision_function(held_out * c**0.5), atol=0.01)
+
+
+@pytest.mark.parametrize("part", [slice(None), slice(100, 400), slice(7, None, 3)])
+def test_a_mask_or_row_numbers_keep_each_row_with_its_label(part):
+    x = np.arange(1000).reshape(-1, 2)
+    rows = as_rows(x, x[:, 0])[part]
+    for picked in (rows.labels % 3 == 0, np.array([5, 0, -1]), slice(None, None, -2)):
+        np.testing.assert_array_equal(rows[picked].labels, x[part, 0][picked])
+        np.testing.assert_array_equal(rows[picked].matrix, x[part][picked])
 
 
 def test_a_uniform_sample_takes_whole_slates():
@@ -138,7 +147,7 @@ def noisy():
 
     def fit(noise):
         log_odds = np.sin(rows.matrix[:, 0]) - 1.5 + rng.normal(0, noise, len(rows))
-        return Fit(predictor, log_odds, rows.log_loss(log_odds))
+        return Fit(predictor).scored(rows, log_odds)
 
     return rows, fit
 
@@ -160,7 +169,7 @@ def test_the_weights_of_an_average_stay_near_the_prior_until_the_rows_are_many(n
     grid, prior, found = np.linspace(0, 1, 1001), np.array([0.4, 0.6]), []
     for n in (50, 2000):
         part = {name: replace(m, log_odds=m.log_odds[:n]) for name, m in members.items()}
-        found.append(stack(part, rows[:n], False, prior).predictor.recipe["shares"]["good"])
+        found.append(stack(part, rows[:n], False, prior).predictor.shares["good"])
         costs = [
             n * rows[:n].log_loss([s, 1 - s] @ scores[:, :n]) + 30 * (s - 0.4) ** 2 for s in grid
         ]
@@ -175,8 +184,8 @@ def test_the_earlier_recipe_wins_unless_validation_tells_them_apart(noisy):
     close = min((fit(0.5) for _ in range(40)), key=lambda f: abs(f.loss - simple.loss + 2e-4))
     assert close.loss < simple.loss
     for other, chosen in ((close, "lr"), (fit(0), "trees")):
-        best = choose_best(config, {"lr": simple, "trees": other}, rows)
-        assert best.predictor.recipe["recipe"] == chosen
+        _, tuning = choose_best(config, {"lr": simple, "trees": other}, rows)
+        assert tuning.recipe == chosen
 
 
 def test_random_labels_teach_nothing(tmp_path):

@@ -1,6 +1,6 @@
-"""Executors on Dask: whole jobs on the workers, or one fit spread over them.
+"""One fit, spread over Dask's workers.
 
-In a spread fit each worker reads its own part of the training rows. The trees come from
+Each worker reads its own part of the training rows. The trees come from
 `lightgbm.dask`. For a linear layer, each worker encodes its rows' leaves once, and then answers
 every step of the optimizer with their loss and gradient.
 """
@@ -8,7 +8,7 @@ every step of the optimizer with their loss and gradient.
 import operator
 import threading
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -16,34 +16,18 @@ from typing import Any
 import numpy as np
 
 from leafclick.cluster.connection import Cluster
-from leafclick.compute import Item, Result
 from leafclick.linear.batch import LogLoss
 from leafclick.linear.coordinates import Moments
 from leafclick.model.inputs import Inputs
 from leafclick.schema import Array
+from leafclick.training.growing import Candidate, binned, columns, gathered, lightgbm_params
 from leafclick.training.learner import LOCAL, Executor, Losses
 from leafclick.training.rows import Rows
-from leafclick.trees.boosting import (
-    BoostedForest,
-    BoostingConfig,
-    Columns,
-    Examples,
-    lightgbm_params,
-)
+from leafclick.trees.boosting import BoostedForest
 
 STRIPE = 1024  # rows are dealt out in stripes, so that every part spans the whole period
 STOPPING_ROWS = 2_000_000  # validation rows, evenly spaced, that early stopping looks at
 ELSEWHERE = np.empty((0, 0))  # in place of a matrix that a worker opens for itself
-
-
-@dataclass(frozen=True)
-class ClusterExecutor(Executor):
-    cluster: Cluster
-
-    def map(
-        self, task: Callable[[Item], Result], items: Sequence[Item], progress: str
-    ) -> list[Result]:
-        return self.cluster.map(task, items, progress)
 
 
 @dataclass(frozen=True)
@@ -53,16 +37,11 @@ class PartitionedExecutor(Executor):
     growing: threading.Lock = field(default_factory=threading.Lock)  # a forest takes every worker
 
     def boost(
-        self,
-        train: Examples,
-        validation: Examples | None,
-        columns: Columns,
-        config: BoostingConfig,
-        seed: int,
+        self, train: Rows, validation: Rows | None, candidates: Sequence[Candidate], seed: int
     ) -> list[BoostedForest]:
         with self.growing, self.cluster.needing_every_worker(), warnings.catch_warnings():
             warnings.filterwarnings("ignore", "Parameter n_jobs")  # its own default
-            return [self._grow(train, validation, columns, c, seed) for c in config.candidates()]
+            return [self._grow(train, validation, candidate, seed) for candidate in candidates]
 
     def losses(self, rows: Rows, inputs: Inputs, leaves: Array | None = None) -> Losses:
         threads = self.cluster.client.nthreads()
@@ -75,37 +54,33 @@ class PartitionedExecutor(Executor):
         return lambda groups: SummedLoss(self.cluster, parts, groups)
 
     def _grow(
-        self,
-        train: Examples,
-        validation: Examples | None,
-        columns: Columns,
-        config: BoostingConfig,
-        seed: int,
+        self, train: Rows, validation: Rows | None, candidate: Candidate, seed: int
     ) -> BoostedForest:
         import lightgbm as lgb
 
-        visible, callbacks = columns.visible(config), list[Any]()
+        config = candidate.settings.model_copy(update={"quantized": False})
+        visible, callbacks = candidate.visible, list[Any]()
         if validation:
-            held_out = validation[:: len(validation.rows) // STOPPING_ROWS + 1]
-            callbacks.append(_Validate(self.matrix, replace(held_out, matrix=ELSEWHERE), visible))
+            held_out = validation[:: len(validation) // STOPPING_ROWS + 1]
+            callbacks.append(_Validate(self.matrix, replace(held_out, source=ELSEWHERE), visible))
         if validation and config.patience:
             callbacks.append(lgb.early_stopping(config.patience, verbose=False))
         params = lightgbm_params(config, seed, train, validation)
         del params["num_threads"]  # each worker uses its own
         model = lgb.DaskLGBMRegressor(n_estimators=config.max_trees, **params)  # takes any label
-        model.fit(**self._arrays(train, visible), callbacks=callbacks, **columns.lightgbm())
+        model.fit(**self._arrays(train, visible), callbacks=callbacks, **columns(train.features))
         [curve] = model.evals_result_["validation"].values() if validation else [[]]
         return BoostedForest.of(model.booster_, config, list(map(float, curve)))
 
-    def _arrays(self, train: Examples, visible: Array) -> dict[str, Any]:
+    def _arrays(self, train: Rows, visible: Sequence[bool]) -> dict[str, Any]:
         import dask.array as da
 
         workers = list(self.cluster.client.nthreads())
-        dealt, x = _deal(len(train.rows), len(workers)), []
+        dealt, x = _deal(len(train), len(workers)), []
         for part, worker in zip(dealt, workers, strict=False):
-            rows = replace(train[part], matrix=ELSEWHERE)
-            gathered = self.cluster.submit(_gather, self.matrix, rows, visible, **_prefer(worker))
-            x.append(da.from_delayed(gathered, (len(part), len(visible)), train.matrix.dtype))
+            rows = replace(train[part], source=ELSEWHERE)
+            copied = self.cluster.submit(_gather, self.matrix, rows, visible, **_prefer(worker))
+            x.append(da.from_delayed(copied, (len(part), len(visible)), train.source.dtype))
         per_row = {"y": train.labels, "sample_weight": train.weights, "init_score": train.offsets}
         return {"X": da.concatenate(x)} | {
             name: da.concatenate([da.from_array(values[part], chunks=-1) for part in dealt])
@@ -140,15 +115,14 @@ class _Validate:
     """Gives every worker the same validation rows, so that all of them stop at the same round."""
 
     matrix: Path
-    rows: Examples
-    visible: Array
+    rows: Rows
+    visible: Sequence[bool]
     before_iteration = True
 
     def __call__(self, env: Any) -> None:
         if env.iteration == 0:
-            train, rows = env.model.train_set, replace(self.rows, matrix=_open(self.matrix))
-            binned = rows.binned(self.visible, params=train.params, reference=train)
-            env.model.add_valid(binned, "validation")
+            train, rows = env.model.train_set, replace(self.rows, source=_open(self.matrix))
+            env.model.add_valid(binned(rows, self.visible, train.params, train), "validation")
 
 
 def _deal(rows: int, parts: int) -> list[Array]:
@@ -164,8 +138,8 @@ def _open(matrix: Path) -> Array:
     return np.asarray(np.load(matrix, mmap_mode="r"))
 
 
-def _gather(matrix: Path, rows: Examples, visible: Array) -> Array:
-    return replace(rows, matrix=_open(matrix)).gather(visible)
+def _gather(matrix: Path, rows: Rows, visible: Sequence[bool]) -> Array:
+    return gathered(replace(rows, source=_open(matrix)), visible)
 
 
 def _losses(matrix: Path, rows: Rows, inputs: Inputs) -> Losses:

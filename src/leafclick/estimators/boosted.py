@@ -73,8 +73,7 @@ class BoostedEstimator(BaseEstimator):
             return int(self.random_state)
         return int(np.random.default_rng(self.random_state).integers(2**31))
 
-    def _adopt(self, forest: TreeEnsemble | None) -> None:
-        assert forest is not None
+    def _adopt(self, forest: TreeEnsemble) -> None:
         self._encoder, self.n_leaves_ = Encoder(forest), forest.widths
 
     def _matrix(self, X: Any) -> Array:

@@ -127,7 +127,7 @@ class LeafEncoder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BoostedEsti
         if self._booster_categories is None:
             rows, _ = self._training_rows(X, y, sample_weight)
             with limited(self.n_jobs):
-                self._adopt(self._trees().fit(rows, None).predictor.forest)
+                self._adopt(self._trees().fit(rows, None).predictor.trees)
         return self
 
     def apply(self, X: Any) -> Array:
@@ -271,7 +271,7 @@ class HybridClassifier(ClickClassifier, BoostedEstimator):
         hybrid = Hybrid(trees, Linear(LinearConfig(c=(checked_c(self.C),)), tolerance=EXACT))
         with solving(self.n_jobs):
             fitted = hybrid.fit(rows.sampled(sampling, trees.seed), None).predictor
-        self._adopt(fitted.forest)
+        self._adopt(fitted.trees)
         self.coef_ = fitted.weights["leaves"][None]
         self.intercept_ = np.array([fitted.intercept + correction(fitted.negative_rate)])
         return self

@@ -5,9 +5,10 @@ from leafclick.sampling import correction
 from leafclick.schema import InputError
 
 
-def as_lightgbm(predictor: Predictor) -> str:
+def as_lightgbm(model: Predictor) -> str:
     """The linear weights become the leaf values. The first tree also carries the intercept and
     the sampling correction, since every row lands in one of its leaves."""
+    predictor = model.on_leaves("export")
     instead = "Export the paper's hybrid instead; the pipeline saves it in artifacts/hybrid."
     others = [group for group, w in predictor.weights.items() if group != "leaves" and w.any()]
     if others:
@@ -17,9 +18,6 @@ def as_lightgbm(predictor: Predictor) -> str:
         )
     if predictor.leaf_variances is not None:
         raise InputError(f"This model is a probit (BOPR), which LightGBM cannot express. {instead}")
-    assert predictor.forest is not None
-    values = predictor.weights["leaves"].copy()
-    values[: predictor.forest.widths[0]] += predictor.intercept + correction(
-        predictor.negative_rate
-    )
-    return predictor.forest.with_values(values).text
+    values, first_tree = predictor.weights["leaves"].copy(), predictor.trees.widths[0]
+    values[:first_tree] += predictor.intercept + correction(predictor.negative_rate)
+    return predictor.trees.with_values(values).text

@@ -1,108 +1,51 @@
-"""Every model here has one form: a forest, and a linear layer over its leaves and the features.
+"""What every form of model can do, and how to ask it for more."""
 
-Plain trees are the layer whose weights are the boosted leaf values. Plain LR has no forest. A
-weighted average of such models' log-odds is again of this form.
-"""
-
+from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from dataclasses import dataclass, field
-from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, ClassVar, Self
 
-import numpy as np
-
-from leafclick.compute import parallel_map
 from leafclick.features.feature import Feature
-from leafclick.features.scaling import Scaler
-from leafclick.model.terms import Terms, logistic, normal_cdf
-from leafclick.sampling import correction, recalibrate
-from leafclick.schema import Array
-from leafclick.storage import chunks, read_arrays, read_json, write_json, write_text
-from leafclick.trees.encoder import TASK, Encoder, contiguous
-from leafclick.trees.forest import TreeEnsemble
+from leafclick.model.terms import logistic
+from leafclick.schema import Array, InputError
+
+if TYPE_CHECKING:
+    from leafclick.model.forest_linear import ForestLinear
 
 
-@dataclass(frozen=True)
-class Predictor:
-    """Probabilities from a feature matrix. Weights describe the sampled rows, so the correction
-    for `negative_rate` is applied here, and only here."""
+class Predictor(ABC):
+    """Click probabilities from a feature matrix. `forms.py` lists the forms that there are."""
 
-    features: Sequence[Feature]
-    intercept: float
-    weights: dict[str, Array]
-    forest: TreeEnsemble | None = None
-    scaler: Scaler | None = None
-    negative_rate: float = 1.0
-    recipe: dict[str, Any] = field(default_factory=dict)  # the settings that validation chose
-    # A probit layer (BOPR) has a variance for each leaf, and one for the noise and intercept.
-    leaf_variances: Array | None = None
-    noise_variance: float = 0.0
-    leaf_counts: Array | None = None  # training rows and clicks in each leaf, to explain it by
+    FILE: ClassVar[str]  # the file by which a saved one is recognized
 
-    @cached_property
-    def encoder(self) -> Encoder:
-        assert self.forest is not None
-        return Encoder(self.forest)
-
+    @abstractmethod
     def log_odds(self, matrix: Array) -> Array:
-        return self.score(matrix) + correction(self.negative_rate)
+        """For rows as they come, whatever sample the model was fitted on."""
 
-    def probabilities(self, matrix: Array) -> Array:
-        if self.leaf_variances is None:
-            return logistic(self.score(matrix), correction(self.negative_rate))
-        variance = self.noise_variance + self.encoder.score(matrix, self.leaf_variances)
-        return recalibrate(normal_cdf(self.score(matrix) / np.sqrt(variance)), self.negative_rate)
-
-    def score(self, matrix: Array) -> Array:
-        """The layer's sum for each row, before the correction for sampling."""
-        if len(matrix) > TASK:
-            parts = parallel_map(lambda rows: self.score(matrix[rows]), chunks(len(matrix), TASK))
-            return np.concatenate(parts)
-        x = contiguous(matrix)
-        total = self._terms.sums(x) + self.intercept
-        if self._uses_leaves:
-            total += self.encoder.score(x, self.weights["leaves"])
-        return total
-
-    @cached_property
-    def _uses_leaves(self) -> bool:
-        """A plain linear model may carry a forest with no weight, for the live trainer."""
-        return "leaves" in self.weights and bool(self.weights["leaves"].any())
-
-    @cached_property
-    def _terms(self) -> Terms:
-        return Terms.of(self.features, self.scaler, self.weights)
-
+    @abstractmethod
     def save(self, folder: Path) -> None:
-        layer = {
-            "intercept": self.intercept,
-            "negative_rate": self.negative_rate,
-            "noise_variance": self.noise_variance,
-            "recipe": self.recipe,
-            "scaler": self.scaler and self.scaler.model_dump(mode="json", exclude_defaults=True),
-        }
-        write_json(folder / "layer.json", layer)
-        extras = {"leaf_variances": self.leaf_variances, "leaf_counts": self.leaf_counts}
-        arrays = self.weights | {name: array for name, array in extras.items() if array is not None}
-        np.savez(folder / "weights.npz", allow_pickle=False, **arrays)
-        if self.forest:
-            write_text(folder / "forest.txt", self.forest.text)
+        """Write `FILE`, and any other files that it needs, in the folder."""
 
     @classmethod
-    def load(cls, folder: Path, features: Sequence[Feature]) -> "Predictor":
-        layer, weights = read_json(folder / "layer.json"), read_arrays(folder / "weights.npz")
-        scaler = layer.pop("scaler")
-        return cls(
-            features,
-            leaf_variances=weights.pop("leaf_variances", None),
-            leaf_counts=weights.pop("leaf_counts", None),
-            weights=weights,
-            forest=read_forest(folder) if "leaves" in weights else None,
-            scaler=scaler and Scaler(**scaler),
-            **layer,
+    @abstractmethod
+    def load(cls, folder: Path, features: Sequence[Feature]) -> Self: ...
+
+    def probabilities(self, matrix: Array) -> Array:
+        return logistic(self.log_odds(matrix), 0.0)
+
+    def simplified(self) -> "Predictor":
+        """A model with the same scores that is quicker to serve, if there is one."""
+        return self
+
+    @property
+    def has_leaves(self) -> bool:
+        """Whether it has a weight for each leaf of a forest. Rules, `export` and the live
+        trainer work on those."""
+        return False
+
+    def on_leaves(self, purpose: str) -> "ForestLinear":
+        """Itself, for work that needs leaves. `purpose` completes "It has no trees to ..."."""
+        raise InputError(
+            f"This model has no trees to {purpose}. Use the paper's hybrid instead; the pipeline "
+            "saves it in artifacts/hybrid."
         )
-
-
-def read_forest(folder: Path) -> TreeEnsemble:
-    return TreeEnsemble((folder / "forest.txt").read_text(encoding="utf-8"))

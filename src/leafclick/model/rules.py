@@ -7,7 +7,7 @@ import numpy as np
 from leafclick.features.featurizer import Featurizer
 from leafclick.model.conditions import Conditions, conditions, describe
 from leafclick.model.predictor import Predictor
-from leafclick.schema import Array
+from leafclick.schema import Array, InputError
 from leafclick.storage import chunks
 
 
@@ -20,15 +20,15 @@ class Rule:
 
 
 def with_leaf_counts(
-    predictor: Predictor, matrix: Array, labels: Array, weights: Array | None = None
+    model: Predictor, matrix: Array, labels: Array, weights: Array | None = None
 ) -> Predictor:
     """Note how many of these impressions, and how many clicks, land in each leaf."""
-    assert predictor.forest is not None
-    widths = predictor.forest.widths
-    totals, weights = (
-        np.zeros((widths.sum(), 2)),
-        np.ones(len(labels)) if weights is None else weights,
-    )
+    if not model.has_leaves:
+        return model
+    predictor = model.on_leaves("count in")
+    widths = predictor.trees.widths
+    totals = np.zeros((widths.sum(), 2))
+    weights = np.ones(len(labels)) if weights is None else weights
     for rows in chunks(len(matrix)):
         codes, clicked = predictor.encoder.encode(matrix[rows]), np.flatnonzero(labels[rows])
         clicks = (weights[rows] * labels[rows])[clicked]
@@ -38,14 +38,16 @@ def with_leaf_counts(
     return replace(predictor, leaf_counts=totals)
 
 
-def rules(predictor: Predictor, featurizer: Featurizer, top: int) -> list[Rule]:
+def rules(model: Predictor, featurizer: Featurizer, top: int) -> list[Rule]:
     """Rank by support times squared weight: how much of the score's variance a rule makes.
 
     Leaves of different trees that have the same conditions are one rule, and their weights add.
     A model that gives its trees no weight is described by the trees' own values.
     """
-    assert predictor.forest is not None and predictor.leaf_counts is not None
-    forest, found = predictor.forest, dict[Conditions, Rule]()
+    predictor = model.on_leaves("read rules from")
+    if predictor.leaf_counts is None:
+        raise InputError("This model has no counts of its leaves. Use one that the pipeline saved.")
+    forest, found = predictor.trees, dict[Conditions, Rule]()
     by_tree = np.split(np.arange(forest.widths.sum()), forest.widths.cumsum()[:-1])
     values = predictor.weights["leaves"] if predictor.weights["leaves"].any() else forest.values
     for tree, leaves in enumerate(by_tree):

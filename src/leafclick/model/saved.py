@@ -10,6 +10,7 @@ from leafclick.features.featurizer import Featurizer
 from leafclick.features.persistence import load_featurizer, save_featurizer
 from leafclick.features.profile import Profile
 from leafclick.logs.datasets.dataset import Dataset
+from leafclick.model.forms import load_predictor
 from leafclick.model.predictor import Predictor
 from leafclick.schema import InputError
 from leafclick.storage import atomic, digest, read_json, recover, write_json
@@ -42,7 +43,8 @@ def write_model(
         if profile:
             write_json(draft / "profile.json", profile.model_dump(exclude_defaults=True))
         write_json(draft / "dataset.json", _portable(dataset))
-        files = {path.name: digest(path) for path in sorted(draft.iterdir())}
+        written = filter(Path.is_file, sorted(draft.rglob("*")))
+        files = {path.relative_to(draft).as_posix(): digest(path) for path in written}
         write_json(draft / MANIFEST, {"format": FORMAT, "sha256": files})
 
 
@@ -85,7 +87,7 @@ def _read(folder: Path) -> Parts:
     sides = [_read_side(folder / f"side{k}.parquet") for k in range(len(dataset.side_tables))]
     featurizer = load_featurizer(folder)
     profile = Profile(**read_json(path)) if (path := folder / "profile.json").exists() else None
-    return dataset, sides, featurizer, Predictor.load(folder, featurizer.features), profile
+    return dataset, sides, featurizer, load_predictor(folder, featurizer.features), profile
 
 
 def _read_side(path: Path) -> pa.Table:

@@ -2,7 +2,7 @@
 
 from leafclick.compute import ComputeConfig
 from leafclick.config import Config
-from leafclick.model.predictor import Predictor
+from leafclick.model.forest_linear import ForestLinear
 from leafclick.stages import paths
 from leafclick.storage import atomic, create_array
 from leafclick.training.data import TrainingData
@@ -10,7 +10,7 @@ from leafclick.training.data import TrainingData
 
 def main(settings: Config) -> None:
     data = TrainingData.load(paths.FEATURES)
-    encoder = Predictor.load(paths.TREES, data.features).encoder
+    encoder = ForestLinear.load(paths.TREES, data.features).encoder
     spread = settings.section("compute", ComputeConfig).distributed_fit
     rows = data.rows[:0] if spread else data.before_test  # each worker would encode its own
     with atomic(paths.LEAVES) as draft:

@@ -20,11 +20,13 @@ from leafclick.evaluation.reliability import reliability
 from leafclick.evaluation.segments import segment_table
 from leafclick.features.persistence import load_featurizer
 from leafclick.features.refresh import ServingConfig
+from leafclick.model.forms import load_predictor
 from leafclick.model.predictor import Predictor
 from leafclick.records import Run, write_runs
 from leafclick.schema import Array, Frozen
 from leafclick.stages import paths
 from leafclick.storage import atomic, read_json, write_json, write_table
+from leafclick.training.choices import Tuning
 from leafclick.training.data import TrainingData
 from leafclick.training.featurize import FeatureConfig
 from leafclick.training.replays import keyed_rows, served
@@ -55,12 +57,12 @@ def main(settings: Config) -> None:
         with chdir(folder):
             folds.append(_measure(params, contenders=()))
     folds.append(last := _measure(params, params.contenders))
-    best = Predictor.load(paths.PREDICTORS["best"], last.data.features)
+    best = load_predictor(paths.PREDICTORS["best"], last.data.features)
     results = _results(last) | _never_refreshed(last, best) | _pooled(folds)
     segments = segment_table(last.bootstrap, last.predictions, last.test.segments())
     write_json(paths.METRICS, results)
     write_table(paths.SEGMENTS, segments)
-    write_json(paths.EVALUATION, _setup(params, folds, best, segments))
+    write_json(paths.EVALUATION, _setup(params, folds, segments))
     _write_predictions(last.test, last.predictions)
     _write_reliability(last.bootstrap, last.predictions)
     models = results["models"]
@@ -73,7 +75,7 @@ def _measure(params: Params, contenders: tuple[str, ...]) -> Fold:
     data = TrainingData.load(paths.FEATURES)
     test = HeldOut(paths.LOG, data.schema, data.split)
     predictions = {
-        name: Predictor.load(folder, data.features).probabilities(data.test.matrix)
+        name: load_predictor(folder, data.features).probabilities(data.test.matrix)
         for name, folder in paths.PREDICTORS.items()
     }
     predictions["constant"] = np.full(len(data.test), data.background_ctr)
@@ -122,14 +124,13 @@ def _pooled(folds: list[Fold]) -> dict[str, Any]:
     return {"folds": each, "pooled": _compare(pooled)}
 
 
-def _setup(
-    params: Params, folds: list[Fold], best: Predictor, segments: pd.DataFrame
-) -> dict[str, Any]:
+def _setup(params: Params, folds: list[Fold], segments: pd.DataFrame) -> dict[str, Any]:
     """What the report needs beside the metrics."""
+    tuning = Tuning(**read_json(paths.TUNING))
     return {
         "refresh": params.serving.refresh,
-        "recipe": best.recipe["recipe"],
-        "members": [name for name, share in best.recipe.get("shares", {}).items() if share],
+        "recipe": tuning.recipe,
+        "members": [name for name, share in tuning.shares.items() if share],
         "refitted_to_ship": params.features.counters is None,
         "periods": folds[-1].periods,
         "folds": [fold.periods.get("test") for fold in folds],

@@ -4,6 +4,7 @@ A long log's history takes as much memory as a fit, so only one of either is hel
 """
 
 from dataclasses import asdict, replace
+from typing import Any
 
 import pyarrow as pa
 
@@ -17,15 +18,19 @@ from leafclick.logs.datasets.rows import load_side_tables
 from leafclick.model.model import Model
 from leafclick.model.predictor import Predictor
 from leafclick.model.rules import rules, with_leaf_counts
+from leafclick.schema import Array, InputError
 from leafclick.stages import paths
-from leafclick.stages.fitting import TrainingParams, load_predictors, load_tuned, open_executor
+from leafclick.stages.fitting import TrainingParams, load_predictors, load_tuning, open_executor
 from leafclick.storage import partial_folder, read_json, write_json
+from leafclick.training.choices import Tuning
 from leafclick.training.data import TrainingData
 from leafclick.training.featurize import FeatureConfig, with_all_categories
 from leafclick.training.refit import refit
 from leafclick.training.rows import Rows
+from leafclick.training.selection import excess_loss
 
 SHIPPED = {"best": paths.MODEL, "hybrid": paths.HYBRID}
+TOLERATED_EXCESS = 0.01  # of the measured model's loss
 
 
 class Params(TrainingParams, frozen=True):
@@ -39,13 +44,16 @@ def main(settings: Config) -> None:
     source, fitted_on = (dataset, load_side_tables(dataset)), data.fitted_on(params.refit)
     measured = load_predictors(paths.MEASURED, data.features)
     profile = _profile(data, len(fitted_on), data.background_ctr)
-    best = _counted(measured["best"], fitted_on)
+    tuning = load_tuning()
+    best = _finished(measured["best"], fitted_on, tuning.summary("best"))
     _save_backtest(Model(*source, load_featurizer(paths.TEST_START), best, profile))
     if params.features.counters:
         featurizer = load_featurizer(paths.FEATURIZERS / params.features.counters)
-        shipped = {name: _counted(measured[name], fitted_on) for name in SHIPPED}
+        shipped = {
+            name: _finished(measured[name], fitted_on, tuning.summary(name)) for name in SHIPPED
+        }
     else:
-        featurizer, shipped = _refit_on_every_row(data, params)
+        featurizer, shipped = _refit_on_every_row(data, params, tuning, measured["best"])
         profile = _profile(data, len(data.rows), data.rows.click_rate)
     for name, folder in SHIPPED.items():
         Model(*source, featurizer, shipped[name], profile).save(folder)
@@ -53,7 +61,7 @@ def main(settings: Config) -> None:
 
 def _save_backtest(model: Model) -> None:
     model.save(paths.BACKTEST)
-    found = rules(model.predictor, model.featurizer, top=10)
+    found = rules(model.predictor, model.featurizer, top=10) if model.predictor.has_leaves else []
     write_json(paths.RULES, [asdict(rule) for rule in found])
 
 
@@ -63,7 +71,7 @@ def _profile(data: TrainingData, end: int, click_rate: float) -> Profile:
 
 
 def _refit_on_every_row(
-    data: TrainingData, params: Params
+    data: TrainingData, params: Params, tuning: Tuning, measured: Predictor
 ) -> tuple[Featurizer, dict[str, Predictor]]:
     with partial_folder(paths.ARTIFACTS) as folder:
         recoded = folder / "matrix.npy"
@@ -71,10 +79,29 @@ def _refit_on_every_row(
             paths.LOG, data.rows, load_featurizer(paths.LOG_END), params.features, recoded
         )
         with open_executor(params.compute, folder) as executor:
-            models = refit(list(SHIPPED), load_tuned(data.features), rows, params, executor)
-        shipped = {name: _counted(model, rows) for name, model in models.items()}
+            models = refit(list(SHIPPED), tuning, rows, params, executor)
+        recent = rows[data.split.test]
+        _refuse_if_worse(models["best"].log_odds(recent.matrix), measured, data.test)
+        shipped = {name: _finished(models[name], rows, tuning.summary(name)) for name in SHIPPED}
     return replace(load_featurizer(paths.LOG_END), vocabularies=vocabularies), shipped
 
 
-def _counted(predictor: Predictor, rows: Rows) -> Predictor:
-    return with_leaf_counts(predictor, rows.matrix, rows.labels, rows.weights)
+def _refuse_if_worse(shipped: Array, measured: Predictor, recent: Rows) -> None:
+    """The report cannot vouch for the refit. It has learnt from the test rows, so it should beat
+    the measured model there; if it clearly does not, it has lost something that the other has."""
+    excess = excess_loss(shipped, measured.log_odds(recent.matrix), recent)
+    if excess.share > max(TOLERATED_EXCESS, 3 * excess.standard_error):
+        raise InputError(
+            f"The model was not saved: refitted on every row, its loss on the last {len(recent):,} "
+            f"rows is {excess.share:.1%} higher than that of the model which the report measures. "
+            "A small sample can do that, so raise sampling.uniform_rate and "
+            "sampling.negative_rate, or try another seed."
+        )
+
+
+def _finished(predictor: Predictor, rows: Rows, chosen: dict[str, Any]) -> Predictor:
+    """With what `explain` and a reader of its files need."""
+    if not predictor.has_leaves:
+        return predictor
+    described = replace(predictor.on_leaves("describe"), provenance=chosen)
+    return with_leaf_counts(described, rows.matrix, rows.labels, rows.weights)

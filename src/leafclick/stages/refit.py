@@ -2,7 +2,13 @@
 
 from leafclick.config import Config
 from leafclick.stages import paths
-from leafclick.stages.fitting import TrainingParams, load_tuned, open_executor, save_predictors
+from leafclick.stages.fitting import (
+    TrainingParams,
+    load_tuned,
+    load_tuning,
+    open_executor,
+    save_predictors,
+)
 from leafclick.training.data import TrainingData
 from leafclick.training.refit import refit
 
@@ -13,8 +19,11 @@ class Params(TrainingParams, frozen=True):
 
 def main(settings: Config) -> None:
     params, data = settings.parse(Params), TrainingData.load(paths.FEATURES)
-    models, names = load_tuned(data.features), list(paths.PREDICTORS)
+    names = list(paths.PREDICTORS)
     if params.refit:
         with open_executor(params.compute) as executor:
-            models = refit(names, models, data.before_test, params, executor)
-    save_predictors({name: models[name] for name in names}, paths.MEASURED)
+            models = refit(names, load_tuning(), data.before_test, params, executor)
+    else:
+        tuned = load_tuned(data.features)
+        models = {name: tuned[name].predictor for name in names}
+    save_predictors(models, paths.MEASURED)

@@ -7,11 +7,12 @@ from typing import Any
 
 import pandas as pd
 
+from leafclick.cluster.connection import open_pool
 from leafclick.config import Config
 from leafclick.evaluation.intervals import interval
 from leafclick.schema import NotEnoughData
 from leafclick.stages import paths
-from leafclick.stages.fitting import load_predictors, load_tuned, open_study_executor
+from leafclick.stages.fitting import load_predictors, load_tuned
 from leafclick.storage import write_json, write_table
 from leafclick.studies.catalogue import load_studies
 from leafclick.studies.config import StudyParams
@@ -44,13 +45,20 @@ def main(settings: Config, name: str) -> None:
 def _conduct(study: Study, params: StudyParams, is_last: bool) -> Findings:
     whole = TrainingData.load(paths.FEATURES)
     data = whole.thinned(params.study.max_rows) if study.within_row_budget else whole
-    measured, references = (
-        load_predictors(folder, data.features) for folder in (paths.MEASURED, paths.REFERENCES)
-    )
-    models = load_tuned(data.features), measured, references
-    with open_study_executor(params.compute) as executor:
-        files = paths.TEST_START, paths.INGESTED
-        findings = study.conduct(StudyInputs(params, data, *models, *files, executor, is_last))
+    with open_pool(params.compute, paths.FEATURES.resolve()) as pool:
+        inputs = StudyInputs(
+            params,
+            data,
+            tuned=load_tuned(data.features),
+            measured=load_predictors(paths.MEASURED, data.features),
+            references=load_predictors(paths.REFERENCES, data.features),
+            tuning=paths.TUNING,
+            featurizer=paths.TEST_START,
+            ingested=paths.INGESTED,
+            pool=pool,
+            is_last=is_last,
+        )
+        findings = study.conduct(inputs)
     if data is not whole:
         findings.subset = "within the row budget"
         used, rows = len(data.rows), len(whole.rows)

@@ -3,7 +3,7 @@
 from leafclick.config import Config
 from leafclick.records import Run, curve, write_runs
 from leafclick.stages import paths
-from leafclick.stages.fitting import TrainingParams, open_executor
+from leafclick.stages.fitting import TrainingParams, open_executor, save_fit
 from leafclick.storage import atomic
 from leafclick.training.data import TrainingData
 from leafclick.training.learner import Fit
@@ -16,19 +16,19 @@ def main(settings: Config) -> None:
     with open_executor(params.compute) as executor:
         best, candidates = Trees(params.trees, params.seed).tune(train, data.validation, executor)
     with atomic(paths.TREES) as folder:
-        best.predictor.save(folder)
+        save_fit(best, folder)
         for k, fit in enumerate(candidates):
             if fit is not best:  # it may yet be worth a share of an average
-                fit.predictor.save(folder / f"candidate_{k}")
+                save_fit(fit, folder / f"candidate_{k}")
     runs = [_run(f"trees: candidate {k}", fit) for k, fit in enumerate(candidates)]
     write_runs(paths.RECORDS / "train_gbdt.json", [_run("trees", best), *runs])
 
 
 def _run(name: str, fit: Fit) -> Run:
-    assert fit.predictor.forest is not None
+    chosen = fit.choices.of_forest
     return Run(
         name=name,
-        params={"trees": {k: v for k, v in fit.predictor.recipe.items() if k != "tuning"}},
-        metrics={"validation_log_loss": fit.loss, "trees": len(fit.predictor.forest.trees)},
+        params={"trees": chosen.settings.model_dump(mode="json", exclude={"tuning"})},
+        metrics={"validation_log_loss": fit.loss, "trees": chosen.trees},
         curves={"validation_log_loss_by_round": curve(fit.curve)},
     )

@@ -2,10 +2,11 @@
 
 from functools import partial
 
+from leafclick.cluster.connection import open_pool
 from leafclick.config import Config
 from leafclick.model.predictor import Predictor
 from leafclick.stages import paths
-from leafclick.stages.fitting import open_study_executor, save_predictors
+from leafclick.stages.fitting import load_fit, save_predictors
 from leafclick.studies.config import StudyParams
 from leafclick.studies.trial import Trial, reference_trials
 from leafclick.training.data import TrainingData
@@ -14,9 +15,9 @@ from leafclick.training.data import TrainingData
 def main(settings: Config) -> None:
     params = settings.parse(StudyParams)
     data = TrainingData.load(paths.FEATURES).thinned(params.study.max_rows)
-    trials = reference_trials(params, Predictor.load(paths.TREES, data.features))
-    with open_study_executor(params.compute) as executor:
-        fitted = executor.map(partial(_predictors, data), list(trials.values()), "references")
+    trials = reference_trials(params, load_fit(paths.TREES, data.features).choices)
+    with open_pool(params.compute, paths.FEATURES.resolve()) as pool:
+        fitted = pool.map(partial(_predictors, data), list(trials.values()), "references")
     models = {
         f"{name}_{seed}": predictor
         for seed, predictors in zip(trials, fitted, strict=True)

@@ -8,6 +8,7 @@ import numpy as np
 from scipy.special import logit, ndtri
 
 from leafclick.linear.online import BOPR, SGD
+from leafclick.model.forest_linear import ForestLinear
 from leafclick.model.predictor import Predictor
 from leafclick.sampling import correction
 from leafclick.schema import Array, InputError
@@ -36,12 +37,9 @@ class OnlineLayer:
     `click_rate` is that of a typical row.
     """
 
-    def __init__(
-        self, predictor: Predictor, method: Method, rate: float, click_rate: float
-    ) -> None:
-        if predictor.forest is None:
-            raise InputError("This model has no trees to learn on. Start from artifacts/hybrid.")
-        widths = predictor.forest.widths
+    def __init__(self, model: Predictor, method: Method, rate: float, click_rate: float) -> None:
+        predictor = model.on_leaves("learn on")
+        widths = predictor.trees.widths
         rate /= len(widths)
         self.encoder, self.click_rate = predictor.encoder, click_rate
         self.learner: SGD | BOPR
@@ -78,7 +76,7 @@ class OnlineLayer:
         shift = link(min(factor * self.click_rate, 0.99)) - link(self.click_rate)
         self.learner.state[: self.learner.widths[0], 0] += shift
 
-    def predictor(self) -> Predictor:
+    def predictor(self) -> ForestLinear:
         """A copy of the layer as it stands, which scores as `predict` does."""
         means, variances = self.learner.state.T.copy()
         return replace(
@@ -88,18 +86,16 @@ class OnlineLayer:
         )
 
 
-def _fingerprint(predictor: Predictor) -> str:
-    assert predictor.forest is not None
-    digest = hashlib.sha256(f"{predictor.intercept} {predictor.forest.text}".encode())
+def _fingerprint(predictor: ForestLinear) -> str:
+    digest = hashlib.sha256(f"{predictor.intercept} {predictor.trees.text}".encode())
     for group in sorted(predictor.weights):
         digest.update(predictor.weights[group].tobytes())
     return digest.hexdigest()
 
 
-def _as_probit(predictor: Predictor, prior_variance: float, click_rate: float) -> Predictor:
+def _as_probit(predictor: ForestLinear, prior_variance: float, click_rate: float) -> ForestLinear:
     """The probit layer that has the logistic one's value and slope at `click_rate`."""
-    assert predictor.forest is not None
-    z, spread = ndtri(click_rate), np.sqrt(1 + len(predictor.forest.widths) * prior_variance)
+    z, spread = ndtri(click_rate), np.sqrt(1 + len(predictor.trees.widths) * prior_variance)
     slope = click_rate * (1 - click_rate) * np.sqrt(2 * np.pi) * np.exp(z * z / 2)
     excess = predictor.intercept + correction(predictor.negative_rate) - logit(click_rate)
     return replace(

@@ -9,10 +9,10 @@ from leafclick.compute import ComputeConfig
 from leafclick.evaluation.bootstrap import EvaluationConfig
 from leafclick.features.refresh import ServingConfig
 from leafclick.features.scaling import Variant
-from leafclick.model.predictor import Predictor
 from leafclick.schema import Frozen
-from leafclick.training.recipes import TrainingConfig
+from leafclick.training.choices import Choices
 from leafclick.training.selection import BestConfig
+from leafclick.training.settings import TrainingConfig
 
 
 class StudiesConfig(Frozen, frozen=True):
@@ -36,8 +36,7 @@ class StudyParams(TrainingConfig, frozen=True):
     def seeds(self) -> range:
         return range(self.seed, self.seed + self.study.seeds)
 
-    def training(
-        self, trees: Predictor, changes: Mapping[str, Any] | None = None
-    ) -> TrainingConfig:
+    def training(self, trees: Choices, changes: Mapping[str, Any] | None = None) -> TrainingConfig:
         """A trial's settings: those that won the tuning of `trees`, `study.trees`, `changes`."""
-        return self.changed({"trees": trees.recipe | self.study.trees, **(changes or {})})
+        won = trees.of_forest.settings.model_dump()
+        return self.changed({"trees": won | self.study.trees, **(changes or {})})

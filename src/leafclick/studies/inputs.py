@@ -7,26 +7,27 @@ from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
-from leafclick.compute import Result
+from leafclick.compute import Pool, Result
 from leafclick.evaluation.bootstrap import Bootstrap
 from leafclick.model.predictor import Predictor
 from leafclick.studies.config import StudyParams
 from leafclick.studies.trial import REFERENCE_MODELS, Outcome, Trial, reference_trials
 from leafclick.training.data import TrainingData
-from leafclick.training.learner import Executor
-from leafclick.training.recipes import TrainingConfig
+from leafclick.training.learner import Fit
+from leafclick.training.settings import TrainingConfig
 
 
 @dataclass(frozen=True)
 class StudyInputs:
     params: StudyParams
     data: TrainingData  # within the row budget, if the study is subject to it
-    tuned: Mapping[str, Predictor]  # every model of the pipeline, fitted on the training rows
+    tuned: Mapping[str, Fit]  # every model of the pipeline, fitted on the training rows
     measured: Mapping[str, Predictor]  # the four that the report measures
     references: Mapping[str, Predictor]
+    tuning: Path
     featurizer: Path  # as of the start of the test rows
     ingested: Path
-    executor: Executor
+    pool: Pool
     is_last: bool  # of the folds
 
     @property
@@ -38,18 +39,18 @@ class StudyInputs:
         return self.data.bootstrap(self.params.evaluation, self.params.seed)
 
     def training(self, changes: Mapping[str, Any] | None = None) -> TrainingConfig:
-        return self.params.training(self.tuned["trees"], changes)
+        return self.params.training(self.tuned["trees"].choices, changes)
 
     def job(self, trial: Trial) -> Callable[[], dict[str, Outcome]]:
         """A reference trial is not fitted again."""
         seed, fitted = trial.training.seed, dict[str, Predictor]()
-        reference = reference_trials(self.params, self.tuned["trees"]).get(seed)
+        reference = reference_trials(self.params, self.tuned["trees"].choices).get(seed)
         if "lr" in trial.models:
-            trial = replace(trial, scaler=self.tuned["lr"].scaler)
+            trial = replace(trial, scaler=self.tuned["lr"].predictor.scaler)
         elif replace(trial, models=REFERENCE_MODELS) == reference and self.references:
             fitted = {name: self.references[f"{name}_{seed}"] for name in trial.models}
         return partial(trial.run, self.data, fitted)
 
     def run(self, jobs: Sequence[Callable[[], Result]], progress: str) -> list[Result]:
         """Run jobs in parallel, here or on Dask's workers. List the longest first."""
-        return self.executor.map(operator.call, jobs, progress)
+        return self.pool.map(operator.call, jobs, progress)

@@ -9,8 +9,8 @@ from leafclick.schema import Frozen
 from leafclick.studies.claims import Claim
 from leafclick.studies.findings import Findings, Variant
 from leafclick.studies.inputs import StudyInputs
-from leafclick.training.recipes import TrainingConfig
 from leafclick.training.rows import Rows
+from leafclick.training.settings import TrainingConfig
 
 FEWEST_CLICKS = 100  # in the test rows; with fewer, bootstrap intervals cannot be trusted
 METRICS = ("ne", "relative_ne", "calibration", "validation_log_loss")

@@ -13,11 +13,12 @@ from leafclick.model.predictor import Predictor
 from leafclick.sampling import correction
 from leafclick.schema import Array
 from leafclick.studies.config import StudyParams
+from leafclick.training.choices import Choices
 from leafclick.training.data import TrainingData
 from leafclick.training.learner import Fit
 from leafclick.training.linear import Linear, plain
-from leafclick.training.recipes import TrainingConfig
 from leafclick.training.rows import Rows
+from leafclick.training.settings import TrainingConfig
 from leafclick.training.trees import Trees
 
 ModelName = Literal["lr", "trees", "hybrid"]
@@ -82,11 +83,12 @@ class Trial:
     ) -> dict[str, Outcome]:
         """`fitted` has the trial's models, if a stage has fitted them already."""
         train, validation = self.rows(data)
-        fits = {n: Fit.of(p, validation) for n, p in fitted.items()} if fitted else self.fit(data)
+        fits = {name: Fit(model).scored(validation) for name, model in (fitted or {}).items()}
+        fits = fits or self.fit(data)
         facts = {} if self.parts else {"click_share": train.click_rate}
         return {name: Outcome.of(fit, data.test, **facts) for name, fit in fits.items()}
 
 
-def reference_trials(params: StudyParams, trees: Predictor) -> dict[int, Trial]:
+def reference_trials(params: StudyParams, trees: Choices) -> dict[int, Trial]:
     """The trial with nothing changed, by seed. Many studies need it, so a stage fits it."""
     return {s: Trial(params.training(trees, {"seed": s}), REFERENCE_MODELS) for s in params.seeds}

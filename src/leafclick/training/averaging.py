@@ -1,32 +1,31 @@
-"""Model averaging. A weighted average of log-odds is again one forest and one linear layer."""
+"""Stacking (Wolpert, 1992; Breiman, 1996): an average of models, weighted on validation rows."""
 
 from collections.abc import Mapping
-from dataclasses import replace
 
 import numpy as np
 from scipy.optimize import minimize
 from scipy.special import expit
 
-from leafclick.model.predictor import Predictor
+from leafclick.model.ensemble import Ensemble
 from leafclick.schema import Array
 from leafclick.training.learner import Fit
 from leafclick.training.rows import Rows
-from leafclick.trees.forest import TreeEnsemble, joined
 
 FOLDS = 5  # consecutive parts of the validation rows
 PRIOR_PRECISION = 30.0  # of a Gaussian on each weight: a standard deviation of 0.18
+NO_SHARE = 1e-6  # the optimizer's way of saying zero
 
 
-def average(fits: Mapping[str, Fit], shares: Array, validation: Rows) -> Fit:
-    predictors = {name: fit.predictor for name, fit in fits.items()}
+def average(fits: Mapping[str, Fit], shares: Array, validation: Rows) -> Fit[Ensemble]:
+    members = {name: fit.predictor for name, fit in fits.items()}
+    ensemble = Ensemble(members, dict(zip(fits, shares.tolist(), strict=True)))
     log_odds = shares @ np.array([fit.log_odds for fit in fits.values()])
-    predictor = average_predictors(predictors, dict(zip(fits, shares.tolist(), strict=True)))
-    return Fit(predictor, log_odds, validation.log_loss(log_odds))
+    return Fit(ensemble).scored(validation, log_odds)
 
 
 def stack(
     fits: Mapping[str, Fit], validation: Rows, cross_validate: bool, prior: Array | None = None
-) -> Fit:
+) -> Fit[Ensemble]:
     """The average whose weights do best on the validation rows.
 
     They add up to one and bring no intercept: anything freer would recalibrate the model on those
@@ -43,39 +42,16 @@ def stack(
         rest = np.flatnonzero(fold != k)
         shares = _best_shares(scores[:, rest], validation[rest], prior)
         log_odds[fold == k] = shares @ scores[:, fold == k]
-    return Fit(stacked.predictor, log_odds, validation.log_loss(log_odds))
-
-
-def average_predictors(members: Mapping[str, Predictor], shares: Mapping[str, float]) -> Predictor:
-    """Weights add up group by group, and leaves forest by forest. Those forests become one.
-
-    The first member has a forest, which stays whatever its share, for the live trainer to learn on.
-    """
-    first = next(iter(members.values()))
-    leaves: dict[TreeEnsemble | None, Array] = {}
-    weights: dict[str, Array] = {}
-    for name, member in members.items():
-        for group, values in member.weights.items():
-            if group == "leaves":
-                leaves[member.forest] = leaves.get(member.forest, 0) + shares[name] * values
-            else:
-                weights[group] = weights.get(group, 0) + shares[name] * values
-    forests = [f for f, values in leaves.items() if f and (values.any() or f == first.forest)]
-    return replace(
-        first,
-        intercept=sum(shares[name] * member.intercept for name, member in members.items()),
-        weights={"leaves": np.concatenate([leaves[forest] for forest in forests]), **weights},
-        forest=joined(forests),
-        scaler=next((member.scaler for member in members.values() if member.scaler), None),
-        recipe={"shares": {name: round(shares[name], 4) for name in members}},
-    )
+    return stacked.scored(validation, log_odds)
 
 
 def _best_shares(scores: Array, rows: Rows, prior: Array | None) -> Array:
-    n, weights = len(scores), np.ones(len(rows)) if rows.weights is None else rows.weights
+    """`scores` has a row of log-odds for each member."""
+    members = len(scores)
+    weights = np.ones(len(rows)) if rows.weights is None else rows.weights
     scale = 1000 / rows.log_loss(scores[0])  # the gains at stake are thousandths
-
-    start, precision = (np.full(n, 1 / n), 0.0) if prior is None else (prior, PRIOR_PRECISION)
+    start = np.full(members, 1 / members) if prior is None else prior
+    precision = 0.0 if prior is None else PRIOR_PRECISION
 
     def objective(shares: Array) -> tuple[float, Array]:
         log_odds, moved = shares @ scores, shares - start
@@ -84,5 +60,5 @@ def _best_shares(scores: Array, rows: Rows, prior: Array | None) -> Array:
         return scale * loss, scale * (scores @ residuals + precision * moved) / weights.sum()
 
     add_up = {"type": "eq", "fun": lambda shares: shares.sum() - 1}
-    found = minimize(objective, start, jac=True, bounds=[(0, 1)] * n, constraints=add_up)
-    return np.where(found.x > 1e-6, found.x, 0)
+    found = minimize(objective, start, jac=True, bounds=[(0, 1)] * members, constraints=add_up)
+    return np.where(found.x > NO_SHARE, found.x, 0)

@@ -1,57 +1,51 @@
 """The learner interface, and the executor that decides where a learner's work runs."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
-from typing import Protocol, Self
+from typing import Generic, Protocol, Self, TypeVar
 
 import numpy as np
 
-from leafclick.compute import Item, Result, parallel_map
 from leafclick.linear.batch import LogLoss, Loss
 from leafclick.model.inputs import Inputs
 from leafclick.model.predictor import Predictor
 from leafclick.schema import Array
+from leafclick.training.choices import Choices
+from leafclick.training.growing import Candidate, grow
 from leafclick.training.rows import Rows
-from leafclick.trees.boosting import BoostedForest, BoostingConfig, Columns, Examples, grow
+from leafclick.trees.boosting import BoostedForest
 
 Losses = Callable[[Sequence[str]], Loss]  # the training loss of a linear layer on these groups
+Form = TypeVar("Form", bound=Predictor, covariant=True)
 
 
 @dataclass(frozen=True)
-class Fit:
-    """A fitted model, and how it did on the validation rows, if there were any."""
+class Fit(Generic[Form]):
+    """A fitted model, what was chosen for it, and how it did on validation rows, if it met any."""
 
-    predictor: Predictor
-    log_odds: Array = field(default_factory=partial(np.empty, 0))
-    loss: float = np.nan
+    predictor: Form
+    choices: Choices = field(default_factory=Choices)
     curve: Sequence[float] = ()  # the optimizer's progress
+    log_odds: Array = field(default_factory=partial(np.empty, 0))  # of the validation rows
+    loss: float = np.nan
 
-    @classmethod
-    def of(cls, predictor: Predictor, validation: Rows | None, curve: Sequence[float] = ()) -> Self:
+    def scored(self, validation: Rows | None, log_odds: Array | None = None) -> Self:
+        """With its loss on these rows. Pass their `log_odds` if they are known already."""
         if validation is None:
-            return cls(predictor, curve=curve)
-        log_odds = predictor.log_odds(validation.matrix)
-        return cls(predictor, log_odds, validation.log_loss(log_odds), curve)
+            return self
+        if log_odds is None:
+            log_odds = self.predictor.log_odds(validation.matrix)
+        return replace(self, log_odds=log_odds, loss=validation.log_loss(log_odds))
 
 
 class Executor:
-    """Runs everything on this machine's threads. `cluster/` has the executors that use Dask."""
-
-    def map(
-        self, task: Callable[[Item], Result], items: Sequence[Item], progress: str
-    ) -> list[Result]:
-        return parallel_map(task, items, progress)
+    """Fits on this machine's threads. `cluster/` has the one that spreads a fit over Dask."""
 
     def boost(
-        self,
-        train: Examples,
-        validation: Examples | None,
-        columns: Columns,
-        config: BoostingConfig,
-        seed: int,
+        self, train: Rows, validation: Rows | None, candidates: Sequence[Candidate], seed: int
     ) -> list[BoostedForest]:
-        return grow(train, validation, columns, config, seed)
+        return grow(train, validation, candidates, seed)
 
     def losses(self, rows: Rows, inputs: Inputs, leaves: Array | None = None) -> Losses:
         blocks = inputs.blocks(rows.source, rows.index, leaves)
@@ -65,5 +59,5 @@ class Learner(Protocol):
     def fit(self, train: Rows, validation: Rows | None, executor: Executor = LOCAL) -> Fit:
         """Learn from `train`, and make every choice on `validation`. With none, choose nothing."""
 
-    def with_choices(self, tuned: Predictor) -> "Learner":
-        """This learner with the settings that were chosen for `tuned`, to refit on more rows."""
+    def with_choices(self, choices: Choices) -> "Learner":
+        """This learner, bound to the choices of an earlier fit, to refit on more rows."""

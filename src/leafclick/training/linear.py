@@ -11,10 +11,11 @@ from leafclick.linear.batch import ROUGH, Solution, Solver
 from leafclick.linear.coordinates import Covariance
 from leafclick.linear.design import Design
 from leafclick.linear.tuning import LinearConfig, PenaltySearch
+from leafclick.model.forest_linear import ForestLinear
 from leafclick.model.inputs import GROUPS, Inputs
-from leafclick.model.predictor import Predictor
 from leafclick.sampling import correction
 from leafclick.schema import Array, NotEnoughData
+from leafclick.training.choices import Choices
 from leafclick.training.learner import LOCAL, Executor, Fit
 from leafclick.training.rows import Rows
 from leafclick.training.trees import Trees
@@ -42,7 +43,9 @@ class Linear:
     tolerance: float = ROUGH
     leaves: Array | None = field(default=None, repr=False)  # of the rows' source, if known
 
-    def fit(self, train: Rows, validation: Rows | None, executor: Executor = LOCAL) -> Fit:
+    def fit(
+        self, train: Rows, validation: Rows | None, executor: Executor = LOCAL
+    ) -> Fit[ForestLinear]:
         inputs = Inputs(train.features, self.forest, self.scaler)
         blocks = inputs.blocks(train.source, slice(0, 1))
         sizes = {group: block.size for group, block in blocks.items() if group in self.groups}
@@ -58,8 +61,7 @@ class Linear:
         sample = train.for_tuning() if validation and len(self.config.c) > 1 else train
         search = PenaltySearch(solver(sample), sizes, self._prior(sizes), self.config, self.c)
         if validation is None:
-            solution = search.finish(self.tolerance)
-            return Fit(self._predictor(solution, search, train), curve=solution.curve)
+            return self._as_fit(search.finish(self.tolerance), search, train)
         blocks = inputs.blocks(validation.source, validation.index, self.leaves)
         held_out, shift = Design([blocks[g] for g in sizes]), correction(train.negative_rate)
 
@@ -68,11 +70,10 @@ class Linear:
 
         search.tune(lambda s: validation.log_loss(log_odds(s)), self.c is None, self.separately)
         solution = search.finish(self.tolerance, None if sample is train else solver(train))
-        predictor, scores = self._predictor(solution, search, train), log_odds(solution)
-        return Fit(predictor, scores, validation.log_loss(scores), solution.curve)
+        return self._as_fit(solution, search, train).scored(validation, log_odds(solution))
 
-    def with_choices(self, tuned: Predictor) -> Self:
-        return replace(self, c=tuned.recipe["c"], leaves=None)
+    def with_choices(self, choices: Choices) -> Self:
+        return replace(self, c=choices.c, leaves=None)
 
     def _prior(self, sizes: Mapping[str, int]) -> Array:
         prior = np.zeros(sum(sizes.values()))
@@ -80,18 +81,19 @@ class Linear:
             prior[: sizes["leaves"]] = self.leaf_prior * self.forest.values  # leaves come first
         return prior
 
-    def _predictor(self, solution: Solution, search: PenaltySearch, train: Rows) -> Predictor:
+    def _as_fit(self, solution: Solution, search: PenaltySearch, train: Rows) -> Fit[ForestLinear]:
         parts = np.split(solution.weights, np.cumsum(list(search.sizes.values()))[:-1])
         scaler = self.scaler if "numbers" in self.groups else None
-        return Predictor(
+        predictor = ForestLinear(
             train.features,
             solution.intercept,
             dict(zip(search.sizes, parts, strict=True)),
             self.forest,
             scaler,
             train.negative_rate,
-            recipe={"c": search.c} | ({"normalization": scaler.variant} if scaler else {}),
         )
+        choices = Choices(c=search.c, normalization=scaler.variant if scaler else None)
+        return Fit(predictor, choices, solution.curve)
 
 
 def _covariance(train: Rows, inputs: Inputs, groups: list[str]) -> Covariance | None:
@@ -116,14 +118,18 @@ class Hybrid:
     linear: Linear
     disjoint: bool = False
 
-    def fit(self, train: Rows, validation: Rows | None, executor: Executor = LOCAL) -> Fit:
+    def fit(
+        self, train: Rows, validation: Rows | None, executor: Executor = LOCAL
+    ) -> Fit[ForestLinear]:
         for_trees, for_linear = _halves(train) if self.disjoint else (train, train)
-        forest = self.trees.fit(for_trees, validation, executor).predictor.forest
-        return replace(self.linear, forest=forest).fit(for_linear, validation, executor)
+        trees = self.trees.fit(for_trees, validation, executor)
+        linear = replace(self.linear, forest=trees.predictor.forest)
+        layer = linear.fit(for_linear, validation, executor)
+        choices = layer.choices.model_copy(update={"forest": trees.choices.forest})
+        return replace(layer, choices=choices)
 
-    def with_choices(self, tuned: Predictor) -> Self:
-        as_trees = replace(tuned, recipe=self.trees.config.model_dump() | {"tuning": ()})
-        trees, linear = self.trees.with_choices(as_trees), self.linear.with_choices(tuned)
+    def with_choices(self, choices: Choices) -> Self:
+        trees, linear = self.trees.with_choices(choices), self.linear.with_choices(choices)
         return replace(self, trees=trees, linear=linear)
 
 

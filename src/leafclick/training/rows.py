@@ -3,17 +3,20 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, Self
+from typing import TYPE_CHECKING, Self
 
 import numpy as np
 
 from leafclick.evaluation.metrics import mean_log_loss
 from leafclick.features.feature import Feature
-from leafclick.sampling import SamplingConfig, reweighted, sample_rows, tuning_rate
+from leafclick.sampling import SamplingConfig, reweighted, sample_rows, thinning_rate
 from leafclick.schema import Array
 from leafclick.storage import take
 
-PER_ROW = ("labels", "weights", "times", "users", "slates")
+if TYPE_CHECKING:
+    from leafclick.training.growing import SharedBins
+
+PER_ROW = ("labels", "weights", "times", "users", "slates", "offsets")
 
 
 @dataclass(frozen=True)
@@ -28,25 +31,30 @@ class Rows:
     times: Array | None = None
     users: Array | None = None  # keys; zero where the user is unknown
     slates: Array | None = None  # keys; a slate's rows are adjacent
+    offsets: Array | None = None  # the score that boosting starts from
     negative_rate: float = 1.0  # the share of the non-clicks that sampling kept
     tuning_ratio: float | None = None
+    bins: "SharedBins | None" = None  # of rows that include these, if many forests grow on them
 
     def __len__(self) -> int:
         return len(self.labels)
 
     def __getitem__(self, rows: slice | Array) -> Self:
-        positions: Any = self.positions
-        fancy = isinstance(positions, range) and not isinstance(rows, slice)
-        positions = positions.start + rows if fancy else positions[rows]
-        parts = {name: getattr(self, name) for name in PER_ROW}
-        chosen = {name: values[rows] for name, values in parts.items() if values is not None}
-        return replace(self, positions=positions, **chosen)
+        """Those that a slice, a mask or an array of row numbers picks."""
+        positions = self.positions[rows] if isinstance(rows, slice) else np.r_[self.index][rows]
+        columns = {name: getattr(self, name) for name in PER_ROW}
+        picked = {name: values[rows] for name, values in columns.items() if values is not None}
+        return replace(self, positions=positions, **picked)
 
     @property
     def index(self) -> slice | Array:
-        """The positions as an index. A slice copies nothing."""
-        places = self.positions
-        return slice(places.start, places.stop) if isinstance(places, range) else places
+        """The positions as an index. Consecutive ones are a slice, which copies nothing."""
+        positions = self.positions
+        if not isinstance(positions, range):
+            return positions
+        if positions.step == 1:
+            return slice(positions.start, positions.stop)
+        return np.arange(positions.start, positions.stop, positions.step)
 
     @cached_property
     def matrix(self) -> Array:
@@ -60,19 +68,30 @@ class Rows:
         return mean_log_loss(self.labels, log_odds, self.weights)
 
     def sampled(self, sampling: SamplingConfig, seed: int) -> Self:
+        """The paper's samples. A model that is fitted on them corrects for `negative_rate`."""
         kept = sample_rows(self.labels, sampling, np.random.default_rng(seed), self.slates)
         sample = self if len(kept) == len(self) else self[kept]
         labels, weights = reweighted(sample.labels, sample.weights, sampling.negative_rate)
-        rates = sampling.model_dump(include={"negative_rate", "tuning_ratio"})
-        return replace(sample, labels=labels, weights=weights, **rates)
+        return replace(
+            sample,
+            labels=labels,
+            weights=weights,
+            negative_rate=sampling.negative_rate,
+            tuning_ratio=sampling.tuning_ratio,
+        )
 
-    def for_tuning(self) -> Self:
-        """The rows to compare settings on. Their weights make up for those that are left out, so
-        a penalty means the same here as on every row."""
-        if (rate := tuning_rate(self.labels, self.tuning_ratio)) == 1:
+    def thinned(self, ratio: float | None, seed: int | None = None) -> Self:
+        """Every click, and about `ratio` non-clicks for each. Their weights make up for those
+        that are left out, so no correction is needed, and a penalty means what it did."""
+        if (rate := thinning_rate(self.labels, ratio)) == 1:
             return self
         sampling = SamplingConfig(uniform_rate=1, negative_rate=rate)
-        rng = np.random.default_rng(len(self))  # unlike the draws that chose these rows
+        # The draws must differ from those of `sampled`, which use the seed alone.
+        rng = np.random.default_rng(len(self) if seed is None else [len(self), seed + 1])
         sample = self[sample_rows(self.labels, sampling, rng)]
         weights = np.where(sample.labels, 1, 1 / rate)
         return replace(sample, weights=weights * (1 if sample.weights is None else sample.weights))
+
+    def for_tuning(self) -> Self:
+        """The rows to compare settings on."""
+        return self.thinned(self.tuning_ratio)

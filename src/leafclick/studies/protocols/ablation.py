@@ -13,7 +13,7 @@ from leafclick.studies.inputs import StudyInputs
 from leafclick.studies.recommendations import Choice
 from leafclick.studies.study import Figure, Study
 from leafclick.studies.trial import ModelName, Outcome, Trial
-from leafclick.training.recipes import TrainingConfig
+from leafclick.training.settings import TrainingConfig
 
 
 class Recommend(Frozen, frozen=True):

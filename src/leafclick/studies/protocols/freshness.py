@@ -11,8 +11,8 @@ from scipy.special import logit
 from leafclick.evaluation.intervals import Draws, interval
 from leafclick.features.persistence import load_featurizer
 from leafclick.linear.online import SGD
+from leafclick.model.forest_linear import ForestLinear
 from leafclick.model.inputs import leaf_block
-from leafclick.model.predictor import Predictor
 from leafclick.sampling import correction
 from leafclick.studies.ageing import FEWEST_DELAYS, add_trend, aged_trials
 from leafclick.studies.findings import Effect, Findings
@@ -72,7 +72,7 @@ class FreshnessStudy(Study, frozen=True):
 
 def _run(
     trial: Trial, alphas: tuple[float, ...], data: TrainingData
-) -> tuple[Predictor, dict[str, Outcome]]:
+) -> tuple[ForestLinear, dict[str, Outcome]]:
     assert trial.parts is not None
     fits, since = trial.fit(data), data.rows[trial.parts[1].start : data.split.test_start]
     hybrid = fits["hybrid"].predictor
@@ -80,10 +80,9 @@ def _run(
     return hybrid, outcomes | {ONLINE: _kept_fresh(hybrid, since, data.test, alphas)}
 
 
-def _kept_fresh(stale: Predictor, rows: Rows, test: Rows, alphas: tuple[float, ...]) -> Outcome:
+def _kept_fresh(stale: ForestLinear, rows: Rows, test: Rows, alphas: tuple[float, ...]) -> Outcome:
     """Go on training the linear layer up to the test rows, at the best rate along the way."""
-    assert stale.forest is not None
-    codes, widths = leaf_block(stale.forest, rows.matrix).values, stale.forest.widths
+    codes, widths = leaf_block(stale.trees, rows.matrix).values, stale.trees.widths
     offset = stale.intercept + correction(stale.negative_rate)
 
     def learn(alpha: float) -> tuple[float, SGD]:
@@ -100,7 +99,7 @@ def _never_updated(
     inputs: StudyInputs,
     findings: Findings,
     trials: Mapping[int, Trial],
-    hybrids: Mapping[int, Predictor],
+    hybrids: Mapping[int, ForestLinear],
 ) -> None:
     """Each hybrid with history that is as old as its trees."""
     data, saved, stalest_first = inputs.data, load_featurizer(inputs.featurizer), list(trials)[::-1]
@@ -117,7 +116,10 @@ def _never_updated(
 
 
 def _retraining(
-    data: TrainingData, trials: Mapping[int, Trial], hybrids: Mapping[int, Predictor], loss: Draws
+    data: TrainingData,
+    trials: Mapping[int, Trial],
+    hybrids: Mapping[int, ForestLinear],
+    loss: Draws,
 ) -> Choice:
     """The models that end before the validation rows show there what a day of age costs."""
     unseen = [delay for delay in trials if _end(trials[delay]) <= data.split.validation_start]

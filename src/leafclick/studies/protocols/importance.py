@@ -7,13 +7,14 @@ import numpy as np
 from pydantic import Field, PositiveInt
 
 from leafclick.evaluation.intervals import interval
-from leafclick.model.predictor import Predictor
+from leafclick.model.forest_linear import ForestLinear
 from leafclick.schema import Array, NotEnoughData
 from leafclick.studies.findings import Cell, Effect, Findings
 from leafclick.studies.inputs import StudyInputs
 from leafclick.studies.study import Study
 from leafclick.studies.trial import Trial
 from leafclick.training.data import TrainingData
+from leafclick.training.learner import Fit
 
 TOP = 10
 SERIES = "hybrid"
@@ -76,21 +77,19 @@ class ImportanceStudy(Study, frozen=True):
         )
 
 
-def ranked_features(trees: Predictor) -> tuple[Array, Array]:
+def ranked_features(trees: Fit[ForestLinear]) -> tuple[Array, Array]:
     """The features that the pipeline's trees could see, most gain first, and each one's share."""
-    assert trees.forest is not None
-    gains = trees.forest.gains()
+    gains, hidden = trees.predictor.trees.gains(), trees.choices.of_forest.hidden
     if not gains.any():
         raise NotEnoughData("The trees found no split worth making.")
-    visible = np.array([f.width <= trees.recipe["max_categories"] for f in trees.features])
+    visible = np.array([not (f.width and f.name in hidden) for f in trees.predictor.features])
     ranking = np.argsort(-gains, kind="stable")
     ranking = ranking[visible[ranking]]
     return ranking, gains[ranking] / gains.sum()
 
 
 def _top_share(trial: Trial, data: TrainingData) -> float:
-    forest = trial.trees.fit(*trial.rows(data)).predictor.forest
-    assert forest is not None
+    forest = trial.trees.fit(*trial.rows(data)).predictor.trees
     gains = np.sort(forest.gains())
     if not gains.any():
         raise NotEnoughData("On half of the rows, the trees found no split worth making.")

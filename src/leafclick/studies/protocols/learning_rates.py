@@ -36,8 +36,7 @@ class LearningRatesStudy(Study, frozen=True):
         grids = {(TUNED, name): self._grid(name) for name in self.alphas}
         grids[TUNED, "bopr"] = [{"beta": 1.0, "prior_variance": v} for v in self.prior_variances]
         grids |= {(PAPER, name): [{"alpha": alpha}] for name, alpha in self.paper_alphas.items()}
-        forest = inputs.tuned["trees"].forest
-        assert forest is not None
+        forest = inputs.tuned["trees"].predictor.trees
         jobs = [
             partial(_best_of, name, grid, forest, inputs.data) for (_, name), grid in grids.items()
         ]

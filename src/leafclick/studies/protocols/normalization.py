@@ -18,7 +18,6 @@ from leafclick.studies.recommendations import Choice
 from leafclick.studies.study import Study
 from leafclick.studies.trial import Outcome
 from leafclick.training.data import TrainingData
-from leafclick.training.learner import Fit
 
 CONVERGED, CANCER, LOG = "at convergence", "breast cancer", "click log"
 COMPARED: tuple[Variant, ...] = ("none", "minmax", "standard")  # what the claims are about
@@ -40,7 +39,7 @@ class NormalizationStudy(Study, frozen=True):
         _converged(inputs, findings)
         variants = list(dict.fromkeys([*COMPARED, *inputs.params.normalizations]))
         for source in (CANCER, LOG):
-            if source == LOG and "numbers" not in inputs.tuned["lr"].weights:
+            if source == LOG and "numbers" not in inputs.tuned["lr"].predictor.weights:
                 raise NotEnoughData("The log has no numeric feature that varies.")
             descents = partial(self._descents, source, inputs.data, inputs.params.seed)
             found = inputs.run([partial(descents, variant) for variant in variants], source)
@@ -94,7 +93,7 @@ def _converged(inputs: StudyInputs, findings: Findings) -> None:
     """The pipeline's own plain LR under each variant."""
     variants, data = inputs.params.normalizations, inputs.data
     for variant in variants:
-        fit = Fit.of(inputs.tuned[f"lr_{variant}"], data.validation)
+        fit = inputs.tuned[f"lr_{variant}"].scored(data.validation)
         findings.add(CONVERGED, variant, Outcome.of(fit, data.test).measure(inputs.bootstrap))
     options = findings.options(CONVERGED, dict.fromkeys(variants, 1), form="[{}]")
     findings.relate_to(CONVERGED, findings.lowest(CONVERGED, "validation_log_loss"))

@@ -6,11 +6,13 @@ from typing import Any, ClassVar
 from leafclick.evaluation.intervals import gain, interval
 from leafclick.model.predictor import Predictor
 from leafclick.schema import SLATE
+from leafclick.storage import read_json
 from leafclick.studies.config import StudyParams
 from leafclick.studies.findings import Effect, Findings
 from leafclick.studies.inputs import StudyInputs
 from leafclick.studies.protocols.structure import compare
 from leafclick.studies.study import Study
+from leafclick.training.choices import Tuning
 from leafclick.training.data import TrainingData
 from leafclick.training.recipes import Baselines, Recipe, fit_recipes
 from leafclick.training.trees import Trees
@@ -41,7 +43,8 @@ class RecipesStudy(Study, frozen=True):
         findings.cells |= tuned.cells
         added = gain(findings.get(SERIES, "trees"), findings.get(SERIES, RAW))
         findings.effects["features_add"] = Effect(added, "Gain in NE of trees over raw columns")
-        findings.notes.append(f"Validation rows chose {measured['best'].recipe['recipe']} as best.")
+        chosen = Tuning(**read_json(inputs.tuning)).recipe
+        findings.notes.append(f"Validation rows chose {chosen} as best.")
 
     def answer(self, findings: Findings) -> str:
         size, low, high = interval(gain(findings.get(SERIES, "best"), findings.get(SERIES, RAW)))
@@ -55,9 +58,10 @@ class RecipesStudy(Study, frozen=True):
         """The recipes and the baselines, tuned on the validation rows but fitted without them."""
         params, data = inputs.params, inputs.data
         rows = data.train.sampled(params.sampling, params.seed), data.validation
-        base = Baselines(params, inputs.tuned, params.best.trees)
+        base = Baselines.tuned(params, inputs.tuned, params.best.trees)
         fits = fit_recipes(self.recipes, base, *rows, cross_validate=False)
-        return {name: fits[name].predictor for name in (*BASELINES, *self.recipes) if name in fits}
+        fitted = (name for name in (*BASELINES, *self.recipes) if name in fits)
+        return {name: fits[name].predictor.simplified() for name in fitted}
 
     def _raw_lightgbm(self, data: TrainingData, params: StudyParams) -> Predictor:
         """With all of the rows and the pipeline's own settings, since it is a baseline."""
@@ -67,7 +71,8 @@ class RecipesStudy(Study, frozen=True):
             for f in data.features
         )
         learner, sampling = Trees(config, params.seed, raw), (params.sampling, params.seed)
-        tuned = learner.fit(data.train.sampled(*sampling), data.validation).predictor
+        tuned = learner.fit(data.train.sampled(*sampling), data.validation)
         if not params.refit:
-            return tuned
-        return learner.with_choices(tuned).fit(data.before_test.sampled(*sampling), None).predictor
+            return tuned.predictor
+        rows = data.before_test.sampled(*sampling)
+        return learner.with_choices(tuned.choices).fit(rows, None).predictor

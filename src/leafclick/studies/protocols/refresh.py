@@ -64,7 +64,11 @@ def _replays(inputs: StudyInputs, part: str, refreshes: list[str]) -> dict[str, 
     data, featurizer = inputs.data, load_featurizer(inputs.featurizer)
     rows, model = data.test, inputs.measured[SERIES]
     if part == "validation":
-        rows, model, start = data.validation, inputs.tuned[SERIES], data.split.validation_start
+        rows, model, start = (
+            data.validation,
+            inputs.tuned[SERIES].predictor,
+            data.split.validation_start,
+        )
         [featurizer] = featurizers_at(featurizer, inputs.log, [start])
         featurizer = featurizer.advanced_to(int(data.times[start]))
     keyed = list(keyed_rows(featurizer, inputs.log, rows.positions))

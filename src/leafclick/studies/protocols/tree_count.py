@@ -6,7 +6,7 @@ from typing import Any, ClassVar
 
 from pydantic import Field, PositiveInt
 
-from leafclick.model.predictor import Predictor
+from leafclick.model.forest_linear import ForestLinear
 from leafclick.studies.findings import Findings
 from leafclick.studies.inputs import StudyInputs
 from leafclick.studies.recommendations import Choice
@@ -25,17 +25,15 @@ class TreeCountStudy(Study, frozen=True):
 
     def run(self, inputs: StudyInputs, findings: Findings) -> None:
         counts = sorted(self.counts, reverse=True)
-        rate = inputs.tuned["trees"].recipe["learning_rate"]  # the number of trees depends on it
+        chosen = inputs.tuned["trees"].choices.of_forest
         changes = {
             "trees.max_trees": counts[0],
             "trees.patience": None,
-            "trees.learning_rate": rate,
+            "trees.learning_rate": chosen.settings.learning_rate,  # the best count depends on it
         }
         trial = Trial(inputs.training(changes))
         [whole] = inputs.run([partial(_grow, trial, inputs.data)], "the whole forest")
-        fitted = inputs.tuned["trees"].forest
-        assert fitted is not None
-        counts = sorted({*counts, min(len(fitted.widths), counts[0])}, reverse=True)
+        counts = sorted({*counts, min(chosen.trees, counts[0])}, reverse=True)
         jobs = [partial(_prefix, trial, whole, n, self._has_hybrid(n), inputs.data) for n in counts]
         results = dict(zip(counts[::-1], inputs.run(jobs, "prefixes")[::-1], strict=True))
         with_fitted = Findings()  # the pipeline's own count differs by fold, so it is not shown
@@ -45,9 +43,7 @@ class TreeCountStudy(Study, frozen=True):
         for count in filter(self._has_hybrid, results):
             findings.add("hybrid", count, results[count]["hybrid"].measure(inputs.bootstrap))
         findings.relate_to("trees", min(self.counts))
-        findings.choices.append(
-            _choice(with_fitted, len(fitted.widths), inputs.params.trees.max_trees)
-        )
+        findings.choices.append(_choice(with_fitted, chosen.trees, inputs.params.trees.max_trees))
 
     def describe(self, series: str) -> dict[str, str]:
         return {"setting": "trees"}
@@ -85,18 +81,17 @@ def _choice(findings: Findings, fitted: int, cap: int) -> Choice:
     )
 
 
-def _grow(trial: Trial, data: TrainingData) -> Predictor:
+def _grow(trial: Trial, data: TrainingData) -> ForestLinear:
     return trial.trees.fit(trial.rows(data)[0], None).predictor
 
 
 def _prefix(
-    trial: Trial, whole: Predictor, count: int, hybrid: bool, data: TrainingData
+    trial: Trial, whole: ForestLinear, count: int, hybrid: bool, data: TrainingData
 ) -> dict[str, Outcome]:
-    assert whole.forest is not None
-    (train, validation), forest = trial.rows(data), whole.forest.first(count)
+    (train, validation), forest = trial.rows(data), whole.trees.first(count)
     size = {"leaves": forest.widths.sum(), "kilobytes": len(forest.text) / 1000}
     prefix = replace(whole, forest=forest, weights={"leaves": forest.values})
-    fits = {"trees": Fit.of(prefix, validation)}
+    fits = {"trees": Fit(prefix).scored(validation)}
     if hybrid:
         fits["hybrid"] = Linear(trial.training.linear, forest).fit(train, validation)
     return {name: Outcome.of(fit, data.test, **size) for name, fit in fits.items()}
