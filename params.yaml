@@ -1,4 +1,4 @@
-format: 2           # of this file and the pipeline around it; not a setting
+format: 3           # of this file and the pipeline around it; not a setting
 
 dataset: simulated  # a file in conf/datasets
 seed: 0
@@ -37,6 +37,9 @@ trees:
   feature_fraction: 0.5
   random_splits: false   # try one random threshold per feature, as extremely randomized trees do
   max_categories: 64     # the trees do not see a column with more categories than this
+  negative_ratio: null   # grow on this many weighted non-clicks for each click; null is all
+  max_bins: null         # thresholds to choose among for each feature; null is LightGBM's own 255
+  quantized: false       # round the gradients to small integers, which are quicker to add up
   tuning:                # changes to try beside the settings above; validation rows pick one
     - {random_splits: true}
     - {random_splits: true, max_categories: 10000000}
@@ -46,6 +49,9 @@ linear:
   # The inverse penalties that validation rows choose among, as scikit-learn's C.
   c: [0.000001, 0.000003, 0.00001, 0.00003, 0.0001, 0.0003, 0.001, 0.003, 0.01, 0.03, 0.1, 0.3, 1, 3, 10]
   clip_outliers: true  # hold numeric features within the range of the training rows' inliers
+  # A normalization after the first is tuned in full only if a quick fit comes this close to the
+  # first one's loss; null tunes them all.
+  screening_margin: null
 
 best:
   recipes: [stacked_on_lr, lr, trees, trees_on_lr, trees_without_counters]  # in order of preference

@@ -18,7 +18,7 @@ from omegaconf.errors import OmegaConfBaseException
 
 from leafclick.schema import InputError, Parsed, parse
 
-FORMAT = 2
+FORMAT = 3
 
 
 @dataclass(frozen=True)

@@ -16,7 +16,7 @@ from projects import configure, edit, run_until
         ({"study.names": ["typo"]}, "conf/studies/typo.yaml"),
         ({"dataset": "typo"}, "conf/datasets/typo.yaml"),
         ({"dataset": "kuairand"}, "leafclick download kuairand"),
-        ({"format": 3}, "Upgrade leafclick"),
+        ({"format": 4}, "Upgrade leafclick"),
     ],
 )
 def test_a_wrong_setting_stops_the_first_stage(tmp_path, change, message):

@@ -9,15 +9,20 @@ from hypothesis import strategies as st
 from projects import ROOT, contents, edit, leafclick, read, run_until, unpack_release
 
 from leafclick import config
-from leafclick.migration.changes import BASE, KEEPS_RESULTS
+from leafclick.migration.changes import KEEPS_RESULTS, base_file
 from leafclick.migration.merge import merge, overlay
 from leafclick.migration.rewrite import rewrite
 from leafclick.schema import InputError
 
 
+@pytest.fixture(params=[1, 2], ids="format {}".format)
+def format(request):
+    return request.param
+
+
 @pytest.fixture
-def old(tmp_path):
-    with contextlib.chdir(unpack_release("project", tmp_path)):
+def old(tmp_path, format):
+    with contextlib.chdir(unpack_release("project", tmp_path, format)):
         yield tmp_path
 
 
@@ -48,26 +53,18 @@ def test_an_old_project_asks_for_the_upgrade_and_then_keeps_its_results(old):
         assert {name: now[model][name] for name in metrics} == pytest.approx(metrics, rel=1e-6)
 
 
-def test_a_project_of_format_2_keeps_its_results(tmp_path):
-    released = read(unpack_release("project", tmp_path, version=2) / "reports/metrics.json")
-    with contextlib.chdir(tmp_path):
-        leafclick("upgrade")
-    now = read(run_until(tmp_path, "evaluate") / "reports/metrics.json")["models"]
-    for model, metrics in released["models"].items():
-        assert {name: now[model][name] for name in metrics} == pytest.approx(metrics, rel=1e-6)
-
-
-def test_every_line_of_the_settings_stays_and_every_new_key_arrives(old):
+def test_every_line_of_the_settings_stays_and_every_new_key_arrives(old, format):
     before, dataset = (
         (old / name).read_text() for name in ("params.yaml", "conf/datasets/clicks.yaml")
     )
     printed = leafclick("upgrade")
     after = (old / "params.yaml").read_text().splitlines()
     assert [line for line in before.splitlines() if line not in after] == before.splitlines()[:1]
-    assert "+format: 2" in printed and "To check" not in printed
+    assert "+format: 3" in printed and "To check" not in printed
     settings, defaults = (dict(leaves(values(root / "params.yaml"))) for root in (old, ROOT))
-    assert settings.keys() >= defaults.keys() >= dict(leaves(KEEPS_RESULTS)).keys()
-    assert all(settings[key] == value for key, value in leaves(KEEPS_RESULTS))
+    kept = dict(pair for lacking in range(format, 3) for pair in leaves(KEEPS_RESULTS[lacking]))
+    assert settings.keys() >= defaults.keys() >= kept.keys()
+    assert all(settings[key] == value for key, value in kept.items())
     assert (old / "conf/datasets/clicks.yaml").read_text() == dataset
     for path in [ROOT / "dvc.yaml", ROOT / "stage.sh", *ROOT.glob("conf/studies/*")]:
         assert (old / path.relative_to(ROOT)).read_text() == path.read_text()
@@ -75,7 +72,7 @@ def test_every_line_of_the_settings_stays_and_every_new_key_arrives(old):
 
 def test_a_dry_run_and_a_second_run_change_nothing(old):
     before = contents(old)
-    assert "+format: 2" in leafclick("upgrade", "--dry-run")
+    assert "+format: 3" in leafclick("upgrade", "--dry-run")
     assert contents(old) == before
     leafclick("upgrade")
     after = contents(old)
@@ -113,9 +110,9 @@ def test_an_edited_study_keeps_the_edit_and_a_deleted_one_stays_deleted(old):
 
 
 def test_where_both_sides_changed_the_users_value_stays_and_is_named(old):
-    edit(old / "dvc.yaml", {"stages.split.deps": "${my_inputs}"})
-    assert "Your version of stages.split.deps stays" in leafclick("upgrade")
-    assert values(old / "dvc.yaml")["stages"]["split"]["deps"] == "${my_inputs}"
+    edit(old / "dvc.yaml", {"stages.evaluate.deps": "${my_inputs}"})
+    assert "Your version of stages.evaluate.deps stays" in leafclick("upgrade")
+    assert values(old / "dvc.yaml")["stages"]["evaluate"]["deps"] == "${my_inputs}"
 
 
 def test_a_layout_that_cannot_be_kept_leaves_a_copy(old):
@@ -152,10 +149,12 @@ def test_the_rewritten_text_holds_the_merged_values_and_every_comment(base, new,
     assert all(note in written for note in re.findall(r"# note \d+\.", text))
 
 
-def test_the_base_of_the_merge_is_what_the_release_wrote(old):
-    for path in BASE.rglob("*.base"):
-        name = path.relative_to(BASE).with_suffix("")
-        if name.name != "params.yaml":
-            assert (old / name).read_text() == path.read_text()
+def test_the_base_of_the_merge_is_what_the_release_wrote(old, format):
+    params = base_file(format, "params.yaml")
+    for path in params.parent.rglob("*.base"):
+        if path != params:
+            assert (old / path.relative_to(params.parent).with_suffix("")).read_text() == (
+                path.read_text()
+            )
     ours = values(old / "params.yaml")
-    assert overlay(values(BASE / "params.yaml.base"), ours) == ours
+    assert overlay(values(params), ours) == ours

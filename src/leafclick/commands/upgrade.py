@@ -11,10 +11,11 @@ from leafclick.storage import write_text
 
 
 def upgrade(dry_run: bool) -> None:
-    if config.load(outdated_ok=True).values["format"] == config.FORMAT:
+    format = config.load(outdated_ok=True).values["format"]
+    if format == config.FORMAT:
         print("This project is up to date.")
         return
-    found = changes(Path(), pipeline_folder())
+    found = changes(Path(), format, pipeline_folder())
     for change in found:
         print(_diff(change), end="")
     for change in found:

@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Annotated
 
 import numpy as np
-from pydantic import AfterValidator, BeforeValidator, Field, PositiveFloat
+from pydantic import AfterValidator, BeforeValidator, Field, NonNegativeFloat, PositiveFloat
 
 from leafclick.linear.batch import ROUGH, Solution, Solver
 from leafclick.schema import Array, Frozen
@@ -22,6 +22,7 @@ class LinearConfig(Frozen, frozen=True):
         AfterValidator(lambda values: tuple(sorted(set(values)))),
     ]
     clip_outliers: bool = False
+    screening_margin: NonNegativeFloat | None = None
 
 
 class PenaltySearch:

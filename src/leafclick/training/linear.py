@@ -1,13 +1,14 @@
 """Logistic regression as a learner: on the features, on a forest's leaves, or on both."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Self
 
 import numpy as np
 
+from leafclick.compute import parallel_map
 from leafclick.features.scaling import Scaler
-from leafclick.linear.batch import ROUGH, Solution, Solver
+from leafclick.linear.batch import EXACT, ROUGH, Solution, Solver
 from leafclick.linear.coordinates import Covariance
 from leafclick.linear.design import Design
 from leafclick.linear.tuning import LinearConfig, PenaltySearch
@@ -105,6 +106,39 @@ def _covariance(train: Rows, inputs: Inputs, groups: list[str]) -> Covariance | 
 def plain(config: LinearConfig, scaler: Scaler | None, tolerance: float = ROUGH) -> Linear:
     """The baseline without trees: every feature, and a penalty for each group of them."""
     return Linear(config, scaler=scaler, separately=GROUPS, tolerance=tolerance)
+
+
+def fit_plain(
+    config: LinearConfig,
+    scalers: Sequence[Scaler],
+    train: Rows,
+    validation: Rows,
+    executor: Executor = LOCAL,
+) -> list[Fit[ForestLinear]]:
+    """Plain LR under each normalization.
+
+    With `screening_margin`, each one after the first gets a quick fit, and is tuned in full only
+    if that comes close enough to the first to have a chance of being chosen.
+    """
+    margin = config.screening_margin
+
+    def tuned(scaler: Scaler) -> Fit[ForestLinear]:
+        return plain(config, scaler, EXACT).fit(train, validation, executor)
+
+    def screened(scaler: Scaler) -> Fit[ForestLinear]:
+        quick = like(config, scaler, first.choices).fit(train, validation, executor)
+        return tuned(scaler) if quick.loss <= first.loss * (1 + (margin or 0)) else quick
+
+    if margin is None:
+        return parallel_map(tuned, scalers, "plain LR")
+    first = tuned(scalers[0])
+    return [first, *parallel_map(screened, scalers[1:], "plain LR")]
+
+
+def like(config: LinearConfig, scaler: Scaler, other: Choices) -> Linear:
+    """Plain LR with the penalties of `other`, except on the numbers, which it scales anew."""
+    c = {group: value for group, value in other.c.items() if group != "numbers"}
+    return Linear(config, scaler=scaler, separately=("numbers",), c=c)
 
 
 @dataclass(frozen=True)
