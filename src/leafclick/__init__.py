@@ -4,10 +4,6 @@ The names in `__all__` are the whole public interface. Each is imported on first
 command or a stage pays only for the libraries it needs.
 """
 
-import gc
-import sys
-from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext
 from importlib import import_module
 from typing import TYPE_CHECKING
 
@@ -42,25 +38,8 @@ _HOMES = {
 def __getattr__(name: str) -> object:
     for home, names in _HOMES.items():
         if name in names:
-            home = f"leafclick.{home}"
-            with nullcontext() if home in sys.modules else _without_collecting():
-                return getattr(import_module(home), name)
+            return getattr(import_module(f"leafclick.{home}"), name)
     raise AttributeError(f"module 'leafclick' has no attribute {name!r}")
-
-
-@contextmanager
-def _without_collecting() -> Iterator[None]:
-    """Imports make many objects and no garbage. Searching those is a tenth of a server's start."""
-    if not gc.isenabled() or gc.get_freeze_count():  # the program manages the collector itself
-        yield
-        return
-    gc.disable()
-    try:
-        yield
-    finally:
-        gc.freeze()  # and `unfreeze` puts them in the oldest generation, unsearched
-        gc.unfreeze()
-        gc.enable()
 
 
 def __dir__() -> list[str]:

@@ -124,7 +124,7 @@ def test_scoring_sums_the_inputs_that_training_fits(deployed, variant):
     )
 
 
-def test_the_vectorized_logarithms_equal_numpys():
+def test_the_scoring_kernels_curves_equal_numpys():
     sizes = np.r_[0, np.geomspace(1e-30, 1e38, 2000), np.inf, np.nan]
     counts, rates = np.r_[sizes, -sizes], np.r_[np.linspace(0, 1, 2000), np.nan]
     expected = np.sign(counts) * np.log1p(abs(counts)), logit(rates.clip(1e-6, 1 - 1e-6))

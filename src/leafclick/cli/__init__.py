@@ -25,10 +25,11 @@ def main() -> None:
     log.addHandler(logging.StreamHandler())
     log.setLevel(logging.INFO)
     log.propagate = False
-    gc.set_threshold(100_000)  # imports make that many objects, and collecting them frees nothing
     try:
         app()
     except (InputError, OSError) as error:
         sys.exit(f"error: {error}")
     finally:
-        gc.freeze()  # nor is a last collection worth the wait
+        # Spares Python its last garbage collection, over every object that the imports made.
+        # That frees nothing of use, and is a fifth of the time of a small `predict`.
+        gc.freeze()

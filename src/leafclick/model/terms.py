@@ -17,7 +17,6 @@ from leafclick.schema import Array
 CODE, BINNED, PLAIN, LOG, LOGIT = range(5)
 CURVES = {"none": PLAIN, "log": LOG, "logit": LOGIT}
 BLOCK = 256  # rows that stay in the cache while each column is read
-ROOT_HALF = np.sqrt(0.5).view(np.int64)  # as bits
 
 
 class Term(NamedTuple):
@@ -113,28 +112,11 @@ def _curve(values: Array, kind: int) -> None:
     """Take logarithms or log-odds in place. A missing value stays missing."""
     if kind == LOG:
         for i in range(len(values)):
-            size = abs(values[i])
-            lost = size - ((1 + size) - 1) if size < 1 else 0.0  # to rounding, as `log1p` keeps it
-            values[i] = math.copysign(_log(1 + size) + lost, values[i])
+            values[i] = math.copysign(math.log1p(abs(values[i])), values[i])
     elif kind == LOGIT:
         for i in range(len(values)):
             rate = min(max(values[i], 1e-6), 1 - 1e-6)
-            values[i] = _log(rate / (1 - rate))
-
-
-@njit(cache=True, nogil=True, error_model="numpy", inline="always")
-def _log(value: float) -> float:
-    """The logarithm of a positive number, in arithmetic that vectorizes, which `math.log` does not.
-
-    The number is 2^e * m with m near 1, and log(m) = 2 * atanh((m - 1) / (m + 1)) is a fast series.
-    """
-    bits = np.float64(value).view(np.int64)
-    e = bits - ROOT_HALF >> 52
-    m = np.int64(bits - (e << 52)).view(np.float64)
-    z, series = (m - 1) / (m + 1), 0.0
-    for k in range(19, 0, -2):
-        series = series * (z * z) + 2 / k
-    return np.int32(e) * math.log(2) + z * series if value < np.inf else value
+            values[i] = math.log(rate / (1 - rate))
 
 
 @njit(cache=True, nogil=True)

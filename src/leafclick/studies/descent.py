@@ -1,7 +1,7 @@
 """Full-batch gradient descent on logistic regression, at many fixed learning rates at once."""
 
-from collections.abc import Callable, Sequence
-from functools import partial
+from collections.abc import Callable, Iterator, Sequence
+from functools import cache, partial
 from typing import NamedTuple
 
 import numpy as np
@@ -45,12 +45,17 @@ class Descent(NamedTuple):
 
 def cancer_problem(rng: np.random.Generator) -> Problem:
     """scikit-learn's breast cancer data, split 80/20 at random."""
-    from sklearn.datasets import load_breast_cancer
-
-    x, y = load_breast_cancer(return_X_y=True)
+    x, y = _cancer_data()
     train, test = np.split(rng.permutation(len(y)), [len(y) * 4 // 5])
     features = [Feature(str(j), "contextual", "number") for j in range(x.shape[1])]
     return Problem(features, x[train], y[train], x[test], y[test], start=0.001)
+
+
+@cache
+def _cancer_data() -> tuple[Array, Array]:
+    from sklearn.datasets import load_breast_cancer
+
+    return load_breast_cancer(return_X_y=True)
 
 
 def checkpoints(steps: int) -> list[int]:
@@ -75,22 +80,39 @@ def descend(
     share = np.ones(len(y)) if problem.weights is None else problem.weights
     share = share / share.sum()
     more = [rate for rate in _suitable_rates(x, share) if rate not in rates] if search else []
-    tried, scores, gradients = np.array([*rates, *more]), _product(x.T), _product(x)
-    coefficients = np.tile(problem.start * rng.random(x.shape[1]), (len(tried), 1))
-    score, kept = scores(coefficients), checkpoints(steps)
-    last, sign = range(max(0, steps - SETTLING), steps + 1), 2 * y - 1
-    losses, stride = {0: _loss(score, y, share)}, np.outer(tried, share / 2)
-    for step in range(1, steps + 1):
-        coefficients += gradients(stride * (sign - np.tanh(0.5 * score)))  # = 2 (y - p)
-        score = scores(coefficients)
-        if step in kept or step in last:
-            losses[step] = _loss(score, y, share)
+    tried = np.array([*rates, *more])
+    start: Array = problem.start * rng.random(size=int(x.shape[1]))
+    kept, last = checkpoints(steps), range(max(0, steps - SETTLING), steps + 1)
+    losses = {}
+    for step, coefficients in enumerate(_iterates(x, y, share, start, tried)):
+        if step == 0 or step in kept or step in last:
+            losses[step] = _loss((x @ coefficients.T).T, y, share)
+        if step == steps:
+            break
     settled = (np.diff([losses[step] for step in last], axis=0) <= 1e-12).all(axis=0)
     clicks = _inputs(scaler, problem.test_x) @ coefficients.T > 0
     right = np.where(clicks, problem.test_y[:, None], 1 - problem.test_y[:, None])
     accuracy = np.average(right, axis=0, weights=problem.test_weights)
     curve = np.array([losses[step] for step in kept])
     return Descent(tried, curve, accuracy, settled & (losses[steps] < losses[0]))
+
+
+def _iterates(x: Array, y: Array, share: Array, start: Array, rates: Array) -> Iterator[Array]:
+    """The coefficients at the start and after each step, with a row for each rate.
+
+    On dense inputs that cannot overflow it, single precision finds the gradient in half the time.
+    The coefficients stay in double precision, which the steps of a small rate need.
+    """
+    precision = np.float64 if sparse.issparse(x) or abs(x).max() > 1e12 else np.float32
+    x, y, share = (array.astype(precision) for array in (x, y, share))
+    times_x_transposed, times_x = _product(x.T), _product(x)
+    coefficients = np.tile(start, (len(rates), 1))
+    while True:
+        yield coefficients
+        scores = times_x_transposed(coefficients.astype(precision))
+        with np.errstate(over="ignore"):  # NumPy's `exp` is several times as quick as `expit`
+            p = 1 / (1 + np.exp(-scores))
+        coefficients = coefficients + rates[:, None] * times_x(share * (y - p))
 
 
 def _loss(score: Array, y: Array, share: Array) -> Array:
@@ -128,7 +150,11 @@ def _product(matrix: Array) -> Callable[[Array], Array]:
 
 @njit(cache=True, nogil=True)
 def _column_sums(starts: Array, rows: Array, vectors: Array) -> Array:
-    """Each vector has a lane, which is several times as quick as SciPy's loop over them."""
+    """For each vector and each column of a sparse matrix, the vector's sum over the column's rows.
+
+    Each vector has a SIMD lane. With SciPy's product or a plain loop, this takes three to four
+    times as long, and the whole normalization study nearly twice as long.
+    """
     out = np.empty((len(vectors), len(starts) - 1))
     table, sums = np.zeros((vectors.shape[1], LANES)), np.empty((out.shape[1], LANES))
     for first in range(0, len(vectors), LANES):
