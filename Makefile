@@ -2,7 +2,7 @@
 UV := $(or $(shell command -v uv),.tools/bin/uv)
 RUN := $(UV) run --frozen
 
-.PHONY: repro replicate test lint bench soak
+.PHONY: repro replicate test test-slow test-all lint bench soak
 
 repro: $(UV)
 	@test -e .git || git init --quiet  # DVC needs a repository, and an unpacked archive has none
@@ -14,8 +14,16 @@ replicate: $(UV)
 	cp reports/sweep.svg docs/replication.svg
 	cp reports/sweep.csv docs/replication.csv
 
+PYTEST := $(RUN) pytest --numprocesses 2 --dist worksteal
+
 test: $(UV)
-	$(RUN) pytest --numprocesses 2 --dist worksteal
+	$(PYTEST) -m "not slow"
+
+test-slow: $(UV)
+	$(PYTEST) -m slow
+
+test-all: $(UV)
+	$(PYTEST)
 
 lint: $(UV)
 	$(RUN) ruff check .

@@ -44,6 +44,13 @@ def project(tmp_path_factory):
     return folder
 
 
+@pytest.fixture(scope="session")
+def redis_installed():
+    pytest.importorskip("redis", reason="the extra leafclick[stream] is not installed")
+    if shutil.which("redis-server") is None:
+        pytest.skip("redis-server is not on PATH; `apt-get install redis-server` adds it")
+
+
 @pytest.fixture
 def copy(project, tmp_path):
     """The project in a new place, free to change."""

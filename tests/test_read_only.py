@@ -6,6 +6,8 @@ import pandas as pd
 import pytest
 from projects import ROOT, run
 
+pytestmark = pytest.mark.slow
+
 RELEASE = ROOT / "tests/release/format_1"
 
 

@@ -46,6 +46,7 @@ def served(model, rows, refresh):
 
 
 @pytest.mark.parametrize(("refresh", "days"), [("0s", 14), ("1h", 14), ("never", 14), ("6h", 3)])
+@pytest.mark.slow
 def test_replaying_the_backtest_gives_the_reports_predictions(tmp_path, refresh, days):
     """Three days are split by rows, so the test rows start between two refreshes."""
     test, expected = finished(tmp_path, ad_log(days=days), refresh)
@@ -54,6 +55,7 @@ def test_replaying_the_backtest_gives_the_reports_predictions(tmp_path, refresh,
     np.testing.assert_allclose(p, expected[: len(test)], atol=1e-9)
 
 
+@pytest.mark.slow
 def test_slates_replay_too_and_are_ranked_without_a_position(tmp_path):
     simulation = news.NewsSimulation(**load_preset("simulated_news").simulate | {"rows": 6000})
     log = pd.concat((rows for rows, _ in news.simulate_days(simulation, 0)), ignore_index=True)
@@ -70,6 +72,7 @@ def test_slates_replay_too_and_are_ranked_without_a_position(tmp_path):
 
 
 @pytest.mark.parametrize("lag", [0, 30])
+@pytest.mark.slow
 def test_a_log_without_timestamps_replays_by_row_count(tmp_path, lag):
     test, expected = finished(tmp_path, ad_log(), "100s", time=None, lag=f"{lag}s")
     model, p, waiting = load_model(tmp_path / "artifacts/backtest"), [], test
@@ -80,6 +83,7 @@ def test_a_log_without_timestamps_replays_by_row_count(tmp_path, lag):
     np.testing.assert_allclose(p, expected, atol=1e-9)
 
 
+@pytest.mark.slow
 def test_test_rows_that_repeat_earlier_ones_at_one_timestamp_are_new_to_the_backtest(tmp_path):
     log = pd.concat([ad_log(300)] * 4, ignore_index=True).assign(time=pd.Timestamp(0, tz="UTC"))
     test, _ = finished(tmp_path, log, "1h")

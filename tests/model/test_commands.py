@@ -130,6 +130,7 @@ def test_update_writes_what_the_python_call_gives_and_refuses_a_repeat(model, la
     )
 
 
+@pytest.mark.slow
 def test_two_updates_at_once_take_turns(model, later):
     file = written(later[:500], model.with_name("new.csv"))
     with ThreadPoolExecutor() as pool:
@@ -162,6 +163,7 @@ def test_predict_keeps_columns_as_they_were_written(model, later, tmp_path):
     assert not (tmp_path / "q.csv").exists()
 
 
+@pytest.mark.slow
 def test_the_manuals_hourly_job_updates_the_model_and_survives_a_repeat(model, later, tmp_path):
     manual = (ROOT / "docs/operations.md").read_text()
     (tmp_path / "refresh.sh").write_text(re.search(r"```sh\n(#!/bin/sh.*?)```", manual, re.S)[1])

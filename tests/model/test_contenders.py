@@ -17,6 +17,8 @@ from leafclick.training.contender import ContenderConfig, fit_and_predict
 from leafclick.training.data import TrainingData
 from leafclick.training.rows import Rows
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def folder(deployed, tmp_path):

@@ -27,6 +27,8 @@ from leafclick.logs.datasets.dataset import Dataset
 from leafclick.logs.datasets.ingest import ingest
 from leafclick.schema import InputError
 
+pytestmark = pytest.mark.slow
+
 
 class Cluster:
     def __init__(self, folder):

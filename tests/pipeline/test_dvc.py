@@ -97,6 +97,7 @@ def test_a_changed_raw_file_is_ingested_again(copy, tmp_path):
     assert str(tmp_path) not in (copy / "dvc.lock").read_text()
 
 
+@pytest.mark.slow
 def test_a_killed_run_on_other_cores_in_a_fresh_clone_gives_the_same_bytes(project, tmp_path):
     clone = tmp_path / "clone"
     run(tmp_path, "git", "clone", "--quiet", project, clone)

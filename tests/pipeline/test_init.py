@@ -36,6 +36,7 @@ def awkward_log(path, rows=6000):
     log.to_csv(path, sep=";", index=False, encoding="utf-8-sig")
 
 
+@pytest.mark.slow
 def test_a_wheel_takes_an_awkward_file_to_a_report_and_reruns_on_upgrade(installed, tmp_path):
     scripts, package = installed
     awkward_log(tmp_path / "it's a log.csv")

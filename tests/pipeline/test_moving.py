@@ -10,6 +10,8 @@ from leafclick.logs.datasets.dataset import load_dataset
 from leafclick.logs.datasets.files import log_files
 from leafclick.schema import InputError
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(scope="module")
 def home(tmp_path_factory):

@@ -14,6 +14,7 @@ from leafclick.stages import package
 from leafclick.training.data import TrainingData
 
 
+@pytest.mark.slow
 def test_test_labels_choose_nothing_and_fit_nothing(tmp_path):
     settings = Simulation(**load_preset("simulated").simulate | {"rows": 14_000, "click_rate": 0.2})
     log = pd.concat(rows for rows, _ in simulate_days(settings, 0)).reset_index(drop=True)

@@ -90,6 +90,7 @@ def test_the_store_of_the_release_takes_new_runs_and_versions(copy):
     assert parent.data.tags[tags.MODEL] == "models:/leafclick/2"
 
 
+@pytest.mark.slow
 def test_projects_in_folders_of_one_name_register_under_different_names(tmp_path):
     leafclick("simulate", tmp_path / "log", "--rows", 2000)
     names = set()
@@ -113,6 +114,7 @@ open_store(pathlib.Path.cwd()).__enter__()
 """
 
 
+@pytest.mark.slow
 def test_a_kill_while_the_store_is_created_breaks_no_later_run(tmp_path):
     done = run(tmp_path, sys.executable, "-c", KILLED_IN_MIGRATION, check=False)
     assert done.returncode == -signal.SIGKILL

@@ -92,10 +92,7 @@ def test_a_tracking_store_keeps_its_runs_and_its_registered_model(stored, versio
 
 
 @pytest.fixture(scope="module")
-def address():
-    pytest.importorskip("redis", reason="the extra leafclick[stream] is not installed")
-    if shutil.which("redis-server") is None:
-        pytest.skip("redis-server is not on PATH")
+def address(redis_installed):
     from leafclick.stream.live.server import local_server
 
     with local_server() as address:

@@ -43,6 +43,7 @@ def leaves(mapping, prefix=""):
             yield f"{prefix}{name}", value
 
 
+@pytest.mark.slow
 def test_an_old_project_asks_for_the_upgrade_and_then_keeps_its_results(old):
     released = read(old / "reports/metrics.json")["models"]
     with pytest.raises(InputError, match="Run `leafclick upgrade`"):

@@ -14,6 +14,8 @@ from sklearn.metrics import log_loss
 from leafclick.logs.datasets.dataset import load_preset
 from leafclick.logs.simulator import Simulation, simulate_days
 
+pytestmark = pytest.mark.slow
+
 HOSTILE = "<script>alert(1)</script> `|*a*" + "long" * 60
 QUICK = {
     "normalizations": ["standard"],

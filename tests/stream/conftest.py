@@ -1,4 +1,3 @@
-import shutil
 import socket
 import subprocess
 import sys
@@ -60,13 +59,6 @@ def world():
     """A model, and the two simulated days that follow it. No two rows share a time."""
     model, days = example(training_days=2, days=4, rows=40_000, click_rate=0.1)
     return model, pd.concat(days).drop_duplicates("time", ignore_index=True)
-
-
-@pytest.fixture
-def redis_installed():
-    pytest.importorskip("redis", reason="the extra leafclick[stream] is not installed")
-    if shutil.which("redis-server") is None:
-        pytest.skip("redis-server is not on PATH")
 
 
 @pytest.fixture

@@ -3,12 +3,15 @@ import signal
 import subprocess
 from contextlib import suppress
 
+import pytest
 from mlflow import MlflowClient
 from mlflow.exceptions import MlflowException
 from projects import free_port
 
 from leafclick.records import Run
 from leafclick.tracking.live import live_run
+
+pytestmark = pytest.mark.slow
 
 
 def test_metrics_wait_out_an_mlflow_outage_without_blocking(

@@ -7,6 +7,8 @@ from projects import configure, edit, read, run_study, run_until, use_log
 
 from leafclick.report.figures import study_figure
 
+pytestmark = pytest.mark.slow
+
 NAMES = ["join_window", "outage"]
 QUICK = {"normalizations": ["standard"], "trees.tuning": [], "linear.c": [0.0001, 0.001, 0.01]}
 # Plain counters, always fresh. Ages and lifts would add the noise of the rows that history misses.

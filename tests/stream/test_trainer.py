@@ -111,6 +111,7 @@ def test_rejected_rows_reach_neither_the_layer_nor_the_counters(model, rows):
     assert np.array_equal(guarded.predict(rows[-999:]), spared.predict(rows[-999:]))
 
 
+@pytest.mark.slow
 def test_twenty_healthy_simulated_weeks_raise_no_alarm():
     model, days = example(training_days=7, days=147, rows=147 * 2000, click_rate=0.3)
     trainer, rows = begin(model), labelled(pd.concat(days), model.dataset)

@@ -3,6 +3,8 @@
 import pytest
 from projects import configure, run_study, run_until
 
+pytestmark = pytest.mark.slow
+
 SIZE = {"rows": 140_000, "click_rate": 0.1}
 QUICK = {"trees.tuning": [], "study.names": []}
 

@@ -121,6 +121,7 @@ def test_each_refresh_scores_as_the_saved_model_replayed_does(copy):
     assert ne.is_unique and metrics["never_refreshed"]["ne"] == pytest.approx(ne["never"])
 
 
+@pytest.mark.slow
 def test_a_log_too_thin_for_verdicts_still_gets_its_report(tmp_path):
     folder = configure(tmp_path, {"features.effects": False}, rows=2500, days=1, click_rate=0.02)
     edit(folder / "conf/datasets/simulated.yaml", {"entities": []})

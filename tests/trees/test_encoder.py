@@ -86,6 +86,7 @@ def test_chunks_and_threads_change_nothing(monkeypatch):
         np.testing.assert_array_equal(ours.apply(x), whole)
 
 
+@pytest.mark.slow
 def test_more_than_two_billion_leaf_cells():
     x, y = table(np.random.default_rng(3), rows=1000)
     booster = train(x[:, :1], y, 1100, num_leaves=2)
