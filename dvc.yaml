@@ -34,7 +34,7 @@ stages:
       - artifacts/inputs/code/features.json
       - artifacts/log
       - reports/split.json
-    params: [features, serving]
+    params: [features, serving, trees.max_categories]
     outs: [artifacts/features, artifacts/featurizer]
 
   normalize:

@@ -18,6 +18,7 @@ features:
   retention: 30d             # a model forgets an entity that it has not seen for this long
   min_count: 2               # a category on fewer training rows is "rare"
   max_vocabulary: 50000      # per column; the less frequent categories are "rare" too
+  version: 3                 # of the history: 2 is several times larger, and depends on the order of ties
 
 # For linear models. minmax and standard first take the log of a count and the log-odds of a rate.
 normalizations: [none, minmax, standard, bins]

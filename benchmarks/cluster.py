@@ -101,7 +101,7 @@ def _print_sizes(artifacts: Path, rows: int) -> None:
     )
     matrix, history = (
         (artifacts / name).stat().st_size
-        for name in ("features/matrix.npy", "featurizer/log_end/history.npz")
+        for name in ("features/matrix.npy", "featurizer/log_end/counters.0.states")
     )
     print(
         f"\n{rows:,} simulated rows take {typed / 1e9:.1f} GB as typed columns, "

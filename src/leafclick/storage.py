@@ -5,6 +5,7 @@ import errno
 import hashlib
 import json
 import math
+import mmap
 import os
 import shutil
 import sys
@@ -135,6 +136,23 @@ def code_digest() -> str:
 
 def read_json(path: Path) -> Any:
     return json.loads(path.read_text(encoding="utf-8"))
+
+
+def read_bytes(path: Path, mapped: bool = False) -> memoryview:
+    """A file's content, read-only. If `mapped`, pages are read on use and processes share them,
+    and the file must then never change. It may be deleted."""
+    if not mapped or not path.stat().st_size:
+        return memoryview(path.read_bytes())
+    with path.open("rb") as file:
+        return memoryview(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ))
+
+
+def share(source: Path, target: Path) -> None:
+    """Give a file that never changes a second name, or copy it if the file system cannot."""
+    try:
+        target.hardlink_to(source)
+    except OSError:
+        shutil.copyfile(source, target)
 
 
 def read_arrays(path: Path) -> dict[str, Array]:

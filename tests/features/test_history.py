@@ -1,5 +1,7 @@
 """Historical features against brute force, under the rule for what a served model knows."""
 
+import weakref
+
 import numpy as np
 import pyarrow as pa
 import pytest
@@ -10,12 +12,14 @@ from scipy.special import expit, logit
 from scipy.stats import norm, rankdata
 
 from leafclick.features import effects
+from leafclick.features.component import HistoryConfig, Outcomes
 from leafclick.features.featurizer import Featurizer
-from leafclick.features.history import History, HistoryConfig
+from leafclick.features.history import History
 from leafclick.features.keyed import key_fields
 from leafclick.features.persistence import history_arrays
 from leafclick.features.refresh import schedule
-from leafclick.features.replay import Replay
+from leafclick.features.replay import Replay, replaying
+from leafclick.features.store import StateStore
 from leafclick.features.vocabulary import Vocabulary
 from leafclick.schema import DAY, HOUR, LABEL, SECOND, SLATE, TIME, WEIGHT, Schema
 from leafclick.storage import chunks
@@ -25,7 +29,7 @@ RETENTION, STALENESS = 3 * HOUR, 2 * HOUR
 ROLES = {"user": "categorical", "ad": "categorical"}
 
 
-def blank(lag="0s", retention="3h", **declared):
+def blank(lag="0s", retention="3h", newest=False, **declared):
     declared = {"roles": ROLES, "entities": [["user"], ["user", "ad"]]} | declared
     schema = Schema(timezone="UTC", lag=lag, **declared)
     config = HistoryConfig(
@@ -35,6 +39,9 @@ def blank(lag="0s", retention="3h", **declared):
         retention=retention,
         variances=[[0.1, 0.05, 0.02]] * (len(key_fields(schema)) + 1),
         max_staleness=STALENESS,
+        own_effects=[0, 2],
+        rounded=newest,
+        shuffled_ties=newest,
     )
     vocabularies = [Vocabulary(group, [[]] * len(group)) for group in key_fields(schema)]
     return Featurizer(vocabularies, History.empty(schema, config))
@@ -62,6 +69,11 @@ def replayed(featurizer, log, refresh="0s", chunk=10**6):
 
 def rate(rows):
     return (sum(r[WEIGHT] * r[LABEL] for r in rows) + 0.5) / (sum(r[WEIGHT] for r in rows) + 1)
+
+
+def expected_rate(rows):
+    clicks, shown = sum(r[WEIGHT] * r[LABEL] for r in rows), sum(r[WEIGHT] for r in rows)
+    return (clicks + 2) / (shown + 2 / rate(rows))
 
 
 def brute_force(log, row, cutoff, lag):
@@ -102,8 +114,7 @@ def test_counters_equal_brute_force_at_any_refresh_and_chunk_size(seed, chunk, l
     log, period = make_log(seed), max(refresh * MINUTE, 1)
     rows = log.to_pylist()
     for i, row in enumerate(rows):
-        clicks, shown = (sum(r[WEIGHT] * (r[LABEL] or k) for r in rows[:i]) for k in (0, 1))
-        row["expected"] = (clicks + 2) / (shown + 2 / rate(rows[:i]))
+        row["expected"] = expected_rate(rows[:i])
     cutoffs = [row[TIME] // period * period - lag * MINUTE for row in rows]
     expected = [
         list(brute_force(rows, r, c, lag * MINUTE)) for r, c in zip(rows, cutoffs, strict=True)
@@ -112,11 +123,112 @@ def test_counters_equal_brute_force_at_any_refresh_and_chunk_size(seed, chunk, l
     np.testing.assert_allclose(matrix[:, 4:30], expected, rtol=1e-5, atol=1e-6)
 
 
+class Beliefs:
+    """The entity effects, from their definition: every weight is aged at every step, and a row is
+    a Kalman update of all of them with a full covariance matrix, of which the diagonal is kept."""
+
+    PRIOR, HALF_LIVES = np.array([0.1, 0.05, 0.02]), np.array([np.inf, 3 * DAY, 2 * HOUR])
+
+    def __init__(self):
+        self.time, self.weights, self.last_seen = 0, {}, {}
+
+    def keys(self, row):
+        fields = [("user",), ("ad",), ("user", "ad"), ()]
+        return [(f, *(row[c] for c in f)) if all(row[c] for c in f) else None for f in fields]
+
+    def aged(self, key, now, forgotten_before):
+        if key is None or self.last_seen.get(key, -np.inf) < forgotten_before:
+            return np.zeros(3), self.PRIOR
+        kept, (mean, variance) = 0.5 ** ((now - self.time) / self.HALF_LIVES), self.weights[key]
+        return kept * mean, kept**2 * variance + (1 - kept**2) * self.PRIOR
+
+    def learn(self, row, expected):
+        now, keys = row[TIME], list(filter(None, self.keys(row)))
+        every = {*self.weights, *keys}
+        self.weights = {key: self.aged(key, now, now - RETENTION) for key in every}
+        self.time = now
+        mean, variance = np.hstack([self.weights[key] for key in keys])
+        p = expit(logit(expected) + mean.sum())
+        covariance = np.linalg.inv(np.diag(1 / variance) + row[WEIGHT] * p * (1 - p))
+        step = covariance.sum(axis=1) * row[WEIGHT] * (row[LABEL] - p)
+        assert abs(step.sum()) < effects.LARGEST_SHIFT
+        for k, key in enumerate(keys):
+            own = slice(3 * k, 3 * k + 3)
+            self.weights[key] = (mean + step)[own], np.diag(covariance)[own]
+            self.last_seen[key] = now
+
+
+@pytest.mark.parametrize(("lag", "refresh"), [(0, 0), (10, 25), (95, 240)])
+def test_effects_with_both_fading_weights_equal_brute_force(lag, refresh):
+    log, period = make_log(lag), max(refresh * MINUTE, 1)
+    rows, beliefs, known, expected = log.to_pylist(), Beliefs(), 0, []
+    for row in rows:
+        while rows[known][TIME] < row[TIME] // period * period - lag * MINUTE:
+            beliefs.learn(rows[known], expected_rate(rows[:known]))
+            known += 1
+        end = beliefs.time + 1
+        now = min(row[TIME], end + lag * MINUTE + STALENESS)
+        aged = np.array([beliefs.aged(key, now, end - RETENTION) for key in beliefs.keys(row)])
+        own, offset = aged[:, 0].sum(axis=1), logit(expected_rate(rows[:known]))
+        log_odds = offset + own.sum() if known else np.nan
+        expected.append([log_odds, aged[:, 1].sum(), own.sum(), own[0], own[2]])
+    matrix, _ = replayed(blank(f"{lag}m"), log, f"{refresh}m", chunk=17)
+    assert np.ptp(matrix[:, -1]) > 0.1
+    np.testing.assert_allclose(matrix[:, -5:], expected, rtol=1e-5, atol=1e-6)
+
+
+def test_rounding_moves_no_feature_far_and_a_busy_key_keeps_learning():
+    rng, rows = np.random.default_rng(0), 200_000
+    labels = rng.random(rows) < np.where(np.arange(rows) < rows // 2, 0.01, 0.02)
+    users = rng.integers(0, 50_000, rows).astype(str)
+    log = {
+        LABEL: labels * 1,
+        TIME: np.arange(rows) * SECOND // 10,
+        "user": users,
+        "ad": ["a"] * rows,
+    }
+    exact, rounded = (
+        replayed(blank(newest=newest, entities=[["user"], ["ad"], ["user", "ad"]]), pa.table(log))[
+            0
+        ]
+        for newest in (False, True)
+    )
+    assert not np.array_equal(exact[:, -5:], rounded[:, -5:])
+    np.testing.assert_allclose(rounded, exact, rtol=0, atol=0.02)
+
+
+def test_the_order_of_rows_that_share_a_time_changes_nothing():
+    log, rng = make_log(0, 400), np.random.default_rng(0)
+    shuffled = log.take(np.lexsort([rng.random(400), log[TIME].to_numpy()]))
+
+    def effects_learnt(rows, newest):
+        return history_arrays(replayed(blank(newest=newest), rows, "1h", 30)[1].history)["effects"]
+
+    assert np.array_equal(effects_learnt(log, True), effects_learnt(shuffled, True))
+    assert not np.array_equal(effects_learnt(log, False), effects_learnt(shuffled, False))
+
+
+def test_equal_rows_at_one_time_are_not_learnt_in_a_run():
+    featurizer, labels = blank(newest=True), np.arange(1000) % 2
+    log = pa.table({LABEL: labels, TIME: [0] * 1000, "user": ["a"] * 1000, "ad": ["b"] * 1000})
+    order = featurizer.history.learning_order(featurizer.keyed(log))
+    assert 0.4 < labels[order][:500].mean() < 0.6
+
+
+def test_a_replay_that_is_never_refreshed_keeps_no_rows():
+    featurizer = blank()
+    transform, rows = replaying(featurizer, "never"), featurizer.keyed(make_log(0))
+    transform(rows)
+    given = weakref.ref(rows.keys)
+    del rows
+    assert given() is None
+
+
 @settings(max_examples=15)
-@given(seed=st.integers(0, 999), chunk=st.integers(1, 60))
-def test_batches_change_neither_features_nor_state(seed, chunk):
+@given(seed=st.integers(0, 999), chunk=st.integers(1, 60), newest=st.booleans())
+def test_batches_change_neither_features_nor_state(seed, chunk, newest):
     (whole, once), (parts, often) = (
-        replayed(blank("25m"), make_log(seed), "1h", size) for size in (10**6, chunk)
+        replayed(blank("25m", newest=newest), make_log(seed), "1h", size) for size in (10**6, chunk)
     )
     np.testing.assert_array_equal(whole, parts)
     np.testing.assert_equal(history_arrays(once.history), history_arrays(often.history))
@@ -153,9 +265,10 @@ def test_a_repeated_row_is_told_from_a_new_one_at_the_same_time():
 
 def test_an_effect_is_close_to_the_exact_posterior():
     labels = (np.random.default_rng(0).random(300) < 0.4) * 1.0
-    states, ones = np.full((301, effects.WIDTH), -np.inf), np.ones(300)
-    observed = ones, logit(0.2) * ones, labels, ones
-    effects.learn(states, np.arange(1, 301)[:, None], *observed, np.array([[0.3, 0, 0]]), np.inf)
+    draft, ones = StateStore(effects.WIDTH).draft(np.ones((300, 1), np.uint64)), np.ones(300)
+    config = HistoryConfig(windows=[], smoothing=1, variances=[[0.3, 0, 0]])
+    effects.Effects(blank().schema, config).learn(draft, Outcomes(ones, labels, ones, 0.2 * ones))
+    states = draft.table.states
     w = np.linspace(-3, 3, 2001)
     p = expit(logit(0.2) + w)
     density = norm.pdf(w, 0, 0.3**0.5) * p ** labels.sum() * (1 - p) ** (1 - labels).sum()
@@ -172,7 +285,7 @@ def test_tuning_finds_the_variance_of_each_field():
         np.arange(60_000) * 10.0 * SECOND,
     )
     labels = rng.random(60_000) < expit(rng.normal(0, 0.3**0.5, 500)[slots[:, 0]] - 1)
-    rows = effects.Observations(times, np.full(60_000, -1.0), labels * 1.0, np.ones(60_000))
+    rows = Outcomes(times, labels * 1.0, np.ones(60_000), np.full(60_000, expit(-1)))
     real, none = effects.tune_variances(slots, rows, times, [False, False])[:, 0]
     assert 0.2 < real < 0.45 and none < 0.005
 

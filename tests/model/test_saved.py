@@ -124,7 +124,7 @@ def test_a_rule_has_the_support_and_the_click_rate_of_the_rows_in_its_leaf(train
         (lambda m: (m / "forest.txt").unlink(), "forest.txt is missing or damaged"),
         (lambda m: (m / "model.json").write_text("{"), "model.json is damaged"),
         (lambda m: (m / "model.json").unlink(), "not a leafclick model"),
-        (lambda m: (m / "model.json").write_text(json.dumps({"format": 3})), "Upgrade leafclick"),
+        (lambda m: (m / "model.json").write_text(json.dumps({"format": 4})), "Upgrade leafclick"),
     ],
 )
 def test_a_damaged_or_newer_model_is_refused(tmp_path, harm, message):

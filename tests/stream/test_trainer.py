@@ -11,12 +11,13 @@ from leafclick.commands.model import predict
 from leafclick.features.history import History
 from leafclick.features.refresh import schedule
 from leafclick.features.replay import Replay
+from leafclick.features.totals import WHOLE_LOG
 from leafclick.linear.online import SGD
 from leafclick.schema import HOUR, LABEL, SECOND, TIME, InputError
 from leafclick.storage import chunks
 from leafclick.stream import versions
-from leafclick.stream.counters import COUNTED, Counters
 from leafclick.stream.example import example, labelled
+from leafclick.stream.history import COUNTED, GuardedHistory
 from leafclick.stream.joiner import Counts
 from leafclick.stream.packing import pack_state
 from leafclick.stream.trainer import Trainer, TrainerConfig
@@ -56,7 +57,8 @@ def with_outage(rows):
 
 def counted(trainer):
     """Impressions and clicks, over the whole history."""
-    return trainer.snapshot()[0].history.segments()["totals"].states[-1, 1:3]
+    totals = trainer.snapshot()[0].history.stores["totals"]
+    return totals.before(np.full((1, 1), WHOLE_LOG), np.array([np.inf]))[0, 0, 0, 1:3]
 
 
 def weights(trainer):
@@ -211,12 +213,12 @@ def test_counters_follow_no_stray_time_and_count_rows_if_the_log_had_no_clock(mo
     history, times = model.featurizer.history, rows[TIME].to_numpy()[:50].copy()
     times[20] = 10**17
     rows = rows[:50].drop_columns(TIME).append_column(TIME, pa.array(times))
-    stamps = Counters(model.featurizer).stamped(rows)[COUNTED].to_numpy()
+    stamps = GuardedHistory(model.featurizer).stamped(rows)[COUNTED].to_numpy()
     assert np.array_equal(stamps, np.r_[times[:20], times[19], times[21:]])
 
     clockless = history.schema.model_copy(update={"timezone": None})
     blank = replace(model.featurizer, history=History.empty(clockless, history.config))
-    counters = Counters(blank.advanced_to(7 * SECOND))
+    counters = GuardedHistory(blank.advanced_to(7 * SECOND))
     stamps = [counters.stamped(rows[:2])[COUNTED].to_pylist() for _ in range(2)]
     assert stamps == [[8 * SECOND, 9 * SECOND], [10 * SECOND, 11 * SECOND]]
 
@@ -228,8 +230,8 @@ def test_what_cannot_be_continued_is_refused(model):
     with pytest.raises(InputError, match="--learner bopr"):
         Trainer(*begin(model, TrainerConfig(learner="bopr")).snapshot(), PLAIN)
     config = featurizer.history.config.model_copy(update={"windows": ("2h", "1d")})
-    other = replace(featurizer, history=replace(featurizer.history, config=config))
+    other = replace(featurizer, history=History.empty(featurizer.schema, config))
     with pytest.raises(InputError, match="history windows differ"):
         Trainer.restore(saved, other, predictor, PLAIN)
-    with pytest.raises(InputError, match="format version 3"):
-        Trainer.restore(pack_state(3, {}), featurizer, predictor, PLAIN)
+    with pytest.raises(InputError, match="format version 4"):
+        Trainer.restore(pack_state(4, {}), featurizer, predictor, PLAIN)

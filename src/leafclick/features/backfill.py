@@ -1,242 +1,235 @@
-"""The historical features of a whole log, as `Replay` gives them, from tasks that share no memory.
+"""The historical features of a whole log, from tasks that share no memory.
 
-1. `_count_totals` reads the labels in order, for each row's expected click rate and `Moments`.
-2. `_shuffle` deals a block's keys out to the shards, each key with those values of its row.
-3. `_replay` takes one shard through every block. The counters are partitioned by key. The entity
-   effects are one shard, since each row's update depends on the weights of all of its fields.
-4. `matrix` puts a block's features back in row order.
+The result is what `Replay` gives, which takes one history through the log on one core. Here the log
+is cut into *blocks* of rows (`blocks.py`) and the history into *shards* (`shards.py`), and each
+step is a list of tasks that read the files of the steps before:
+
+1. `_deal_keys`, for each block, hashes its rows and deals their keys out to the shards.
+2. `_count_totals`, once, goes through the log with the totals. That gives each row what the
+   other components need: its `Outcomes` to learn from, and its `Viewpoints` to look back from.
+3. `_replay`, for each shard, goes through the log and writes the shard's features.
+4. `_save`, for each snapshot, joins the shards' states into a saved featurizer.
+5. `matrix`, for each block, puts the shards' features back in row order.
+
+In steps 2 and 3, learning runs ahead of featurizing: a whole block is learnt as soon as any of its
+rows is due. That leaks no label, because a row reads only the states before its own cutoff.
 """
 
 import shutil
-from collections.abc import Callable
 from dataclasses import replace
 from functools import lru_cache, partial
 from itertools import pairwise
 from pathlib import Path
-from typing import NamedTuple
 
 import numpy as np
 
-from leafclick.compute import Pool, run_all
-from leafclick.features.blocks import Block, Snapshot, Workspace
+from leafclick.compute import Pool
+from leafclick.features import ties
+from leafclick.features.blocks import Job, RowBlock, Snapshot
+from leafclick.features.component import Component, Outcomes, Viewpoints
 from leafclick.features.featurizer import BLOCK
-from leafclick.features.history import History, Outcomes
+from leafclick.features.history import History
 from leafclick.features.keyed import KeyedRows
-from leafclick.features.persistence import save_featurizer, save_pieces
+from leafclick.features.persistence import save_featurizer
 from leafclick.features.refresh import Schedule, schedule
-from leafclick.features.store import StateStore
+from leafclick.features.shards import Shard, ShardHistory, deal, gathered, partitioned, shards_of
 from leafclick.features.vocabulary import RARE
 from leafclick.logs.datasets.ingested import read_log, read_rows
-from leafclick.schema import LABEL, SLATE, TIME, WEIGHT, Array
+from leafclick.schema import Array
 
-COVERAGE_ROWS = 100_000
-# A (values, rows) array holds these. KNOWN is how many blocks to learn before featurizing the row.
-OUTCOMES, MOMENTS, KNOWN = slice(0, 4), slice(4, 8), 8
-
-
-class Shard(NamedTuple):
-    store: str
-    partition: int = 0
-
-    def __str__(self) -> str:
-        return f"{self.store}-{self.partition}"
+COVERAGE_ROWS = 100_000  # validation rows, at most, on which a vocabulary's coverage is measured
 
 
 def partition_count(history: History, rows: int, pool: Pool) -> int:
     """Enough for every slot, and for a partition to fit in memory even if no key comes twice."""
-    keys = rows * len(history.schema.entities)
-    most_bytes = keys * history.stores["counters"].base.states.shape[1] * 8
-    return max(pool.slots, -(-2 * most_bytes // pool.memory)) if keys else 0
+    widest = max((c.state_width for c in history.components if c.independent_keys), default=0)
+    most_bytes = rows * len(history.schema.entities) * widest * 8
+    return max(pool.slots, -(-2 * most_bytes // pool.memory))  # twice, as a merge copies
 
 
-def run(work: Workspace, cutoffs: Schedule, saved: Path, pool: Pool) -> None:
-    """Save each snapshot's featurizer, and leave in the workspace what `matrix` needs.
+def run(job: Job, early_cutoffs: Schedule, saved: Path, pool: Pool) -> None:
+    """Save each snapshot's featurizer in `saved`, and leave the files that `matrix` needs.
 
-    `cutoffs` are for the rows before the test rows, which get those of a served model.
+    `early_cutoffs` are for the rows before the test rows, which get those of a served model.
     """
-    run_all(pool, "totals", partial(_count_totals, work, cutoffs))
-    familiar = pool.map(partial(_shuffle, work), work.blocks, "partitioning the keys")
-    pool.map(partial(_replay, work), _shards(work), "replaying the history")
-    shutil.rmtree(work.folder / "inputs")
-    coverage = (np.sum(familiar, axis=0) / len(_coverage_rows(work))).round(3).tolist()
-    snapshots = [block.snapshot for block in work.blocks if block.is_last]
-    pool.map(partial(_save, work, coverage, saved), snapshots, "saving the history")
+    covered = pool.map(partial(_deal_keys, job), job.blocks, "partitioning the keys")
+    pool.map(partial(_count_totals, job), [early_cutoffs], "totals")
+    # Whole components take longest, so they start first.
+    components = sorted(_with_features(job), key=lambda component: component.independent_keys)
+    shards = [shard for component in components for shard in shards_of(component, job)]
+    pool.map(partial(_replay, job), shards, "replaying the history")
+    shutil.rmtree(job.folder / "inputs")
+
+    coverage = (np.sum(covered, axis=0) / len(_coverage_rows(job))).round(3).tolist()
+    snapshots = [block.snapshot for block in job.blocks if block.is_last]
+    pool.map(partial(_save, job, coverage, saved), snapshots, "saving the history")
     for snapshot in snapshots:
-        shutil.rmtree(work.folder / snapshot.name)
+        shutil.rmtree(job.folder / snapshot.name)
 
 
-def matrix(work: Workspace, block: Block, rows: KeyedRows) -> Array:
-    history, groups = work.featurizer.history, []
-    if work.partitions:
-        keys = history.entity_keys(rows)
-        counters = np.empty((keys.size, _width(history, "counters")), np.float32)
-        for partition, cells in enumerate(_partitioned(keys, work.partitions)):
-            counters[cells] = work.load(f"features/{Shard('counters', partition)}", block)
-        groups.append(counters.reshape(len(rows), -1))
-    if history.effect_width:
-        groups.append(work.load(f"features/{Shard('effects')}", block))
-    return work.featurizer.assemble(rows, *groups)
+def _deal_keys(job: Job, block: RowBlock) -> Array:
+    """Returns, for each vocabulary, how many of the block's `_coverage_rows` it knows."""
+    featurizer = job.featurizer
+    rows = featurizer.keyed(read_rows(job.log, block.rows))
+    for name in ("times", "labels", "weights", "contexts"):
+        job.save(f"inputs/{name}", block, getattr(rows, name))
+    job.save("inputs/tie_breakers", block, featurizer.history.tie_breakers(rows))
+    for component in _with_features(job):
+        for shard, keys, row_numbers in deal(component, component.keys(rows), job):
+            job.save(f"inputs/{shard}/keys", block, keys)
+            job.save(f"inputs/{shard}/rows", block, row_numbers)
 
-
-class _Learner:
-    """One shard of the history. It learns block after block, and saves each snapshot it passes."""
-
-    def __init__(
-        self, work: Workspace, shard: Shard, learn: Callable[[History, Block, float], StateStore]
-    ) -> None:
-        self._work, self._shard, self._learn = work, shard, learn
-        self._history, self._known = work.featurizer.history, 0
-
-    def knowing(self, blocks: int) -> History:
-        name = self._shard.store
-        for block in self._work.blocks[self._known : blocks]:
-            end = block.snapshot.end
-            store = self._learn(self._history, block, min(block.first_time, end))
-            self._history = replace(self._history, stores=self._history.stores | {name: store})
-            self._known += 1
-            if block.is_last:
-                folder = self._work.folder / block.snapshot.name
-                save_pieces(self._history.segment(name, end), *self._shard, folder)
-        return self._history
-
-
-def _count_totals(work: Workspace, early_cutoffs: Schedule) -> None:
-    read, empty = lru_cache(2)(partial(_contexts, work)), work.featurizer.history
-    test_cutoffs = schedule(empty.config.refresh, empty.lag)
-
-    def learn(history: History, block: Block, end: float) -> StateStore:
-        rows = read(block.number)
-        store, expected = history.count_totals(rows, end)
-        outcomes = Outcomes(rows.times, rows.labels, rows.weights, expected)
-        work.save("inputs/outcomes", block, np.array(outcomes))
-        return store
-
-    learner = _Learner(work, Shard("totals"), learn)
-    for block in work.blocks:
-        rows, is_test = read(block.number), block.number >= work.before_test
-        deployed = work.blocks[0].snapshot if is_test else None
-        scheduled = (test_cutoffs if is_test else early_cutoffs)(rows.times)
-        known = np.searchsorted(work.first_times, scheduled).clip(is_test * work.before_test)
-        values = [
-            _moments(learner.knowing(known[run.start]), rows[run], scheduled[run], deployed)
-            for run in _runs(known)
-        ]
-        work.save("inputs/moments", block, np.vstack([np.hstack(values), known]))
-    learner.knowing(len(work.blocks))
-
-
-def _moments(history: History, rows: KeyedRows, cutoffs: Array, deployed: Snapshot | None) -> Array:
-    """Until its first refresh, a `deployed` model serves rows from what it was saved with."""
-    if deployed and cutoffs[-1] <= deployed.as_of:
-        history = replace(history, as_of=deployed.as_of, latest=deployed.latest)
-        at = history.moments(rows.contexts, *history.served(rows.times))
-    else:
-        at = replace(history, as_of=int(cutoffs[-1])).moments(rows.contexts, rows.times, cutoffs)
-    return np.array([at.ends[:, 0], at.now, at.prior, at.offsets])
-
-
-def _contexts(work: Workspace, number: int) -> KeyedRows:
-    """A block's rows, with only what the totals need."""
-    schema = work.featurizer.schema
-    roles = {schema.position: "numeric"} if schema.position else {}
-    columns = [LABEL, TIME, *roles] + [WEIGHT] * schema.weighted + [SLATE] * bool(schema.slate)
-    table = read_rows(work.log, work.blocks[number].rows, columns)
-    narrow = schema.model_copy(update={"roles": roles, "entities": ()})
-    return KeyedRows.of(table, narrow, work.featurizer.top_position)
-
-
-def _shuffle(work: Workspace, block: Block) -> Array:
-    """Returns, for each vocabulary, how many of the block's validation rows it covers."""
-    featurizer, history = work.featurizer, work.featurizer.history
-    rows = featurizer.keyed(read_rows(work.log, block.rows))
-    values = np.vstack([work.load(f"inputs/{name}", block) for name in ("outcomes", "moments")])
-
-    def send(shard: Shard, keys: Array, values: Array) -> None:
-        work.save(f"inputs/{shard}/keys", block, keys)
-        work.save(f"inputs/{shard}/values", block, values)
-
-    keys = history.entity_keys(rows)
-    for partition, cells in enumerate(_partitioned(keys, work.partitions)):
-        own = values.take(cells // keys.shape[1], axis=1)
-        send(Shard("counters", partition), keys.reshape(-1, 1)[cells], own)
-    if history.effect_width:
-        send(Shard("effects"), history.effect_keys(rows), values)
-    sampled = np.array(_coverage_rows(work)) - block.rows.start
+    sampled = np.array(_coverage_rows(job)) - block.rows.start
     keys = rows.keys[sampled[(sampled >= 0) & (sampled < len(rows))]]
-    featurizer.codes.write_codes(codes := np.empty(keys.shape, np.float32), keys)
+    codes = np.empty(keys.shape, np.float32)
+    featurizer.codes.write_codes(codes, keys)
     return (codes != RARE).sum(axis=0)
 
 
-def _replay(work: Workspace, shard: Shard) -> None:
-    steps = {
-        "counters": (History.count, History.write_counters),
-        "effects": (History.learn, History.write_effects),
-    }
-    update, write = steps[shard.store]
+def _count_totals(job: Job, early_cutoffs: Schedule) -> None:
+    """Saves, for each row, its outcomes, its viewpoint, and two numbers: `turn`, its place in the
+    order of learning, and `lessons_due`, how many lessons must be learnt before it is featurized.
+    """
+    empty = job.featurizer.history
+    totals, test_cutoffs = empty.traffic.totals, schedule(empty.config.refresh, empty.lag)
 
-    @lru_cache(2)
-    def read(number: int) -> list[Array]:
-        block = work.blocks[number]
-        return [work.load(f"inputs/{shard}/{name}", block) for name in ("keys", "values")]
+    def teach(history: History, lesson: list[RowBlock]) -> tuple[Array, Outcomes]:
+        times, labels, weights, contexts, tie_breakers = (
+            np.concatenate([job.load(f"inputs/{name}", block) for block in lesson])
+            for name in ("times", "labels", "weights", "contexts", "tie_breakers")
+        )
+        order = ties.in_order(times, tie_breakers)
+        outcomes = history.traffic.outcomes(
+            contexts[order], times[order], labels[order], weights[order]
+        )
+        turns, start = np.argsort(order), lesson[0].rows.start
+        for block in lesson:
+            own_turns = turns[block.rows.start - start : block.rows.stop - start]
+            job.save("inputs/turns", block, own_turns)
+            job.save("inputs/outcomes", block, np.array(outcomes.take(own_turns)))
+        return totals.context_keys(contexts[order]), outcomes
 
-    def learn(history: History, block: Block, end: float) -> StateStore:
-        keys, values = read(block.number)
-        return update(history, keys, Outcomes(*values[OUTCOMES]), end)
+    learner = ShardHistory(job, Shard(totals), teach)
+    lesson_times = [lesson[0].first_time for lesson in job.lessons]
+    before_test = sum(lesson[0].rows.start < job.split.test_start for lesson in job.lessons)
+    for block in job.blocks:
+        times, contexts = job.load("inputs/times", block), job.load("inputs/contexts", block)
+        is_test = block.rows.start >= job.split.test_start
+        cutoffs = test_cutoffs(times) if is_test else early_cutoffs(times)
+        lessons_due = np.searchsorted(lesson_times, cutoffs).clip(before_test if is_test else 0)
+        deployed = job.blocks[0].snapshot if is_test else None
+        views = []
+        for rows in _runs(lessons_due, len(times)):
+            history = learner.after(lessons_due[rows.start])
+            views.append(_viewpoints(history, contexts[rows], times[rows], cutoffs[rows], deployed))
+        job.save("inputs/viewpoints", block, np.hstack(views))
+        job.save("inputs/lessons_due", block, lessons_due)
+    learner.after(len(job.lessons))
 
-    learner, width = _Learner(work, shard, learn), _width(work.featurizer.history, shard.store)
-    for block in work.blocks:
-        keys, values = read(block.number)
-        out = np.empty((len(keys), width), np.float32)
-        for part in _runs(values[KNOWN], BLOCK):
-            history = learner.knowing(int(values[KNOWN, part.start]))
-            write(history, out[part], 0, keys[part], history.moments_from(*values[MOMENTS, part]))
-            del history  # or its store would outlive the next one's making
-        work.save(f"features/{shard}", block, out)
-    learner.knowing(len(work.blocks))
+
+def _viewpoints(
+    history: History, contexts: Array, times: Array, cutoffs: Array, deployed: Snapshot | None
+) -> Viewpoints:
+    """Until its first refresh, a `deployed` model serves rows from what it was saved with."""
+    if deployed and cutoffs[-1] <= deployed.as_of:
+        history = replace(history, as_of=deployed.as_of, latest=deployed.latest)
+        times, cutoffs = history.served(times)
+    else:
+        history = replace(history, as_of=int(cutoffs[-1]))
+    return history.viewpoints(contexts, times, cutoffs)
 
 
-def _save(work: Workspace, coverage: list[float], saved: Path, snapshot: Snapshot) -> None:
-    empty = work.featurizer
-    prints = [
-        empty.keyed(table).fingerprints()
-        for table in read_log(work.log, snapshot.latest_rows)
-        if len(table)
-    ]
-    latest_rows = np.concatenate([empty.history.latest_rows, *prints])
+def _replay(job: Job, shard: Shard) -> None:
+    component = shard.component
+
+    @lru_cache(2)  # a block is learnt and featurized at about the same time
+    def dealt(number: int) -> tuple[Array, Array]:
+        """The shard's keys in a block, and the row that each is from."""
+        block = job.blocks[number]
+        return job.load(f"inputs/{shard}/keys", block), job.load(f"inputs/{shard}/rows", block)
+
+    def teach(history: History, lesson: list[RowBlock]) -> tuple[Array, Outcomes]:
+        keys, outcomes, turns = [], [], []
+        for block in lesson:
+            own_keys, rows = dealt(block.number)
+            keys.append(own_keys)
+            outcomes.append(job.load("inputs/outcomes", block).take(rows, axis=1))
+            turns.append(job.load("inputs/turns", block)[rows])
+        order = np.argsort(np.concatenate(turns), kind="stable")
+        return np.concatenate(keys)[order], Outcomes._make(np.hstack(outcomes).take(order, axis=1))
+
+    learner = ShardHistory(job, shard, teach)
+    for block in job.blocks:
+        keys, rows = dealt(block.number)
+        views = Viewpoints._make(job.load("inputs/viewpoints", block).take(rows, axis=1))
+        lessons_due = job.load("inputs/lessons_due", block)[rows]
+        out = np.empty((len(keys), _features_per_row(component)), np.float32)
+        for part in _runs(lessons_due, BLOCK):
+            history = learner.after(lessons_due[part.start])
+            history.write_component(out[part], 0, component, keys[part], views.take(part))
+            del history  # or its states would be held while the next ones are made
+        job.save(f"features/{shard}", block, out)
+    learner.after(len(job.lessons))
+
+
+def _save(job: Job, coverage: list[float], saved: Path, snapshot: Snapshot) -> None:
+    empty = job.featurizer
+    fingerprints = [empty.history.latest_rows]
+    for table in filter(len, read_log(job.log, snapshot.latest_rows)):
+        fingerprints.append(empty.keyed(table).fingerprints())
     history = replace(
-        empty.history, as_of=snapshot.as_of, latest=snapshot.latest, latest_rows=latest_rows
+        gathered(job, snapshot.name),
+        as_of=snapshot.as_of,
+        latest=snapshot.latest,
+        earliest_cutoff=snapshot.earliest_cutoff,
+        latest_rows=np.concatenate(fingerprints),
     )
-    covered = [replace(v, coverage=c) for v, c in zip(empty.vocabularies, coverage, strict=True)]
-    featurizer = replace(empty, vocabularies=covered, history=history)
-    save_featurizer(featurizer, saved / snapshot.name, pieces=work.folder / snapshot.name)
+    vocabularies = [
+        replace(vocabulary, coverage=share)
+        for vocabulary, share in zip(empty.vocabularies, coverage, strict=True)
+    ]
+    featurizer = replace(empty, vocabularies=vocabularies, history=history)
+    save_featurizer(featurizer, saved / snapshot.name)
 
 
-def _shards(work: Workspace) -> list[Shard]:
-    """The effects take longest, so they are first."""
-    effects = [Shard("effects")] if work.featurizer.history.effect_width else []
-    return effects + [Shard("counters", partition) for partition in range(work.partitions)]
+def matrix(job: Job, block: RowBlock, rows: KeyedRows) -> Array:
+    """The whole feature matrix of a block, which has these rows."""
+    historical = []
+    for component in _with_features(job):
+        shards = shards_of(component, job)
+        if not component.independent_keys:
+            historical.append(job.load(f"features/{shards[0]}", block))
+            continue
+        keys = component.keys(rows)
+        by_key = np.empty((keys.size, _features_per_row(component)), np.float32)
+        for shard, cells in zip(shards, partitioned(keys, job), strict=True):
+            by_key[cells] = job.load(f"features/{shard}", block)
+        historical.append(by_key.reshape(len(rows), -1))
+    return job.featurizer.assemble(rows, historical)
 
 
-def _width(history: History, store: str) -> int:
-    """How many features a shard gives for each row of its keys."""
-    if store == "effects":
-        return history.effect_width
-    return (len(history.features) - history.effect_width) // len(history.schema.entities)
+def _with_features(job: Job) -> list[Component]:
+    return [component for component in job.featurizer.history.components if component.features]
 
 
-def _partitioned(keys: Array, count: int) -> list[Array]:
-    """Each partition's places in the flattened keys. A partition is a range of hashes."""
-    owners = ((keys.ravel() >> 32) * count >> 32).astype(np.min_scalar_type(count))
-    order = np.argsort(owners, kind="stable")
-    return np.split(order, np.searchsorted(owners[order], np.arange(count)))[1:]
+def _features_per_row(component: Component) -> int:
+    """For each row of a shard's keys."""
+    if not component.independent_keys:
+        return len(component.features)
+    return len(component.features) // len(component.schema.entities)
 
 
-def _runs(values: Array, longest: int = 1 << 30) -> list[slice]:
-    """Ranges over which the values do not change."""
-    cuts = {*range(0, len(values), longest), *(np.flatnonzero(np.diff(values)) + 1), len(values)}
-    return [slice(*pair) for pair in pairwise(sorted(cuts))]
+def _runs(values: Array, longest: int) -> list[slice]:
+    """Ranges over which the values do not change.
+
+    >>> [(run.start, run.stop) for run in _runs(np.array([4, 4, 4, 9]), longest=2)]
+    [(0, 2), (2, 3), (3, 4)]
+    """
+    changes = np.flatnonzero(np.diff(values)) + 1
+    cuts = {*range(0, len(values), longest), *changes.tolist(), len(values)}
+    return [slice(start, stop) for start, stop in pairwise(sorted(cuts))]
 
 
-def _coverage_rows(work: Workspace) -> range:
-    rows = range(work.split.rows)[work.split.validation]
+def _coverage_rows(job: Job) -> range:
+    rows = range(job.split.rows)[job.split.validation]
     return rows[:: len(rows) // COVERAGE_ROWS + 1]

@@ -1,107 +1,113 @@
-"""A log cut into blocks of rows, and the files through which tasks pass on their work on each."""
+"""How the backfill cuts a log into blocks, and the files in which its tasks pass on their work."""
 
-from bisect import bisect_left
+from bisect import bisect_left, bisect_right
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
-from itertools import pairwise
+from itertools import groupby, pairwise
 from pathlib import Path
-from typing import NamedTuple, Self
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
 from leafclick.features.featurizer import Featurizer
-from leafclick.features.persistence import load_featurizer, save_featurizer
+from leafclick.features.history import History
+from leafclick.features.persistence import load_featurizer
 from leafclick.features.totals import NEVER
 from leafclick.logs.datasets.ingested import Column, slate_start
 from leafclick.logs.datasets.split import Split
-from leafclick.schema import SECOND, SLATE, TIME, Array, Schema, microseconds
+from leafclick.schema import SECOND, SLATE, TIME, Array
 
 
 class Snapshot(NamedTuple):
-    """A moment at which the history is saved."""
+    """A moment at which the history is saved: `test_start` or `log_end`."""
 
     name: str
+    # These three are the saved `History`'s fields of the same names.
     as_of: int
-    latest: int  # the time of the last row that it has counted
-    latest_rows: slice  # the rows at that time that a later row might repeat
-    end: int  # the time of the last row before the earliest cutoff that it can serve
+    latest: int
+    earliest_cutoff: int
+    earliest_end: int  # the time of the last row before `earliest_cutoff`
+    latest_rows: slice  # the log's rows at the time `latest` that a later row might repeat
 
 
-class Block(NamedTuple):
-    """Consecutive rows. No slate is cut, and either all are test rows or none is."""
+class RowBlock(NamedTuple):
+    """Consecutive rows of the log. No slate is cut, and either all are test rows or none is."""
 
     number: int
     rows: slice
     first_time: int
     snapshot: Snapshot  # the next one
-    is_last: bool  # before that snapshot
+    is_last: bool  # whether that snapshot follows at once
 
 
-def cut_into_blocks(log: Path, schema: Schema, split: Split, size: int) -> list[Block]:
-    times, slates = Column(log, TIME), Column(log, SLATE) if schema.slate else None
-    lag, test = microseconds(schema.lag), split.test_start
+def cut_into_blocks(log: Path, history: History, split: Split, size: int) -> list[RowBlock]:
+    """Blocks of about `size` rows. Rows that share a time are in one block, unless they are more
+    than that. They then have several blocks to themselves."""
+    times, test = Column(log, TIME), split.test_start
+    slates = Column(log, SLATE) if history.schema.slate else None
+    log_end = times[-1] + 1 if history.schema.timezone else split.rows * SECOND
+    deployed = _snapshot("test_start", times[test], range(test), times, history)
+    final = _snapshot("log_end", log_end, range(test, split.rows), times, history)
 
-    def snapshot(name: str, as_of: int, start: int, stop: int) -> Snapshot:
-        latest = times[stop - 1]
-        # Later rows that share the last counted timestamp are new, even if an earlier one is alike.
-        tied = stop if name == "test_start" and as_of == latest else bisect_left(times, latest)
-        known = bisect_left(times, latest - lag)
-        end = times[known - 1] if known else NEVER
-        return Snapshot(name, as_of, latest, slice(max(tied, start), stop), end)
-
-    end = times[-1] + 1 if schema.timezone else split.rows * SECOND
-    deployed = snapshot("test_start", times[test], 0, test)
-    final = snapshot("log_end", end, test, split.rows)
-    cuts = {slate_start(slates, row) for row in range(0, split.rows, size)} | {test, split.rows}
+    cuts = {0, test, split.rows}
+    for row in range(size, split.rows, size):
+        tie_start, tie_stop = bisect_left(times, times[row]), bisect_right(times, times[row])
+        cuts.add(tie_start)
+        if tie_stop - tie_start > size:
+            cuts |= {slate_start(slates, row), tie_stop}
     return [
-        Block(k, slice(a, b), times[a], deployed if a < test else final, b in (test, split.rows))
-        for k, (a, b) in enumerate(pairwise(sorted(cuts)))
+        RowBlock(
+            number,
+            slice(start, stop),
+            first_time=times[start],
+            snapshot=deployed if start < test else final,
+            is_last=stop in (test, split.rows),
+        )
+        for number, (start, stop) in enumerate(pairwise(sorted(cuts)))
     ]
 
 
-@dataclass(frozen=True)
-class Workspace:
-    """What every task is told. It is small: the featurizer, with no history yet, is in a file."""
+def _snapshot(name: str, as_of: int, rows: range, times: Column, history: History) -> Snapshot:
+    """After these rows, which are those since the snapshot before."""
+    latest = times[rows.stop - 1]
+    earliest_cutoff = latest - history.lateness - history.lag
+    known = bisect_left(times, earliest_cutoff)
+    latest_rows = slice(max(bisect_left(times, latest), rows.start), rows.stop)
+    if name == "test_start" and as_of == latest:
+        # Test rows share this time with earlier ones. They are new, even if they look the same.
+        latest_rows = slice(rows.stop, rows.stop)
+    earliest_end = times[known - 1] if known else NEVER
+    return Snapshot(name, as_of, latest, earliest_cutoff, earliest_end, latest_rows)
 
-    folder: Path
+
+@dataclass(frozen=True)
+class Job:
+    """What every task of a backfill is told. It is small, since it travels to Dask workers."""
+
+    folder: Path  # for the tasks' files. It starts with `featurizer`, whose history is empty.
     log: Path
     split: Split
-    blocks: list[Block]
-    partitions: int  # of the counters
-
-    @classmethod
-    def create(
-        cls,
-        folder: Path,
-        log: Path,
-        featurizer: Featurizer,
-        split: Split,
-        blocks: list[Block],
-        partitions: int,
-    ) -> Self:
-        save_featurizer(featurizer, folder / "featurizer")
-        return cls(folder, log, split, blocks, partitions)
+    blocks: list[RowBlock]
+    partitions: int  # of each component whose keys are independent
 
     @property
     def featurizer(self) -> Featurizer:
         return _featurizer(self.folder / "featurizer")
 
     @cached_property
-    def first_times(self) -> Array:
-        return np.array([block.first_time for block in self.blocks])
+    def lessons(self) -> list[list[RowBlock]]:
+        """The blocks, grouped into what must be learnt at once. That is one block, unless several
+        share a time: `History.learning_order` needs all the rows of a time."""
+        groups = groupby(self.blocks, lambda block: (block.first_time, block.snapshot))
+        return [list(blocks) for _, blocks in groups]
 
-    @cached_property
-    def before_test(self) -> int:
-        """How many blocks come before the test rows."""
-        return sum(block.rows.start < self.split.test_start for block in self.blocks)
-
-    def save(self, name: str, block: Block, array: Array) -> None:
+    def save(self, name: str, block: RowBlock, array: Array) -> None:
         (self.folder / name).mkdir(parents=True, exist_ok=True)
         with pa.output_stream(self.folder / name / str(block.number), "lz4") as file:
             np.lib.format.write_array(file, array, allow_pickle=False)
 
-    def load(self, name: str, block: Block) -> Array:
+    def load(self, name: str, block: RowBlock) -> Array:
         with pa.input_stream(self.folder / name / str(block.number), "lz4") as file:
             return np.lib.format.read_array(file, allow_pickle=False)
 

@@ -1,112 +1,163 @@
 """Counters for each entity, and the features read from them: counts, rates, ages and lifts.
 
-A lift is log((clicks + 2) / (expected clicks + 2)), where both sums decay with a half-life, and a
-row's expected clicks come from its context alone.
+A click rate is smoothed toward the whole log's (additive smoothing). A lift is the log of clicks
+over expected clicks, log((clicks + 2) / (expected + 2)), where both sums decay exponentially.
 """
 
 import math
-from collections.abc import Sequence
+from functools import cached_property
 
 import numpy as np
 
+from leafclick.features.component import Component, Outcomes, Viewpoints
 from leafclick.features.feature import Feature, Kind
+from leafclick.features.keyed import KeyedRows, key_fields
+from leafclick.features.rounding import rounded
+from leafclick.features.states import NO_TIME
+from leafclick.features.store import Draft
 from leafclick.jit import njit
 from leafclick.schema import SECOND, Array, microseconds
 
-# A counter's state. The decayed clicks and expected clicks of each half-life follow.
+# The columns of a state. From DECAYED on are the clicks and the expected clicks of each half-life.
 LAST_SEEN, IMPRESSIONS, CLICKS, FIRST_SEEN, LAST_CLICKED, DECAYED = range(6)
-LIFT_PRIOR = 2.0
+LIFT_PRIOR = 2.0  # clicks
 MEASURES: dict[str, Kind] = {"impressions": "count", "clicks": "count", "click rate": "rate"}
 
 
-def declare(
-    entity: Sequence[str], windows: Sequence[str], half_lives: Sequence[str], timed: bool
-) -> list[Feature]:
-    """One entity's features, in the order that `write_features` gives them."""
+class Counters(Component):
+    """Counts are running totals. Those of a window are the difference between two states."""
 
-    def feature(what: str, kind: Kind, window: str | None = None) -> Feature:
-        return Feature(f"{' & '.join(entity)}: {what}", "historical", kind, tuple(entity), window)
+    name = "counters"
+    independent_keys = True
 
-    def length(duration: str) -> str:
-        return duration if timed else f"{microseconds(duration) // SECOND} rows"
+    @property
+    def state_width(self) -> int:
+        return DECAYED + 2 * len(self.config.half_lives)
 
-    events = ["last seen", "first seen", "last clicked"] if half_lives else ["last seen"]
-    return [
-        *(
-            feature(f"{measure} in {length(window)}" if window else measure, kind, window)
-            for window in (None, *windows)
-            for measure, kind in MEASURES.items()
-        ),
-        *(feature(f"{'seconds' if timed else 'rows'} since {event}", "count") for event in events),
-        *(feature(f"lift, half-life {length(half_life)}", "number") for half_life in half_lives),
-    ]
+    @cached_property
+    def features(self) -> list[Feature]:
+        return [feature for entity in self.schema.entities for feature in self._declare(entity)]
+
+    @cached_property
+    def look_back(self) -> Array:
+        """To the end of the windows, and then to the start of each."""
+        return np.array([0, *map(microseconds, self.config.windows)], np.float64)
+
+    def keys(self, rows: KeyedRows) -> Array:
+        return self.field_keys(rows, self._fields)
+
+    def learn(self, draft: Draft, outcomes: Outcomes) -> None:
+        count(draft, outcomes, self._half_lives, self.retention, self.config.rounded)
+
+    def write_features(self, out: Array, column: int, states: Array, view: Viewpoints) -> None:
+        smoothing = float(self.config.smoothing)
+        _write_features(
+            out,
+            column,
+            states,
+            view.ends,
+            view.now,
+            view.click_rates,
+            smoothing,
+            self._half_lives,
+            self.retention,
+        )
+
+    @cached_property
+    def _fields(self) -> Array:
+        fields = key_fields(self.schema)
+        return np.array([fields.index(entity) for entity in self.schema.entities], np.int64)
+
+    @cached_property
+    def _half_lives(self) -> Array:
+        return np.array(list(map(microseconds, self.config.half_lives)), np.float64)
+
+    def _declare(self, entity: tuple[str, ...]) -> list[Feature]:
+        timed, features = self.schema.timezone is not None, []
+
+        def add(what: str, kind: Kind, window: str | None = None) -> None:
+            name = f"{' & '.join(entity)}: {what}"
+            features.append(Feature(name, "historical", kind, tuple(entity), window))
+
+        def length(duration: str) -> str:
+            return duration if timed else f"{microseconds(duration) // SECOND} rows"
+
+        for window in (None, *self.config.windows):
+            for measure, kind in MEASURES.items():
+                add(f"{measure} in {length(window)}" if window else measure, kind, window)
+        more_ages = ["first seen", "last clicked"] if self.config.half_lives else []
+        for event in ["last seen", *more_ages]:
+            add(f"{'seconds' if timed else 'rows'} since {event}", "count")
+        for half_life in self.config.half_lives:
+            add(f"lift, half-life {length(half_life)}", "number")
+        return features
 
 
 @njit(cache=True, nogil=True)
 def count(
-    states: Array,
-    places: Array,
-    times: Array,
-    labels: Array,
-    weights: Array,
-    expected: Array,
-    half_lives: Array,
-    retention: float,
+    draft: Draft, outcomes: Outcomes, half_lives: Array, retention: float, is_rounded: bool
 ) -> None:
-    """Write the state after each row, from the one before it. An entity that was idle for longer
-    than `retention` starts again, whether or not its old state has been deleted yet."""
-    for i in range(len(places)):
-        time, clicks = times[i], weights[i] * labels[i]
-        for at in places[i]:
-            if at < 0:
+    """Fill in a draft. A key that was idle for longer than `retention` starts again."""
+    states = draft.table.states
+    for row in range(len(draft.targets)):
+        time, weight = outcomes.times[row], outcomes.weights[row]
+        clicks, expected = weight * outcomes.labels[row], weight * outcomes.expected[row]
+        for field in range(draft.targets.shape[1]):
+            new = draft.targets[row, field]
+            if new < 0:
                 continue
-            idle = time - states[at - 1, LAST_SEEN]
-            is_new = not idle <= min(retention, 1e300)
-            for w in range(states.shape[1]):
-                states[at, w] = 0.0 if is_new else states[at - 1, w]
-            if is_new:
-                states[at, FIRST_SEEN], states[at, LAST_CLICKED] = time, np.nan
-            states[at, LAST_SEEN] = time
-            states[at, IMPRESSIONS] += weights[i]
-            states[at, CLICKS] += clicks
+            idle = time - states[new - 1, LAST_SEEN]
+            starts_again = states[new - 1, LAST_SEEN] == NO_TIME or idle > retention
+            for column in range(states.shape[1]):
+                states[new, column] = 0.0 if starts_again else states[new - 1, column]
+            if starts_again:
+                states[new, FIRST_SEEN], states[new, LAST_CLICKED] = time, np.nan
+            states[new, LAST_SEEN] = time
+            states[new, IMPRESSIONS] += weight
+            states[new, CLICKS] += clicks
             if clicks:
-                states[at, LAST_CLICKED] = time
-            for h, half_life in enumerate(half_lives):
-                kept, w = np.exp2(-idle / half_life), DECAYED + 2 * h
-                states[at, w] = kept * states[at, w] + clicks
-                states[at, w + 1] = kept * states[at, w + 1] + weights[i] * expected[i]
+                states[new, LAST_CLICKED] = time
+            for h in range(len(half_lives)):
+                kept = 0.0 if starts_again else np.exp2(-idle / half_lives[h])
+                for column, added in ((DECAYED + 2 * h, clicks), (DECAYED + 2 * h + 1, expected)):
+                    old = states[new, column]
+                    total = kept * old + added
+                    states[new, column] = rounded(total, old) if is_rounded else total
 
 
 @njit(cache=True, nogil=True, error_model="numpy", _nrt=False)
-def write_features(
+def _write_features(
     out: Array,
-    column: int,
+    first_column: int,
     states: Array,
+    ends: Array,
     now: Array,
-    expiry: Array,
-    prior: Array,
+    prior_rates: Array,
     smoothing: float,
     half_lives: Array,
+    retention: float,
 ) -> None:
-    """`states` has each row's counters at the end of its windows, then at the start of each."""
-    for i in range(len(states)):
-        j = column
-        for counters in states[i]:
-            last = counters[0]
-            known = last[LAST_SEEN] > -np.inf and last[LAST_SEEN] >= expiry[i]
-            for w, start in enumerate(counters):
+    for row in range(len(states)):
+        column = first_column
+        for entity in states[row]:
+            last = entity[0]
+            known = last[LAST_SEEN] != NO_TIME and last[LAST_SEEN] >= ends[row] - retention
+            for window, start in enumerate(entity):  # window 0 is all time
                 impressions, clicks = known * last[IMPRESSIONS], known * last[CLICKS]
-                if w and known and start[FIRST_SEEN] == last[FIRST_SEEN]:
+                # If the key has started again since the window's start, all its counts are inside.
+                if window and known and start[FIRST_SEEN] == last[FIRST_SEEN]:
                     impressions, clicks = impressions - start[IMPRESSIONS], clicks - start[CLICKS]
-                out[i, j], out[i, j + 1] = impressions, clicks
-                out[i, j + 2] = (clicks + smoothing * prior[i]) / (impressions + smoothing)
-                j += 3
+                rate = (clicks + smoothing * prior_rates[row]) / (impressions + smoothing)
+                out[row, column], out[row, column + 1] = impressions, clicks
+                out[row, column + 2] = rate
+                column += 3
             for event in (LAST_SEEN, FIRST_SEEN, LAST_CLICKED):
                 if event == LAST_SEEN or len(half_lives):
-                    out[i, j] = (now[i] - last[event]) / SECOND if known else np.nan
-                    j += 1
+                    out[row, column] = (now[row] - last[event]) / SECOND if known else np.nan
+                    column += 1
             for h, half_life in enumerate(half_lives):
-                kept = np.exp2((last[LAST_SEEN] - now[i]) / half_life) if known else 0.0
+                kept = np.exp2((last[LAST_SEEN] - now[row]) / half_life) if known else 0.0
                 clicks, expected = kept * last[DECAYED + 2 * h], kept * last[DECAYED + 2 * h + 1]
-                out[i, j] = math.log((clicks + LIFT_PRIOR) / (expected + LIFT_PRIOR)) if kept else 0
-                j += 1
+                lift = (clicks + LIFT_PRIOR) / (expected + LIFT_PRIOR)
+                out[row, column] = math.log(lift) if kept else 0.0
+                column += 1

@@ -1,177 +1,262 @@
-"""Entity effects: an online Bayesian logistic model with a Gaussian weight for each category.
+"""Entity effects: an online Bayesian logistic model with Gaussian weights for each category.
 
-Each value of a field has a lasting weight, and two that revert to their prior over hours and over
-days. One row updates them by assumed-density filtering, as in BOPR (He et al., section 3). Each
-field has its own prior variances, which `tune_variances` fits to the progressive log loss.
+Each value of a field has a lasting weight, and two that revert to their prior over days and over
+hours (Ornstein-Uhlenbeck processes). Their sum is the value's *effect*. A row updates its weights
+by assumed-density filtering, as BOPR does (He et al., section 3), here with one Newton step on the
+logistic loss. Each field has its own prior variances, which `tune_variances` fits.
 """
 
 import math
 from collections.abc import Sequence
-from typing import NamedTuple
+from functools import cached_property
 
 import numpy as np
 
+from leafclick.features.component import Component, HistoryConfig, Outcomes, Viewpoints
+from leafclick.features.feature import Feature
+from leafclick.features.keyed import KeyedRows, key_fields
+from leafclick.features.rounding import rounded
+from leafclick.features.states import NO_TIME
+from leafclick.features.store import Draft, number_keys
 from leafclick.jit import njit
 from leafclick.schema import DAY, HOUR, Array
 
-HALF_LIVES = (math.inf, 3.0 * DAY, 2.0 * HOUR)
-WIDTH = 1 + 2 * len(HALF_LIVES)  # a state's time, then a mean and a variance for each half-life
+HALF_LIVES = (math.inf, 3.0 * DAY, 2.0 * HOUR)  # one for each of a value's weights
+WEIGHTS = len(HALF_LIVES)
+# The columns of a state. Weight w has its mean at MEAN + 2 * w, and its variance after that.
+TIME, MEAN, VARIANCE = range(3)
+WIDTH = 1 + 2 * WEIGHTS
+INTERCEPT = -1  # a field that has the same key on every row, and so follows the log's drift
+LARGEST_SHIFT = 2.0  # of a row's log-odds, by its own label; a heavy row could overshoot
+SUM = "entity effects: sum"
+
 ENTITY_VARIANCES, CATEGORY_VARIANCES = (0.03, 0.01, 0.01), (0.005, 0.0, 0.0)  # to tune from
-LARGEST_SHIFT = 2.0  # of a row's log-odds, by its own label; a heavy weight could overshoot
 STEPS, LARGEST_STEP, DAMPING = 7, 1.5, 3.0  # of the tuning, in log-variances
 
 
-class Observations(NamedTuple):
-    """Labelled rows in time order. `offsets` are the log-odds of their contexts."""
+class Effects(Component):
+    name = "effects"
 
-    times: Array
-    offsets: Array
-    labels: Array
-    weights: Array
+    @property
+    def state_width(self) -> int:
+        return WIDTH
+
+    @cached_property
+    def features(self) -> list[Feature]:
+        if not self.config.variances:
+            return []
+        names = "entity effects: log-odds", "entity effects: variance", SUM
+        features = [Feature(name, "historical", "number") for name in names]
+        for field in self.config.own_effects:
+            columns = key_fields(self.schema)[field]
+            name = f"{' & '.join(columns)}: effect"
+            features.append(Feature(name, "historical", "number", columns))
+        return features
+
+    def keys(self, rows: KeyedRows) -> Array:
+        return self.field_keys(rows, self._fields)
+
+    def learn(self, draft: Draft, outcomes: Outcomes) -> None:
+        is_rounded = self.config.rounded
+        _learn(draft, outcomes, outcomes.offsets, self._priors, self.retention, is_rounded)
+
+    def write_features(self, out: Array, column: int, states: Array, view: Viewpoints) -> None:
+        _write_features(
+            out,
+            column,
+            states,
+            view.ends,
+            view.now,
+            view.offsets,
+            self._priors,
+            self._own_effects,
+            self.retention,
+        )
+
+    def tuned(
+        self, rows: KeyedRows, outcomes: Outcomes, cutoffs: Array, wide: Sequence[int]
+    ) -> HistoryConfig:
+        """The settings with effects on, and with the prior variances that best predict these rows.
+
+        The entities get a feature each, and so do the `wide` fields, which have many categories.
+        """
+        is_entity = [columns in self.schema.entities for columns in key_fields(self.schema)]
+        key_numbers = number_keys(self.keys(rows))[1]
+        variances = tune_variances(key_numbers, outcomes, cutoffs, [*is_entity, True])
+        own = sorted({*np.flatnonzero(is_entity).tolist(), *wide})
+        changes = {"variances": variances.tolist(), "own_effects": own}
+        return HistoryConfig(**self.config.model_dump() | changes)
+
+    @cached_property
+    def _fields(self) -> Array:
+        return np.append(np.arange(len(key_fields(self.schema))), INTERCEPT)
+
+    @cached_property
+    def _priors(self) -> Array:
+        return np.array(self.config.variances)
+
+    @cached_property
+    def _own_effects(self) -> Array:
+        return np.array(self.config.own_effects, np.int64)
+
+
+def is_effect(feature: Feature) -> bool:
+    return feature.name.startswith("entity effects: ") or feature.name.endswith(": effect")
 
 
 def tune_variances(
-    slots: Array, rows: Observations, cutoffs: Array, is_entity: Sequence[bool]
+    key_numbers: Array, outcomes: Outcomes, cutoffs: Array, is_entity: Sequence[bool]
 ) -> Array:
-    """The (fields, half-lives) prior variances, by Gauss-Newton steps on the progressive loss.
+    """The (fields, weights) prior variances, by damped Gauss-Newton steps on the log loss.
 
-    `slots` numbers each row's categories. A row is predicted from the rows before its cutoff, as
-    it would be when served, so a weight earns variance only if it outlasts a refresh.
+    The loss is that of progressive validation: a row is predicted from the rows before its cutoff,
+    as it would be when served. A weight therefore earns variance only if it outlasts a refresh.
     """
     variances = np.array([ENTITY_VARIANCES if e else CATEGORY_VARIANCES for e in is_entity])
-    tuned, best, lowest = variances > 0, variances, np.inf
+    is_tuned, best, lowest_loss = variances > 0, variances, np.inf
+    labels, weights, offsets = outcomes.labels, outcomes.weights, outcomes.offsets
     for _ in range(STEPS):
-        log_odds, slopes = _progressive(slots, *rows, cutoffs, variances)
-        loss = rows.weights @ (np.logaddexp(0, log_odds) - rows.labels * log_odds)
-        if loss >= lowest:
+        log_odds, slopes = _progressive(key_numbers, outcomes, offsets, cutoffs, variances)
+        loss = weights @ (np.logaddexp(0, log_odds) - labels * log_odds)
+        if loss >= lowest_loss:
             break
-        best, lowest, p = variances, loss, 1 / (1 + np.exp(-log_odds))
-        gradient = (rows.weights * (rows.labels - p)).astype(np.float32) @ slopes
-        slopes *= np.sqrt(rows.weights * p * (1 - p))[:, None]
+        best, lowest_loss, p = variances, loss, 1 / (1 + np.exp(-log_odds))
+        gradient = (weights * (labels - p)).astype(np.float32) @ slopes
+        slopes *= np.sqrt(weights * p * (1 - p))[:, None]
         step = np.linalg.solve(slopes.T @ slopes + DAMPING * np.eye(len(gradient)), gradient)
         variances = variances.copy()
-        variances[tuned] *= np.exp(np.clip(step, -LARGEST_STEP, LARGEST_STEP))
+        variances[is_tuned] *= np.exp(np.clip(step, -LARGEST_STEP, LARGEST_STEP))
     return np.array([[float(f"{variance:.2g}") for variance in field] for field in best])
 
 
-@njit(cache=True, nogil=True)
-def _belief(
-    states: Array, at: int, k: int, prior: float, idle: float, retention: float
-) -> tuple[float, float]:
-    """The mean and the variance of one weight, `idle` after its last update."""
-    if prior == 0 or not idle <= min(retention, 1e300):
+@njit(cache=True, nogil=True, _nrt=False, forceinline=True)
+def _belief(state: Array, weight: int, prior: float, idle: float) -> tuple[float, float]:
+    """The mean and the variance of one weight, `idle` after its state was written."""
+    if prior == 0 or idle == np.inf:
         return 0.0, prior
-    kept = np.exp2(-idle / HALF_LIVES[k]) if k else 1.0
-    return kept * states[at, 1 + 2 * k], prior + kept * kept * (states[at, 2 + 2 * k] - prior)
+    kept = np.exp2(-idle / HALF_LIVES[weight]) if weight else 1.0
+    mean, variance = state[MEAN + 2 * weight], state[VARIANCE + 2 * weight]
+    return kept * mean, prior + kept * kept * (variance - prior)
 
 
-@njit(cache=True, nogil=True)
-def _learn_row(
-    states: Array,
-    places: Array,
-    back: int,
-    time: float,
-    offset: float,
-    label: float,
-    weight: float,
-    variances: Array,
-    retention: float,
+@njit(cache=True, nogil=True, _nrt=False, forceinline=True)
+def _advance(old: Array, new: Array, time: float, priors: Array, retention: float) -> None:
+    """Write in `new` what is believed of a key at `time`, before that row's label is known."""
+    idle = time - old[TIME]
+    idle = np.inf if idle > retention else idle
+    new[TIME] = time
+    for weight in range(WEIGHTS):
+        mean, variance = _belief(old, weight, priors[weight], idle)
+        new[MEAN + 2 * weight], new[VARIANCE + 2 * weight] = mean, variance
+
+
+@njit(cache=True, nogil=True, _nrt=False, forceinline=True)
+def _observe(
+    states: Array, targets: Array, offset: float, label: float, impressions: float, is_rounded: bool
 ) -> None:
-    """Write the states at `places`, from those that lie `back` before them."""
-    mean, variance = offset, 0.0
-    for f, at in enumerate(places):
-        if at >= 0:
-            idle, states[at, 0] = time - states[at - back, 0], time
-            for k in range(len(HALF_LIVES)):
-                m, v = _belief(states, at - back, k, variances[f, k], idle, retention)
-                states[at, 1 + 2 * k], states[at, 2 + 2 * k] = m, v
-                mean, variance = mean + m, variance + v
-    p = 1 / (1 + math.exp(-mean))
-    curvature = weight * p * (1 - p)
-    pull = weight * (label - p) / (1 + curvature * variance)
-    pull /= max(1.0, abs(pull) * variance / LARGEST_SHIFT)
-    shrink = curvature / (1 + curvature * variance)
-    for at in places:
-        for k in range(len(HALF_LIVES) if at >= 0 else 0):
-            v = states[at, 2 + 2 * k]
-            states[at, 1 + 2 * k] += v * pull
-            states[at, 2 + 2 * k] = v * (1 - v * shrink)
+    """Update the states of one row's keys with its label."""
+    log_odds, spread = offset, 0.0  # the mean and the variance of the row's log-odds
+    for target in targets:
+        if target >= 0:
+            for weight in range(WEIGHTS):
+                log_odds += states[target, MEAN + 2 * weight]
+                spread += states[target, VARIANCE + 2 * weight]
+    p = 1 / (1 + math.exp(-log_odds))
+    curvature = impressions * p * (1 - p)
+    # A weight's mean moves by `pull` times its variance, which loses `shrink` times its square.
+    pull = impressions * (label - p) / (1 + curvature * spread)
+    pull /= max(1.0, abs(pull) * spread / LARGEST_SHIFT)
+    shrink = curvature / (1 + curvature * spread)
+    for target in targets:
+        if target < 0:
+            continue
+        for weight in range(WEIGHTS):
+            mean = states[target, MEAN + 2 * weight]
+            variance = states[target, VARIANCE + 2 * weight]
+            new_mean, new_variance = mean + variance * pull, variance * (1 - variance * shrink)
+            if is_rounded:
+                new_mean, new_variance = rounded(new_mean, mean), rounded(new_variance, variance)
+            states[target, MEAN + 2 * weight] = new_mean
+            states[target, VARIANCE + 2 * weight] = new_variance
 
 
-@njit(cache=True, nogil=True)
-def learn(
-    states: Array,
-    places: Array,
-    times: Array,
+@njit(cache=True, nogil=True, _nrt=False)
+def _learn(
+    draft: Draft,
+    outcomes: Outcomes,
     offsets: Array,
-    labels: Array,
-    weights: Array,
-    variances: Array,
+    priors: Array,
     retention: float,
+    is_rounded: bool,
 ) -> None:
-    """Write the states after each row, each from the one before it."""
-    for i in range(len(places)):
-        row = times[i], offsets[i], labels[i], weights[i]
-        _learn_row(states, places[i], 1, row[0], row[1], row[2], row[3], variances, retention)
+    states = draft.table.states
+    for row, targets in enumerate(draft.targets):
+        for field, new in enumerate(targets):
+            if new >= 0:
+                _advance(
+                    states[new - 1], states[new], outcomes.times[row], priors[field], retention
+                )
+        label, impressions = outcomes.labels[row], outcomes.weights[row]
+        _observe(states, targets, offsets[row], label, impressions, is_rounded)
 
 
 @njit(cache=True, nogil=True)
-def write_features(
+def _write_features(
     out: Array,
     column: int,
     states: Array,
+    ends: Array,
     now: Array,
-    expiry: Array,
     offsets: Array,
-    variances: Array,
-    listed: Array,
+    priors: Array,
+    own_effects: Array,
+    retention: float,
 ) -> None:
-    """For each row: its log-odds, their variance, the sum of its effects, and the `listed` ones."""
     effects = np.empty(states.shape[1])
-    for i in range(len(states)):
-        row, variance = states[i], 0.0
-        for f in range(len(row)):
-            effects[f] = 0.0
-            idle = now[i] - row[f, 0] if row[f, 0] >= expiry[i] else np.inf
-            for k in range(len(HALF_LIVES)):
-                m, v = _belief(row, f, k, variances[f, k], idle, np.inf)
-                effects[f] += m
-                variance += v
+    for row in range(len(states)):
+        spread = 0.0
+        for field in range(len(effects)):
+            state, effects[field] = states[row, field, 0], 0.0
+            idle = now[row] - state[TIME] if state[TIME] >= ends[row] - retention else np.inf
+            for weight in range(WEIGHTS):
+                mean, variance = _belief(state, weight, priors[field, weight], idle)
+                effects[field] += mean
+                spread += variance
         total = effects.sum()
-        out[i, column], out[i, column + 1], out[i, column + 2] = offsets[i] + total, variance, total
-        for e, f in enumerate(listed):
-            out[i, column + 3 + e] = effects[f]
+        out[row, column], out[row, column + 1] = offsets[row] + total, spread
+        out[row, column + 2] = total
+        for feature, field in enumerate(own_effects):
+            out[row, column + 3 + feature] = effects[field]
 
 
 @njit(cache=True, nogil=True)
 def _progressive(
-    slots: Array,
-    times: Array,
-    offsets: Array,
-    labels: Array,
-    weights: Array,
-    cutoffs: Array,
-    variances: Array,
+    key_numbers: Array, outcomes: Outcomes, offsets: Array, cutoffs: Array, priors: Array
 ) -> tuple[Array, Array]:
     """Each row's log-odds from the rows before its cutoff, and their slope in each log-variance.
 
-    A weight's mean grows with its prior variance as far as the prior still decides it.
+    The slope is approximate: a weight's mean grows with its prior variance as far as the prior
+    still decides it. Each key has one state here, which is updated in place.
     """
-    states = np.full((slots.max() + 1, WIDTH), -np.inf)
-    log_odds, slopes = offsets.copy(), np.zeros((len(slots), (variances > 0).sum()), np.float32)
-    n = 0
-    for i in range(len(slots)):
-        while n < i and times[n] < cutoffs[i]:
-            row = times[n], offsets[n], labels[n], weights[n]
-            _learn_row(states, slots[n], 0, row[0], row[1], row[2], row[3], variances, np.inf)
-            n += 1
-        j = 0
-        for f, at in enumerate(slots[i]):
-            for k in range(len(HALF_LIVES)):
-                if variances[f, k] > 0:
-                    idle = times[i] - states[at, 0] if at >= 0 else np.inf
-                    m, v = _belief(states, at, k, variances[f, k], idle, np.inf)
-                    log_odds[i] += m
-                    slopes[i, j] = m * v / variances[f, k]
-                    j += 1
+    times, states = outcomes.times, np.full((key_numbers.max() + 1, WIDTH), NO_TIME)
+    log_odds, slopes = offsets.copy(), np.zeros((len(times), (priors > 0).sum()), np.float32)
+    learnt = 0
+    for row in range(len(times)):
+        while learnt < row and times[learnt] < cutoffs[row]:
+            for field, key in enumerate(key_numbers[learnt]):
+                if key >= 0:
+                    _advance(states[key], states[key], times[learnt], priors[field], np.inf)
+            label, impressions = outcomes.labels[learnt], outcomes.weights[learnt]
+            _observe(states, key_numbers[learnt], offsets[learnt], label, impressions, False)
+            learnt += 1
+        slope = 0
+        for field, key in enumerate(key_numbers[row]):
+            idle = times[row] - states[key, TIME] if key >= 0 else np.inf
+            for weight in range(WEIGHTS):
+                prior = priors[field, weight]
+                if prior > 0:
+                    mean, variance = _belief(states[key], weight, prior, idle)
+                    log_odds[row] += mean
+                    slopes[row, slope] = mean * variance / prior
+                    slope += 1
     return log_odds, slopes

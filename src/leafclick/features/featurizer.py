@@ -10,9 +10,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from leafclick.compute import parallel_map
-from leafclick.features import slates
+from leafclick.features import effects, slates
 from leafclick.features.feature import Feature, Kind
-from leafclick.features.history import EFFECTS, History
+from leafclick.features.history import History
 from leafclick.features.keyed import KeyedRows, numeric_columns
 from leafclick.features.vocabulary import RARE, CodeIndex, Vocabulary
 from leafclick.schema import SECOND, Array, Schema
@@ -87,7 +87,7 @@ class Featurizer:
         times, cutoffs = self.history.served(rows.times)
         return self.transform(rows, cutoffs, times)
 
-    def assemble(self, rows: KeyedRows, *historical: Array) -> Array:
+    def assemble(self, rows: KeyedRows, historical: Sequence[Array]) -> Array:
         """The matrix of rows whose historical features are given, as groups of columns."""
         out, column = np.empty((len(rows), len(self.features)), np.float32), len(self._context)
         self._write_context(out, rows)
@@ -154,7 +154,7 @@ class Featurizer:
             if f.group == "contextual":
                 return f.name in numeric[:MOST_COMPARED]
             recent = f.kind == "number" or f.window in first_window or f.name.endswith("first seen")
-            return f.name == EFFECTS or (recent and f.columns == (self.schema.item,))
+            return f.name == effects.SUM or (recent and f.columns == (self.schema.item,))
 
         features = [*self._context, *self.history.features]
         return [j for j, feature in enumerate(features) if is_compared(feature)]

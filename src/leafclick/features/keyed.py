@@ -1,5 +1,6 @@
 """Typed rows as plain arrays, with each category hashed to a key."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, fields, replace
 from typing import Self
 
@@ -100,10 +101,10 @@ class KeyedRows:
     def at_times(self, times: Array) -> Self:
         return replace(self, times=times)
 
-    def followed_by(self, later: Self) -> Self:
-        arrays, later_arrays = self._arrays(), later._arrays()
-        joined = {name: np.concatenate([arrays[name], later_arrays[name]]) for name in arrays}
-        return type(self)(**joined)
+    @classmethod
+    def joined(cls, parts: Sequence[Self]) -> Self:
+        names = parts[0]._arrays()
+        return cls(**{n: np.concatenate([getattr(part, n) for part in parts]) for n in names})
 
     def _arrays(self) -> dict[str, Array]:
         return {field.name: getattr(self, field.name) for field in fields(self)}

@@ -1,127 +1,135 @@
-"""A featurizer as files, and the history of format 1 converted to today's."""
+"""A featurizer as files: its settings, its vocabularies, and a packed file for each tier."""
 
-from collections.abc import Mapping, Sequence
+import json
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from pathlib import Path
-from typing import IO, Any
-from zipfile import ZipFile
+from typing import Any
 
 import numpy as np
+import pyarrow as pa
 
-from leafclick.features import counters
+from leafclick.features.component import Component, HistoryConfig
 from leafclick.features.featurizer import Featurizer
-from leafclick.features.history import WHOLE_LOG, History, HistoryConfig
-from leafclick.features.keys import salted
-from leafclick.features.store import Segment, StateStore
+from leafclick.features.history import History
+from leafclick.features.packed import PackedTable, pack
+from leafclick.features.store import GROWTH, StateStore, Tier
 from leafclick.features.vocabulary import Vocabulary
+from leafclick.legacy import histories
 from leafclick.schema import Array, Schema
-from leafclick.storage import chunks, read_arrays, read_json, write_json
+from leafclick.storage import read_bytes, read_json, share, write_json
 
-PIECE = 1 << 17  # keys
+SETTINGS, VOCABULARIES, LATEST_ROWS = "history.json", "vocabularies.json.zst", "latest_rows.bin"
+TIMES = ("latest", "as_of", "earliest_cutoff")
 
 
-def save_featurizer(featurizer: Featurizer, folder: Path, pieces: Path | None = None) -> None:
-    """With `pieces`, the stores are those that `save_pieces` wrote there, and are never loaded."""
-    history = featurizer.history
+def save_featurizer(featurizer: Featurizer, folder: Path) -> None:
+    save_history(featurizer, folder)
+    text = json.dumps([vars(v) for v in featurizer.vocabularies], ensure_ascii=False)
+    with pa.output_stream(folder / VOCABULARIES) as file:
+        file.write(text.encode())
+
+
+def save_history(featurizer: Featurizer, folder: Path, sharing: bool = False) -> None:
+    """Each store becomes one file, the same however its rows were batched.
+
+    With `sharing`, a store's large tiers that are files already stay as they are, and are linked
+    into the folder. What is written then follows what was learnt since, not the history's size.
+    """
+    history, tiers = featurizer.history, {}
+    folder.mkdir(parents=True, exist_ok=True)
+    for component in history.components:
+        store = history.stores[component.name]
+        shared = _shareable(store) if sharing else []
+        for number, file in enumerate(shared):
+            share(file, _tier_file(folder, component, number))
+        tiers[component.name] = [_number_or_null(t.until) for t in store.tiers[: len(shared)]]
+        if len(shared) < len(store.tiers):
+            rest = StateStore(store.width, store.tiers[len(shared) :])
+            with _tier_file(folder, component, len(shared)).open("wb") as out:
+                out.writelines(words.data for words in _packed(rest, history, component))
+            tiers[component.name].append(None)
+    (folder / LATEST_ROWS).write_bytes(np.sort(history.latest_rows).tobytes())
     settings = {
         "schema": history.schema.model_dump(mode="json"),
         "config": history.config.model_dump(mode="json"),
         "top_position": featurizer.top_position,
+        **{name: int(getattr(history, name)) for name in TIMES},
+        "tiers": tiers,  # the `until` of each
     }
-    write_json(folder / "history.json", settings)
-    write_json(folder / "vocabularies.json", [vars(v) for v in featurizer.vocabularies])
-    with ZipFile(folder / "history.npz", "w") as archive:
-        for name, array in history_arrays(history).items():
-            files = sorted(pieces.glob(f"{name}-*.npy")) if pieces else []
-            with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
-                if files:
-                    _join(array, files, member, is_sizes=name.endswith("starts"))
-                else:
-                    np.lib.format.write_array(member, array, allow_pickle=False)
+    write_json(folder / SETTINGS, settings)
 
 
-def save_pieces(segment: Segment, store: str, partition: int, folder: Path) -> None:
-    """One partition of a store. Its keys must be above those of the partitions before it."""
-    folder.mkdir(exist_ok=True)
-    for keys in chunks(len(segment.keys), PIECE):
-        starts = segment.starts[keys.start : keys.stop + 1]
-        piece = segment.keys[keys], np.diff(starts), segment.states[starts[0] : starts[-1]]
-        for part, values in zip(Segment._fields, piece, strict=True):
-            np.save(folder / f"{store}_{part}-{partition:06}-{keys.start:012}.npy", values)
+def _shareable(store: StateStore) -> list[Path]:
+    """The files of the lowest tiers, as far as each is much larger than all those above it."""
+    files = []
+    for number, (table, _) in enumerate(store.tiers):
+        above = sum(tier.table.size for tier in store.tiers[number + 1 :])
+        if not isinstance(table, PackedTable) or table.size <= GROWTH * above:
+            break
+        if table.file is None or not table.file.exists():
+            break
+        files.append(table.file)
+    return files
 
 
-def _join(empty: Array, files: Sequence[Path], target: IO[bytes], is_sizes: bool) -> None:
-    """Write the files' arrays after that of an empty store. Sizes are added up, into starts."""
-    rows = len(empty) + sum(len(np.load(file, mmap_mode="r")) for file in files)
-    header = np.lib.format.header_data_from_array_1_0(empty) | {"shape": (rows, *empty.shape[1:])}
-    np.lib.format.write_array_header_1_0(target, header)
-    target.write(empty.tobytes())
-    total = 0
-    for values in (np.load(file, mmap_mode="r") for file in files):
-        if is_sizes:
-            values = total + np.cumsum(values)
-            total = values[-1]
-        target.write(values.data)
+def _packed(store: StateStore, history: History, component: Component) -> Iterator[Array]:
+    if len(store.tiers) == 1:
+        table, until = store.tiers[0]
+        if isinstance(table, PackedTable) and until == np.inf:
+            return iter([table.words])
+    return pack(store.parts(history.limits(component)), store.width)
 
 
-def load_featurizer(folder: Path) -> Featurizer:
-    settings = read_json(folder / "history.json")
-    schema = Schema(**settings["schema"])
-    vocabularies = [Vocabulary(**values) for values in read_json(folder / "vocabularies.json")]
-    if "config" not in settings:
-        return Featurizer(vocabularies, _load_format_1(folder, schema, settings))
-    history = History.empty(schema, HistoryConfig(**settings["config"]))
-    history = with_arrays(history, read_arrays(folder / "history.npz"))
+def _number_or_null(until: float) -> int | None:
+    return None if until == np.inf else int(until)
+
+
+def _tier_file(folder: Path, component: Component, number: int) -> Path:
+    return folder / f"{component.name}.{number}.states"
+
+
+def load_featurizer(folder: Path, mapped: bool = False) -> Featurizer:
+    """`mapped` is for a folder whose files never change. They are then not read but mapped into
+    memory, where processes share them."""
+    settings = read_json(folder / SETTINGS)
+    if "tiers" not in settings:
+        return histories.load_featurizer(folder, settings)
+    empty = History.empty(Schema(**settings["schema"]), HistoryConfig(**settings["config"]))
+    stores = {}
+    for component in empty.components:
+        tiers = []
+        for number, until in enumerate(settings["tiers"][component.name]):
+            file = _tier_file(folder, component, number)
+            words = np.frombuffer(read_bytes(file, mapped), np.uint64)
+            table = PackedTable(words, file if mapped else None)
+            tiers.append(Tier(table) if until is None else Tier(table, float(until)))
+        stores[component.name] = StateStore(component.state_width, tuple(tiers))
+    latest_rows = np.fromfile(folder / LATEST_ROWS, np.uint64)
+    times = {name: settings[name] for name in TIMES}
+    history = replace(empty, stores=stores, latest_rows=latest_rows, **times)
+    with pa.input_stream(folder / VOCABULARIES) as stream:
+        vocabularies = [Vocabulary(**values) for values in json.loads(stream.read())]
     return Featurizer(vocabularies, history, settings["top_position"])
 
 
 def history_arrays(history: History) -> dict[str, Array]:
-    """All that a history has learnt."""
-    arrays = {"times": np.array([history.as_of, history.latest]), "latest": history.latest_rows}
-    for name, segment in history.segments().items():
-        arrays |= {f"{name}_{part}": values for part, values in segment._asdict().items()}
+    """All that a history has learnt, for a checkpoint."""
+    arrays = {
+        "times": np.array([getattr(history, name) for name in TIMES]),
+        "latest_rows": np.sort(history.latest_rows),
+    }
+    for component in history.components:
+        runs = _packed(history.stores[component.name], history, component)
+        arrays[component.name] = np.concatenate(list(runs))
     return arrays
 
 
 def with_arrays(history: History, arrays: Mapping[str, Array]) -> History:
-    stores = {
-        name: StateStore.of(Segment(*(arrays[f"{name}_{part}"] for part in Segment._fields)))
-        for name in history.stores
-    }
-    as_of, latest = arrays["times"].tolist()
-    return replace(history, stores=stores, as_of=as_of, latest=latest, latest_rows=arrays["latest"])
-
-
-def _load_format_1(folder: Path, schema: Schema, settings: dict[str, Any]) -> History:
-    config = HistoryConfig(
-        windows=settings["windows"], smoothing=settings["smoothing"], sliding=True
-    )
-    files = (read_arrays(folder / f"counters{k}.npz") for k in range(len(schema.entities) + 1))
-    tables = [(file["keys"], file["times"], np.diff(file["totals"], axis=0)) for file in files]
-    return with_format_1_counters(History.empty(schema, config), tables, settings["as_of"])
-
-
-def with_format_1_counters(
-    history: History, tables: Sequence[tuple[Array, Array, Array]], as_of: int
-) -> History:
-    """Format 1 has a table for each entity and then one for the whole log. Each holds keys, times
-    and (impressions, clicks), sorted by key and then by time."""
-    *entities, (whole_keys, *whole) = tables
-    stores = {"totals": _store(np.full(len(whole_keys), WHOLE_LOG), *whole)}
-    if entities:
-        keys, times, counts = map(np.concatenate, zip(*entities, strict=True))
-        field = np.repeat(np.arange(len(entities)), [len(table[0]) for table in entities])
-        keys = salted(np.tile(keys[:, None], len(entities)))[np.arange(len(keys)), field]
-        order = np.argsort(keys, kind="stable")
-        stores["counters"] = _store(keys[order], times[order], counts[order])
-    return replace(history, stores=history.stores | stores, as_of=as_of, latest=as_of)
-
-
-def _store(keys: Array, times: Array, counts: Array) -> StateStore:
-    distinct, starts, sizes = np.unique(keys, return_index=True, return_counts=True)
-    running = np.cumsum(counts, axis=0)
-    states = np.zeros((len(keys), counters.DECAYED))
-    states[:, counters.LAST_SEEN] = times
-    earlier_keys = np.repeat((running - counts)[starts], sizes, axis=0)
-    states[:, [counters.IMPRESSIONS, counters.CLICKS]] = running - earlier_keys
-    return StateStore.of(Segment(distinct, np.append(starts, len(keys)), states))
+    """A history of the same settings that has learnt what `history_arrays` gave."""
+    stores = {}
+    for name, store in history.stores.items():
+        words = np.frombuffer(arrays[name].tobytes(), np.uint64)
+        stores[name] = StateStore(store.width, (Tier(PackedTable(words)),))
+    times: dict[str, Any] = dict(zip(TIMES, arrays["times"].tolist(), strict=True))
+    return replace(history, stores=stores, latest_rows=arrays["latest_rows"], **times)

@@ -11,13 +11,14 @@ import numpy as np
 
 from leafclick.features.totals import NEVER
 from leafclick.jit import njit
-from leafclick.schema import Array, Frozen, Refresh, microseconds
+from leafclick.schema import Array, Duration, Frozen, Refresh, microseconds
 
 Schedule = Callable[[Array], Array]  # from rows' times to their cutoffs
 
 
 class ServingConfig(Frozen, frozen=True):
     refresh: Refresh
+    lateness: Duration = "6h"
 
 
 def schedule(refresh: Refresh, lag: int) -> Schedule:
@@ -37,7 +38,8 @@ def served_cutoffs(
 ) -> tuple[Array, Array]:
     """The times, none before `as_of`, and the cutoffs of a model that has counted up to `latest`.
 
-    An update with rows of the current period counts as a refresh too.
+    If it has learnt a row of a row's own period, that update counts as a refresh, and the row
+    may use every label that is older than the lag. Otherwise the schedule applies.
     """
     return _served(times, _period(refresh), as_of, latest, lag)
 
@@ -52,7 +54,8 @@ def _served(times: Array, period: int, as_of: int, latest: int, lag: int) -> tup
     times, cutoffs = np.maximum(times, as_of), np.empty_like(times)
     for i, time in enumerate(times):
         scheduled = time // period * period - lag if period else NEVER
-        cutoffs[i] = time - lag if latest >= scheduled + lag else scheduled
+        updated_this_period = latest >= scheduled + lag
+        cutoffs[i] = time - lag if updated_this_period else scheduled
     return times, cutoffs
 
 

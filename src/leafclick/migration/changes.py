@@ -33,6 +33,7 @@ KEEPS_RESULTS: dict[int, dict[str, Any]] = {
         "evaluation": {"between_days": False},
     },
     2: {
+        "features": {"version": 2},
         "trees": {"negative_ratio": None, "max_bins": None, "quantized": False},
         "linear": {"screening_margin": None},
     },

@@ -16,14 +16,12 @@ from leafclick.features.fast_path import FastPath
 from leafclick.features.featurizer import Featurizer
 from leafclick.features.keyed import KeyedRows
 from leafclick.features.profile import Profile
-from leafclick.features.refresh import schedule
-from leafclick.features.replay import Replay
+from leafclick.features.replay import replaying
 from leafclick.logs.datasets.dataset import Dataset
 from leafclick.logs.datasets.rows import labelled_frame, typed_frame
 from leafclick.model.predictor import Predictor
 from leafclick.model.saved import read_model, write_model
 from leafclick.schema import DAY, SECOND, TIME, Array, InputError, Refresh
-from leafclick.storage import chunks
 
 MOST_STRAYS, STRAY_GAP = 20, 14 * DAY
 
@@ -166,8 +164,7 @@ class Model:
                     "those out, or pass skip_seen=True (--skip-seen)."
                 )
             rows, skipped, total = rows[~seen], skipped + int(seen.sum()), total + len(rows)
-            for part in chunks(len(rows)):
-                featurizer = featurizer.including(rows[part])
+            featurizer = featurizer.including(rows[featurizer.history.learning_order(rows)])
             last = np.append(last, rows.times)[-2 * MOST_STRAYS - 1 :]
         _refuse_strays(last, source)
         if skipped:
@@ -181,10 +178,9 @@ class Model:
         self, tables: Iterable[pa.Table], refresh: Refresh | None = None
     ) -> Iterator[tuple[pa.Table, Array]]:
         """Score typed, labelled tables in time order as serving would, learning at each refresh."""
-        history = self.featurizer.history
-        replay = Replay(self.featurizer, schedule(refresh or self.refresh, history.lag))
+        transform = replaying(self.featurizer, refresh or self.refresh)
         for table in tables:
-            yield table, self.predictor.probabilities(replay.transform(self._labelled(table)))
+            yield table, self.predictor.probabilities(transform(self._labelled(table)))
 
     def has_seen(self, table: pa.Table) -> Array:
         """Which rows of a typed, labelled table the model has learnt from."""

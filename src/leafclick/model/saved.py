@@ -15,7 +15,7 @@ from leafclick.model.predictor import Predictor
 from leafclick.schema import InputError
 from leafclick.storage import atomic, digest, read_json, recover, write_json
 
-FORMAT = 2
+FORMAT = 3
 MANIFEST = "model.json"
 Parts = tuple[Dataset, list[pa.Table], Featurizer, Predictor, Profile | None]
 

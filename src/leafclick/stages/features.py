@@ -1,5 +1,7 @@
 """The feature matrix, and the featurizers that the saved models carry."""
 
+from pydantic import PositiveInt
+
 from leafclick.cluster.connection import open_pool
 from leafclick.compute import ComputeConfig
 from leafclick.config import Config
@@ -11,9 +13,14 @@ from leafclick.storage import atomic, read_json
 from leafclick.training.featurize import FeatureConfig, featurize
 
 
+class TreeLimits(Frozen, frozen=True, extra="ignore"):
+    max_categories: PositiveInt
+
+
 class Params(Frozen, frozen=True):
     features: FeatureConfig
     serving: ServingConfig
+    trees: TreeLimits
     compute: ComputeConfig
 
 
@@ -26,5 +33,13 @@ def main(settings: Config) -> None:
         atomic(paths.FEATURIZERS) as saved,
     ):
         featurize(
-            paths.LOG, schema, split, params.features, params.serving.refresh, folder, saved, pool
+            paths.LOG,
+            schema,
+            split,
+            params.features,
+            params.serving,
+            params.trees.max_categories,
+            folder,
+            saved,
+            pool,
         )

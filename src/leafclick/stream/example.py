@@ -11,6 +11,7 @@ import pyarrow.parquet as pq
 import yaml
 
 from leafclick.features.persistence import load_featurizer
+from leafclick.features.refresh import ServingConfig
 from leafclick.linear.tuning import LinearConfig
 from leafclick.logs.datasets.dataset import Dataset, load_preset, pipeline_folder
 from leafclick.logs.datasets.rows import typed_frame
@@ -67,7 +68,8 @@ def _fit(dataset: Dataset, log: pd.DataFrame, seed: int) -> Model:
     with tempfile.TemporaryDirectory(prefix="leafclick-") as name:
         folder, features = Path(name), FeatureConfig(**params["features"])
         pq.write_table(labelled(log, dataset), path := folder / "log.parquet")
-        featurize(path, dataset.meaning, split, features, "0s", folder, saved=folder)
+        serving, widest = ServingConfig(refresh="0s"), trees.max_categories
+        featurize(path, dataset.meaning, split, features, serving, widest, folder, saved=folder)
         featurizer = load_featurizer(folder / "log_end")
         data = TrainingData.load(folder)
         hybrid = learner.fit(data.train, data.validation).predictor

@@ -18,17 +18,17 @@ Method = Literal["sgd", "bopr"]
 RATES: dict[Method, float] = {"sgd": 0.3, "bopr": 0.01}  # alpha; the prior variance
 
 
-class Inputs(NamedTuple):
+class LayerInputs(NamedTuple):
     """Rows as the learner sees them."""
 
     codes: Array
     offsets: Array  # the score of everything but the leaves
 
-    def at(self, rows: slice) -> "Inputs":
-        return Inputs(self.codes[rows], self.offsets[rows])
+    def at(self, rows: slice) -> "LayerInputs":
+        return LayerInputs(self.codes[rows], self.offsets[rows])
 
-    def followed_by(self, later: "Inputs") -> "Inputs":
-        return Inputs(*map(np.concatenate, zip(self, later, strict=True)))
+    def followed_by(self, later: "LayerInputs") -> "LayerInputs":
+        return LayerInputs(*map(np.concatenate, zip(self, later, strict=True)))
 
 
 class OnlineLayer:
@@ -61,13 +61,13 @@ class OnlineLayer:
         self._start, self._fixed = predictor, replace(predictor, weights=others)
         self.origin = _fingerprint(predictor)
 
-    def inputs(self, matrix: Array) -> Inputs:
-        return Inputs(self.encoder.encode(matrix), self._fixed.score(matrix))
+    def inputs(self, matrix: Array) -> LayerInputs:
+        return LayerInputs(self.encoder.encode(matrix), self._fixed.score(matrix))
 
-    def predict(self, inputs: Inputs) -> Array:
+    def predict(self, inputs: LayerInputs) -> Array:
         return self.learner.predict(*inputs)
 
-    def learn(self, inputs: Inputs, labels: Array, coverage: float) -> Array:
+    def learn(self, inputs: LayerInputs, labels: Array, coverage: float) -> Array:
         return self.learner.learn(inputs.codes, labels, inputs.offsets, coverage)
 
     def rescale(self, factor: float) -> None:

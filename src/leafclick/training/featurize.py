@@ -14,13 +14,18 @@ from pydantic import Field, PositiveFloat, PositiveInt, model_validator
 
 from leafclick.compute import THREADS, Pool, run_all
 from leafclick.features import backfill
-from leafclick.features.blocks import Block, Workspace, cut_into_blocks
+from leafclick.features.blocks import Job, RowBlock, cut_into_blocks
+from leafclick.features.component import HistoryConfig
+from leafclick.features.components import COMPONENTS
+from leafclick.features.effects import Effects
 from leafclick.features.featurizer import Featurizer
-from leafclick.features.history import GRACE, History, HistoryConfig
+from leafclick.features.history import History
 from leafclick.features.keyed import key_fields
 from leafclick.features.keys import keys_of
-from leafclick.features.refresh import Schedule, deployments, schedule
+from leafclick.features.persistence import save_featurizer
+from leafclick.features.refresh import Schedule, ServingConfig, deployments, schedule
 from leafclick.features.vocabulary import Vocabulary, count_vocabularies
+from leafclick.legacy import sliding
 from leafclick.logs.datasets.ingested import Column, read_log, read_rows
 from leafclick.logs.datasets.split import Split
 from leafclick.schema import SECOND, TIME, Duration, Frozen, Refresh, Schema, microseconds
@@ -30,7 +35,7 @@ from leafclick.training.rows import Rows
 
 log = logging.getLogger(__name__)
 FEWEST_REFRESHES = 5
-WIDE = 64  # categories; trees overfit a wider column, and use its effect instead
+GRACE = 600 * SECOND  # how late a refresh may be before the features stop ageing
 TUNING_CELLS = 8_000_000  # rows times key fields, the last of the training rows, for the effects
 BLOCK_ROWS = 1 << 17  # at most; those of a row group
 
@@ -45,6 +50,8 @@ class FeatureConfig(Frozen, frozen=True):
     max_vocabulary: int = Field(ge=1, le=10_000_000)  # float32 holds such codes exactly
     # A project of format 1 ships the model that it measures, with its counters as of this time.
     counters: Literal["test_start", "log_end"] | None = None
+    # An upgraded project keeps 2: its history is not rounded, and learns ties in the log's order.
+    version: Literal[2, 3] = 3
 
     @model_validator(mode="after")
     def _check(self) -> Self:
@@ -61,50 +68,59 @@ def featurize(
     schema: Schema,
     split: Split,
     config: FeatureConfig,
-    refresh: Refresh,
+    serving: ServingConfig,
+    max_categories: int,
     folder: Path,
     saved: Path,
     pool: Pool = THREADS,
 ) -> None:
     """Write a `TrainingData` in `folder`, and in `saved` the featurizer as it stood at
-    `test_start` and at `log_end`. Every row is handled by a task of the pool."""
+    `test_start` and at `log_end`. Every row is handled by a task of the pool.
+
+    Trees skip a column of over `max_categories` categories, so its effect is made a feature.
+    """
     path, folder, saved = path.resolve(), folder.resolve(), saved.resolve()
-    settings, cutoffs = _settings(Column(path, TIME), schema, split, config, refresh)
+    settings, cutoffs = _settings(Column(path, TIME), schema, split, config, serving)
     vocabularies = _vocabularies(path, schema, split.validation_start, config, pool)
     featurizer = Featurizer(vocabularies, History.empty(schema, settings))
     size = min(BLOCK_ROWS, pool.memory // (64 * len(featurizer.features)))
     featurizer, blocks = run_all(
         pool,
         "fitting the featurizer",
-        partial(_fit, path, featurizer, split, cutoffs, config.effects),
-        partial(cut_into_blocks, path, schema, split, size),
+        partial(_fit, path, featurizer, split, cutoffs, config.effects, max_categories),
+        partial(cut_into_blocks, path, featurizer.history, split, size),
     )
     folder.mkdir(exist_ok=True)
     with partial_folder(folder) as scratch:
         partitions = backfill.partition_count(featurizer.history, split.rows, pool)
-        work = Workspace.create(scratch, path, featurizer, split, blocks, partitions)
-        backfill.run(work, cutoffs, saved, pool)
+        save_featurizer(featurizer, scratch / "featurizer")
+        job = Job(scratch, path, split, blocks, partitions)
+        backfill.run(job, cutoffs, saved, pool)
         files = create_arrays(folder, featurizer.features, schema, split)
-        pool.map(partial(_write, work, files), work.blocks, "writing the matrix")
+        pool.map(partial(_write, job, files), job.blocks, "writing the matrix")
 
 
 def _settings(
-    times: Column, schema: Schema, split: Split, config: FeatureConfig, refresh: Refresh
+    times: Column, schema: Schema, split: Split, config: FeatureConfig, serving: ServingConfig
 ) -> tuple[HistoryConfig, Schedule]:
     """The history's settings, and the cutoffs of the rows before the test rows."""
-    lag = microseconds(schema.lag)
+    lag, refresh = microseconds(schema.lag), serving.refresh
     if refresh == "never":
         period = max(times[-1] - times[split.test_start], SECOND)
         cutoffs = deployments(times[split.validation_start], period, lag)
     else:
         period, cutoffs = microseconds(refresh), schedule(refresh, lag)
         _warn_of_few_refreshes(times, split.validation_start, cutoffs, refresh)
-    sliding = config.counters is not None and period == 0
+    slides = sliding.applies(config.counters, period)
     settings = HistoryConfig(
         **config.model_dump(include={"windows", "smoothing", "half_lives", "retention"}),
+        components=tuple(COMPONENTS),
         refresh=refresh,
-        max_staleness=period + GRACE if schema.timezone and not sliding else 0,
-        sliding=sliding,
+        lateness=serving.lateness,
+        max_staleness=period + GRACE if schema.timezone and not slides else 0,
+        rounded=config.version >= 3,
+        shuffled_ties=config.version >= 3,
+        sliding=slides,
     )
     return settings, cutoffs
 
@@ -131,7 +147,12 @@ def _vocabularies(
 
 
 def _fit(
-    path: Path, featurizer: Featurizer, split: Split, cutoffs: Schedule, effects: bool
+    path: Path,
+    featurizer: Featurizer,
+    split: Split,
+    cutoffs: Schedule,
+    effects: bool,
+    max_categories: int,
 ) -> Featurizer:
     """Find the top position and the effects' variances on the training rows."""
     if position := featurizer.schema.position:
@@ -143,15 +164,18 @@ def _fit(
     vocabularies, stop = featurizer.vocabularies, split.validation_start
     first = max(stop - TUNING_CELLS // max(len(vocabularies), 40), 0)
     rows = featurizer.keyed(read_rows(path, slice(first, stop)))
-    wide = [j for j, vocabulary in enumerate(vocabularies) if vocabulary.width > WIDE]
-    history = featurizer.history.with_tuned_effects(rows, cutoffs(rows.times), wide)
-    return replace(featurizer, history=history)
+    wide = [j for j, vocabulary in enumerate(vocabularies) if vocabulary.width > max_categories]
+    empty = featurizer.history
+    rows = rows[empty.learning_order(rows)]
+    untuned = Effects(empty.schema, empty.config)
+    config = untuned.tuned(rows, empty.outcomes(rows), cutoffs(rows.times), wide)
+    return replace(featurizer, history=History.empty(empty.schema, config))
 
 
-def _write(work: Workspace, files: dict[str, Path], block: Block) -> None:
-    featurizer, table = work.featurizer, read_rows(work.log, block.rows)
+def _write(job: Job, files: dict[str, Path], block: RowBlock) -> None:
+    featurizer, table = job.featurizer, read_rows(job.log, block.rows)
     rows, user = featurizer.keyed(table), featurizer.schema.user
-    arrays = vars(rows) | {"matrix": backfill.matrix(work, block, rows)}
+    arrays = vars(rows) | {"matrix": backfill.matrix(job, block, rows)}
     arrays |= {"users": keys_of([table[user]])} if user else {}
     for name in files.keys() & arrays.keys():
         write_rows(files[name], block.rows.start, arrays[name])

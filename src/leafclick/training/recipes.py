@@ -11,8 +11,8 @@ import numpy as np
 from pydantic import AfterValidator
 
 from leafclick.compute import parallel_map
+from leafclick.features.effects import is_effect
 from leafclick.features.feature import Feature
-from leafclick.features.history import is_effect
 from leafclick.legacy import recipes as legacy
 from leafclick.model.inputs import GROUPS
 from leafclick.schema import Array, NotEnoughData

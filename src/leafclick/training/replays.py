@@ -9,8 +9,7 @@ import numpy as np
 from leafclick.features.featurizer import Featurizer
 from leafclick.features.history import History
 from leafclick.features.keyed import KeyedRows
-from leafclick.features.refresh import schedule
-from leafclick.features.replay import Replay
+from leafclick.features.replay import replaying
 from leafclick.logs.datasets.ingested import read_log
 from leafclick.model.predictor import Predictor
 from leafclick.schema import Array, Refresh
@@ -44,6 +43,5 @@ def served(
     predictor: Predictor, featurizer: Featurizer, parts: Iterable[KeyedRows], refresh: Refresh
 ) -> Array:
     """The probabilities that serving gives these consecutive rows, with updates this often."""
-    replay = Replay(featurizer, schedule(refresh, featurizer.history.lag))
-    transform = featurizer.as_served if refresh == "never" else replay.transform
+    transform = replaying(featurizer, refresh)
     return np.concatenate([predictor.probabilities(transform(rows)) for rows in parts])

@@ -1,4 +1,4 @@
-"""History counters that run ahead of the guard's decisions, and can go back to them."""
+"""A history that runs ahead of the guard's decisions, and can go back to them."""
 
 import io
 import logging
@@ -9,11 +9,11 @@ import numpy as np
 import pyarrow as pa
 
 from leafclick.features.featurizer import Featurizer
+from leafclick.features.history import History
 from leafclick.features.keyed import KeyedRows
-from leafclick.features.persistence import history_arrays, with_arrays, with_format_1_counters
+from leafclick.features.persistence import history_arrays, with_arrays
 from leafclick.schema import DAY, SECOND, TIME, Array
 from leafclick.stream.clock import EventClock
-from leafclick.stream.packing import pack_table, unpack_table
 
 log = logging.getLogger(__name__)
 
@@ -21,7 +21,7 @@ COUNTED = "@counted"  # the time as of which a row is counted, and sees the coun
 _MAX_UNMERGED = 250_000  # rows
 
 
-class Counters:
+class GuardedHistory:
     """`ahead` counts rows as they arrive, so that each sees the history it would see offline.
     `trusted()` counts only those that the guard has passed, and catches up when it is called.
     """
@@ -40,7 +40,8 @@ class Counters:
             times = rows[TIME].to_numpy()
             self._warn_if_counted_already(times)
             now = self._clock.advance(times)
-            times = np.where(times > now + DAY, now, times)
+            is_stray = times > now + DAY
+            times = np.where(is_stray, now, times)
             times = np.maximum.accumulate(np.maximum(times, self._latest))
         else:  # the model's log had no timestamps, so its windows are numbers of rows
             times = self._latest + SECOND * np.arange(1, len(rows) + 1)
@@ -82,22 +83,16 @@ class Counters:
         self.ahead, self._untrusted = self.trusted(), 0
 
     def save(self) -> tuple[dict[str, Any], bytes]:
+        """The clock's values, and the history of the trusted rows."""
         packed = io.BytesIO()
         np.savez(packed, allow_pickle=False, **history_arrays(self.trusted().history))
-        return {"latest": self._latest, "clock": asdict(self._clock)}, pack_table(
-            pa.table({"npz": [packed.getvalue()]})
-        )
+        return {"latest": self._latest, "clock": asdict(self._clock)}, packed.getvalue()
 
-    def restore(self, values: dict[str, Any], parts: dict[str, Any]) -> None:
-        """Continue from the trusted rows of `save`, which are in `history.arrow`."""
-        history = self._trusted.history
-        if "history.arrow" in parts:
-            packed = unpack_table(parts["history.arrow"])["npz"][0].as_py()
-            history = with_arrays(history, np.load(io.BytesIO(packed)))
-        else:  # version 1
-            names = (f"counters{k}.arrow" for k in range(len(history.schema.entities) + 1))
-            tables = [[c.to_numpy() for c in unpack_table(parts[name]).columns] for name in names]
-            counts = [(keys, times, np.column_stack(rest)) for keys, times, *rest in tables]
-            history = with_format_1_counters(history, counts, values["as_of"])
+    def restore(self, values: dict[str, Any], history: History) -> None:
         self.ahead = self._trusted = replace(self._trusted, history=history)
         self._clock, self._latest = EventClock(**values["clock"]), values["latest"]
+
+
+def unpack_history(packed: bytes, like: History) -> History:
+    """The history that `GuardedHistory.save` gave, which has the settings of `like`."""
+    return with_arrays(like, np.load(io.BytesIO(packed)))

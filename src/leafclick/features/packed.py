@@ -1,0 +1,289 @@
+"""A `StateTable` as it is saved: a fraction of the size, with every bit kept, and searched as it lies.
+
+It is one array of 64-bit words, so it can be a memory-mapped file that processes share. Its keys
+are cut into *pieces*, which bounds the memory that packing takes. A piece has these columns, each
+of integers of no more bits than the largest needs:
+
+- `DIRECTORY` and `LOW_BITS` hold the keys. A key's high bits choose a bucket, and the directory
+  says at which state each bucket starts, so a state need only keep its key's low bits.
+- `TIMES` holds each state's time, as an index into a dictionary of the distinct times.
+- `PATTERNS` holds the rest of each state, as an index into a list of distinct *patterns*. Most
+  keys were seen once, and differ in little but their time, so they share a few patterns.
+- From `VALUES` on are the columns of that list, each with a dictionary of its distinct values.
+"""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+from numba import uint64
+
+from leafclick.features.states import NO_TIME, StateTable, joined
+from leafclick.jit import njit
+from leafclick.schema import Array
+
+PIECE = 1 << 20  # states
+BUCKET = 8  # states, on average
+DIRECTORY, LOW_BITS, TIMES, PATTERNS, VALUES = range(5)
+# The words end with an index: a row for each piece, a row for each column of each, and two counts.
+# A piece's key is FIRST_KEY + (bucket << SHIFT) + (low bits << ZEROS).
+FIRST_KEY, LAST_KEY, SHIFT, ZEROS, STATES = range(5)
+START, BITS, DICTIONARY = range(3)  # of a column. START and DICTIONARY are indices of words.
+# In a pattern, this stands for the state's own time. It is a NaN that arithmetic never gives.
+OWN_TIME = np.uint64(0x7FF8_0000_0000_0001)
+
+
+@dataclass(frozen=True, eq=False)
+class PackedTable:
+    words: Array
+    file: Path | None = None  # a file that holds these words and never changes
+
+    @cached_property
+    def _index(self) -> tuple[Array, Array]:
+        pieces, columns = self.words[-2:].tolist()
+        split = len(self.words) - 2 - pieces * columns * 3
+        piece_index = self.words[split - pieces * 5 : split].reshape(pieces, 5)
+        return piece_index.copy(), self.words[split:-2].reshape(pieces, columns, 3).astype(np.int64)
+
+    @property
+    def size(self) -> int:
+        return int(self._index[0][:, STATES].sum())
+
+    @property
+    def key_range(self) -> tuple[int, int]:
+        """As `StateTable.key_range`."""
+        pieces = self._index[0]
+        return int(pieces[0, FIRST_KEY]), int(pieces[-1, LAST_KEY])
+
+    def fill(self, out: Array, keys: Array, ends: Array, look_back: Array, until: float) -> None:
+        """As `StateTable.fill`."""
+        pieces, columns = self._index
+        _fill(self.words, pieces, columns, out, keys, ends, look_back, until)
+
+    def between(self, lowest: int, highest: int) -> StateTable:
+        """The keys in this range, both ends included, unpacked."""
+        pieces, columns = self._index
+        parts = []
+        for piece, layout in zip(pieces, columns, strict=True):
+            low, high = max(lowest, int(piece[FIRST_KEY])), min(highest, int(piece[LAST_KEY]))
+            if low <= high:
+                keys, states = _unpack(self.words, piece, layout, np.uint64(low), np.uint64(high))
+                is_first = np.ones(len(keys) + 1, bool)
+                is_first[1:-1] = keys[1:] != keys[:-1]
+                starts = np.flatnonzero(is_first)
+                parts.append(StateTable(keys[starts[:-1]], starts, states).between(low, high))
+        return joined(parts or [StateTable.empty(1 + columns.shape[1] - VALUES)])
+
+
+def pack(tables: Iterable[StateTable], width: int) -> Iterator[Array]:
+    """The words of a `PackedTable`, a run at a time, from tables in the order of their keys.
+
+    The words do not depend on where the tables were cut.
+    """
+    pieces, columns, written = [], [], 0
+    for piece in _pieces(tables):
+        header, directory, low_bits = _split_keys(piece)
+        pieces.append(header)
+        for integers, dictionary in [(directory, None), (low_bits, None), *_encoded(piece.states)]:
+            bits = int(integers.max()).bit_length()
+            words = _bit_packed(integers.astype(np.uint64), bits)
+            columns.append([written, bits, written + len(words)])
+            for run in (words,) if dictionary is None else (words, dictionary):
+                written += len(run)
+                yield run
+    for index in (pieces, columns, [len(pieces), VALUES + width - 1]):
+        yield np.array(index, np.uint64).ravel()
+
+
+def _pieces(tables: Iterable[StateTable]) -> Iterator[StateTable]:
+    """Cut after each key that brings a piece to `PIECE` states."""
+    waiting: list[StateTable] = []
+    for table in tables:
+        while table.size:
+            room = PIECE - sum(part.size for part in waiting)
+            keys = min(int(np.searchsorted(table.starts, room)), len(table.keys))
+            waiting.append(table.take(0, keys))
+            table = table.take(keys, len(table.keys))
+            if waiting[-1].size >= room:
+                yield joined(waiting)
+                waiting = []
+    if waiting:
+        yield joined(waiting)
+
+
+def _split_keys(piece: StateTable) -> tuple[list[int], Array, Array]:
+    """A piece's row in the index, its directory, and the low bits of each state's key."""
+    first, last = int(piece.keys[0]), int(piece.keys[-1])
+    offsets = np.repeat(piece.keys - piece.keys[0], np.diff(piece.starts))
+    shift = max((last - first).bit_length() - max(piece.size // BUCKET, 1).bit_length(), 0)
+    used = int(np.bitwise_or.reduce(offsets)) | 1 << shift
+    zeros = (used & -used).bit_length() - 1  # the trailing bits that are 0 in every offset
+    sizes = np.bincount((offsets >> np.uint64(shift)).astype(np.int64))
+    low_bits = (offsets & np.uint64((1 << shift) - 1)) >> np.uint64(zeros)
+    return [first, last, shift, zeros, piece.size], np.append(0, np.cumsum(sizes)), low_bits
+
+
+def _encoded(states: Array) -> Iterator[tuple[Array, Array | None]]:
+    """The columns from `TIMES` on, each with its dictionary. Floats are compared by their bits."""
+    times, rest = states.view(np.uint64)[:, :1], states.view(np.uint64)[:, 1:]
+    yield _dictionary_encoded(times)
+    indices, patterns = _dictionary_encoded(np.where(rest == times, OWN_TIME, rest))
+    yield indices, None
+    for values in patterns.reshape(-1, rest.shape[1]).T:
+        yield _dictionary_encoded(values[:, None])
+
+
+def _dictionary_encoded(rows: Array) -> tuple[Array, Array]:
+    """Each row's index among the distinct rows, and the words of those."""
+    kind = pa.uint64() if rows.shape[1] == 1 else pa.binary(8 * rows.shape[1])
+    buffers = [None, pa.py_buffer(np.ascontiguousarray(rows))]
+    encoded = pa.Array.from_buffers(kind, len(rows), buffers).dictionary_encode()
+    size = len(encoded.dictionary) * rows.shape[1]
+    indices = np.frombuffer(encoded.indices.buffers()[1], np.int32, len(rows))
+    return indices, np.frombuffer(encoded.dictionary.buffers()[1], np.uint64, size)
+
+
+@njit(cache=True, nogil=True)
+def _bit_packed(integers: Array, bits: int) -> Array:
+    """With a spare word at the end, so that `_read` can always read two."""
+    words = np.zeros(len(integers) * bits // 64 + 2, np.uint64)
+    for index, integer in enumerate(integers):
+        word, bit = (index * bits) >> 6, uint64((index * bits) & 63)
+        words[word] |= integer << bit
+        words[word + 1] |= integer >> uint64(1) >> (uint64(63) - bit)
+    return words
+
+
+@njit(cache=True, nogil=True, _nrt=False, forceinline=True)
+def _read(words: Array, layout: Array, column: int, index: int) -> np.int64:
+    """One integer of a column."""
+    bits = uint64(layout[column, BITS])
+    first_bit = uint64(index) * bits
+    word, bit = uint64(layout[column, START]) + (first_bit >> uint64(6)), first_bit & uint64(63)
+    both = words[word] >> bit | words[word + uint64(1)] << uint64(1) << (uint64(63) - bit)
+    return np.int64(both & ((uint64(1) << bits) - uint64(1)))
+
+
+@njit(cache=True, nogil=True, _nrt=False, forceinline=True)
+def _value(words: Array, layout: Array, column: int, index: int) -> np.uint64:
+    """The bits of one float of a column that has a dictionary."""
+    return words[uint64(layout[column, DICTIONARY] + _read(words, layout, column, index))]
+
+
+@njit(cache=True, nogil=True, _nrt=False, forceinline=True)
+def _time(words: Array, layout: Array, state: int) -> float:
+    return np.uint64(_value(words, layout, TIMES, state)).view(np.float64)
+
+
+@njit(cache=True, nogil=True, _nrt=False, forceinline=True)
+def _write_state(words: Array, layout: Array, state: int, time: float, out: Array) -> None:
+    out[0], pattern = time, _read(words, layout, PATTERNS, state)
+    for column in range(VALUES, len(layout)):
+        value = _value(words, layout, column, pattern)
+        out[1 + column - VALUES] = time if value == OWN_TIME else np.uint64(value).view(np.float64)
+
+
+@njit(cache=True, nogil=True)
+def _unpack(
+    words: Array, piece: Array, layout: Array, lowest: np.uint64, highest: np.uint64
+) -> tuple[Array, Array]:
+    """The key and the values of each state in the buckets that hold this range of keys."""
+    first_bucket = np.int64((lowest - piece[FIRST_KEY]) >> piece[SHIFT])
+    last_bucket = np.int64((highest - piece[FIRST_KEY]) >> piece[SHIFT])
+    first = _read(words, layout, DIRECTORY, first_bucket)
+    count = _read(words, layout, DIRECTORY, last_bucket + 1) - first
+    keys, states = np.empty(count, np.uint64), np.empty((count, 1 + len(layout) - VALUES))
+    for bucket in range(first_bucket, last_bucket + 1):
+        start = _read(words, layout, DIRECTORY, bucket)
+        for state in range(start, _read(words, layout, DIRECTORY, bucket + 1)):
+            low_bits = uint64(_read(words, layout, LOW_BITS, state)) << piece[ZEROS]
+            keys[state - first] = piece[FIRST_KEY] + (uint64(bucket) << piece[SHIFT]) + low_bits
+            _write_state(words, layout, state, _time(words, layout, state), states[state - first])
+    return keys, states
+
+
+@njit(cache=True, nogil=True, _nrt=False, forceinline=True)
+def _first_from(words: Array, layout: Array, start: int, stop: int, low_bits: int) -> int:
+    """The first of these states whose key has at least these low bits, by binary search."""
+    while start < stop:
+        middle = (start + stop) >> 1
+        is_below = _read(words, layout, LOW_BITS, middle) < low_bits
+        start, stop = (middle + 1, stop) if is_below else (start, middle)
+    return start
+
+
+@njit(cache=True, nogil=True, _nrt=False, forceinline=True)
+def _find(words: Array, piece: Array, layout: Array, key: np.uint64) -> tuple[int, int]:
+    """Where a key's states start and stop. The range is empty if the key is absent."""
+    offset = key - piece[FIRST_KEY]
+    if key < piece[FIRST_KEY] or key > piece[LAST_KEY]:
+        return 0, 0
+    if offset & ((uint64(1) << piece[ZEROS]) - uint64(1)):
+        return 0, 0
+    bucket = np.int64(offset >> piece[SHIFT])
+    low_bits = np.int64((offset & ((uint64(1) << piece[SHIFT]) - uint64(1))) >> piece[ZEROS])
+    stop = _read(words, layout, DIRECTORY, bucket + 1)
+    start = _first_from(words, layout, _read(words, layout, DIRECTORY, bucket), stop, low_bits)
+    if start == stop or _read(words, layout, LOW_BITS, start) != low_bits:
+        return 0, 0
+    if start + 1 == stop or _read(words, layout, LOW_BITS, start + 1) != low_bits:
+        return start, start + 1
+    return start, _first_from(words, layout, start, stop, low_bits + 1)
+
+
+@njit(cache=True, nogil=True, _nrt=False, forceinline=True)
+def _last_before(words: Array, layout: Array, start: int, stop: int, moment: float) -> int:
+    """The last of these states that is earlier than `moment`, or -1."""
+    if _time(words, layout, stop - 1) < moment:  # the usual case in serving
+        return stop - 1
+    if _time(words, layout, start) >= moment:
+        return -1
+    while stop - start > 1:
+        middle = (start + stop) >> 1
+        start, stop = (middle, stop) if _time(words, layout, middle) < moment else (start, middle)
+    return start
+
+
+@njit(cache=True, nogil=True, _nrt=False)
+def _fill(
+    words: Array,
+    pieces: Array,
+    columns: Array,
+    out: Array,
+    wanted: Array,
+    ends: Array,
+    look_back: Array,
+    until: float,
+) -> None:
+    if len(pieces) == 0:
+        return
+    for field in range(wanted.shape[1]):
+        for row in range(len(wanted)):
+            key, states = wanted[row, field], out[row, field]
+            if row and key == wanted[row - 1, field] and ends[row] == ends[row - 1]:
+                _copy(out[row - 1, field], states)  # as the rows of a slate share their user
+                continue
+            piece = max(np.searchsorted(pieces[:, FIRST_KEY], key, "right") - 1, 0)
+            layout = columns[piece]
+            start, stop = _find(words, pieces[piece], layout, key)
+            written = written_at = -1  # windows often start at the same state
+            for back in range(len(look_back) if stop > start else 0):
+                if states[back, 0] != NO_TIME:
+                    continue
+                moment = min(ends[row] - look_back[back], until)
+                state = _last_before(words, layout, start, stop, moment)
+                if state >= 0 and state == written:
+                    _copy(states[written_at : written_at + 1], states[back : back + 1])
+                elif state >= 0:
+                    _write_state(words, layout, state, _time(words, layout, state), states[back])
+                written, written_at = state, back
+
+
+@njit(cache=True, nogil=True, _nrt=False, forceinline=True)
+def _copy(source: Array, target: Array) -> None:
+    for state in range(len(source)):
+        for column in range(source.shape[1]):
+            target[state, column] = source[state, column]

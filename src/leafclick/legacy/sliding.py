@@ -1,0 +1,21 @@
+"""Sliding windows, as release 0.1 had them.
+
+Today a row's windows end at the last row that the model knows. In a model of format 1, and in a
+project that still sets `features.counters` and refreshes continuously, they end at the row's
+cutoff instead. They stop sliding `GRACE` after the model's `as_of`.
+"""
+
+import numpy as np
+
+from leafclick.schema import SECOND, Array
+
+GRACE = 600 * SECOND
+
+
+def applies(counters: str | None, refresh_period: int) -> bool:
+    """Whether a project with this `features.counters` has sliding windows."""
+    return counters is not None and refresh_period == 0
+
+
+def window_ends(cutoffs: Array, as_of: int) -> Array:
+    return np.minimum(cutoffs, as_of + GRACE).astype(np.float64)
