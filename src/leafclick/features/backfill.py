@@ -55,7 +55,9 @@ def run(job: Job, early_cutoffs: Schedule, saved: Path, pool: Pool) -> None:
     covered = pool.map(partial(_deal_keys, job), job.blocks, "partitioning the keys")
     pool.map(partial(_count_totals, job), [early_cutoffs], "totals")
     # Whole components take longest, so they start first.
-    components = sorted(_with_features(job), key=lambda component: component.independent_keys)
+    components = sorted(
+        job.featurizer.history.with_features, key=lambda component: component.independent_keys
+    )
     shards = [shard for component in components for shard in shards_of(component, job)]
     pool.map(partial(_replay, job), shards, "replaying the history")
     shutil.rmtree(job.folder / "inputs")
@@ -74,7 +76,7 @@ def _deal_keys(job: Job, block: RowBlock) -> Array:
     for name in ("times", "labels", "weights", "contexts"):
         job.save(f"inputs/{name}", block, getattr(rows, name))
     job.save("inputs/tie_breakers", block, featurizer.history.tie_breakers(rows))
-    for component in _with_features(job):
+    for component in job.featurizer.history.with_features:
         for shard, keys, row_numbers in deal(component, component.keys(rows), job):
             job.save(f"inputs/{shard}/keys", block, keys)
             job.save(f"inputs/{shard}/rows", block, row_numbers)
@@ -195,7 +197,7 @@ def _save(job: Job, coverage: list[float], saved: Path, snapshot: Snapshot) -> N
 def matrix(job: Job, block: RowBlock, rows: KeyedRows) -> Array:
     """The whole feature matrix of a block, which has these rows."""
     historical = []
-    for component in _with_features(job):
+    for component in job.featurizer.history.with_features:
         shards = shards_of(component, job)
         if not component.independent_keys:
             historical.append(job.load(f"features/{shards[0]}", block))
@@ -206,10 +208,6 @@ def matrix(job: Job, block: RowBlock, rows: KeyedRows) -> Array:
             by_key[cells] = job.load(f"features/{shard}", block)
         historical.append(by_key.reshape(len(rows), -1))
     return job.featurizer.assemble(rows, historical)
-
-
-def _with_features(job: Job) -> list[Component]:
-    return [component for component in job.featurizer.history.components if component.features]
 
 
 def _features_per_row(component: Component) -> int:

@@ -69,7 +69,7 @@ class Featurizer:
 
         def write(block: Array, rows: KeyedRows, times: Array, cutoffs: Array) -> None:
             self._write_context(block, rows)
-            self.history.write_features(block, start, rows.at_times(times), cutoffs)
+            self.history.write_features(block, start, rows, times, cutoffs)
 
         if len(rows) <= BLOCK:
             write(out, rows, times, cutoffs)

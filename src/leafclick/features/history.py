@@ -57,6 +57,11 @@ class History:
         return [feature for component in self.components for feature in component.features]
 
     @cached_property
+    def with_features(self) -> list[Component]:
+        """The components but for the totals."""
+        return [component for component in self.components if component.features]
+
+    @cached_property
     def lag(self) -> int:
         """How long after an impression its label is known."""
         return microseconds(self.schema.lag)
@@ -173,13 +178,14 @@ class History:
         max_age = float(self.lag + self.config.max_staleness)
         return self.traffic.viewpoints(contexts, times, ends, max_age)
 
-    def write_features(self, out: Array, column: int, rows: KeyedRows, cutoffs: Array) -> None:
-        """Fill `out` from this column on."""
-        view = self.viewpoints(rows.contexts, rows.times, cutoffs)
-        for component in self.components:
-            if component.features:
-                self.write_component(out, column, component, component.keys(rows), view)
-                column += len(component.features)
+    def write_features(
+        self, out: Array, column: int, rows: KeyedRows, times: Array, cutoffs: Array
+    ) -> None:
+        """Fill `out` from this column on, as if the rows were at these times."""
+        view = self.viewpoints(rows.contexts, times, cutoffs)
+        for component in self.with_features:
+            self.write_component(out, column, component, component.keys(rows), view)
+            column += len(component.features)
 
     def write_component(
         self, out: Array, column: int, component: Component, keys: Array, view: Viewpoints

@@ -98,9 +98,6 @@ class KeyedRows:
     def __getitem__(self, rows: slice | Array) -> Self:
         return type(self)(**{name: array[rows] for name, array in self._arrays().items()})
 
-    def at_times(self, times: Array) -> Self:
-        return replace(self, times=times)
-
     @classmethod
     def joined(cls, parts: Sequence[Self]) -> Self:
         names = parts[0]._arrays()

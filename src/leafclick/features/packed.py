@@ -1,4 +1,4 @@
-"""A `StateTable` as it is saved: a fraction of the size, with every bit kept, and searched as it lies.
+"""A `StateTable` as it is saved: a fraction of the size, with no loss, and searched as it lies.
 
 It is one array of 64-bit words, so it can be a memory-mapped file that processes share. Its keys
 are cut into *pieces*, which bounds the memory that packing takes. A piece has these columns, each
@@ -216,21 +216,40 @@ def _first_from(words: Array, layout: Array, start: int, stop: int, low_bits: in
 
 
 @njit(cache=True, nogil=True, _nrt=False, forceinline=True)
-def _find(words: Array, piece: Array, layout: Array, key: np.uint64) -> tuple[int, int]:
-    """Where a key's states start and stop. The range is empty if the key is absent."""
+def _piece_of(pieces: Array, key: np.uint64) -> int:
+    """The last piece that starts at or before the key; the first, if there is none."""
+    low, high = 0, len(pieces)
+    while high - low > 1:
+        middle = (low + high) >> 1
+        low, high = (middle, high) if pieces[middle, FIRST_KEY] <= key else (low, middle)
+    return low
+
+
+@njit(cache=True, nogil=True, _nrt=False, forceinline=True)
+def _bucket(words: Array, piece: Array, layout: Array, key: np.uint64) -> tuple[int, int]:
+    """Where the states of a key's bucket start and stop. The range is empty if it has none."""
     offset = key - piece[FIRST_KEY]
-    if key < piece[FIRST_KEY] or key > piece[LAST_KEY]:
-        return 0, 0
-    if offset & ((uint64(1) << piece[ZEROS]) - uint64(1)):
+    is_outside = key < piece[FIRST_KEY] or key > piece[LAST_KEY]
+    if is_outside or offset & ((uint64(1) << piece[ZEROS]) - uint64(1)):
         return 0, 0
     bucket = np.int64(offset >> piece[SHIFT])
+    return _read(words, layout, DIRECTORY, bucket), _read(words, layout, DIRECTORY, bucket + 1)
+
+
+@njit(cache=True, nogil=True, _nrt=False, forceinline=True)
+def _in_bucket(
+    words: Array, piece: Array, layout: Array, key: np.uint64, start: int, stop: int
+) -> tuple[int, int]:
+    """Where a key's states start and stop, within those of its bucket."""
+    offset = key - piece[FIRST_KEY]
     low_bits = np.int64((offset & ((uint64(1) << piece[SHIFT]) - uint64(1))) >> piece[ZEROS])
-    stop = _read(words, layout, DIRECTORY, bucket + 1)
-    start = _first_from(words, layout, _read(words, layout, DIRECTORY, bucket), stop, low_bits)
+    start = _first_from(words, layout, start, stop, low_bits)
     if start == stop or _read(words, layout, LOW_BITS, start) != low_bits:
         return 0, 0
     if start + 1 == stop or _read(words, layout, LOW_BITS, start + 1) != low_bits:
         return start, start + 1
+    if _read(words, layout, LOW_BITS, stop - 1) == low_bits:
+        return start, stop
     return start, _first_from(words, layout, start, stop, low_bits + 1)
 
 
@@ -247,7 +266,7 @@ def _last_before(words: Array, layout: Array, start: int, stop: int, moment: flo
     return start
 
 
-@njit(cache=True, nogil=True, _nrt=False)
+@njit(cache=True, nogil=True)
 def _fill(
     words: Array,
     pieces: Array,
@@ -258,32 +277,66 @@ def _fill(
     look_back: Array,
     until: float,
 ) -> None:
+    """Each step has a loop of its own, so that the processor can wait for the memory of many
+    keys at once."""
     if len(pieces) == 0:
         return
-    for field in range(wanted.shape[1]):
-        for row in range(len(wanted)):
-            key, states = wanted[row, field], out[row, field]
-            if row and key == wanted[row - 1, field] and ends[row] == ends[row - 1]:
-                _copy(out[row - 1, field], states)  # as the rows of a slate share their user
-                continue
-            piece = max(np.searchsorted(pieces[:, FIRST_KEY], key, "right") - 1, 0)
-            layout = columns[piece]
-            start, stop = _find(words, pieces[piece], layout, key)
-            written = written_at = -1  # windows often start at the same state
-            for back in range(len(look_back) if stop > start else 0):
-                if states[back, 0] != NO_TIME:
-                    continue
-                moment = min(ends[row] - look_back[back], until)
-                state = _last_before(words, layout, start, stop, moment)
-                if state >= 0 and state == written:
-                    _copy(states[written_at : written_at + 1], states[back : back + 1])
-                elif state >= 0:
-                    _write_state(words, layout, state, _time(words, layout, state), states[back])
-                written, written_at = state, back
+    rows, fields = wanted.shape
+    twins, distinct = np.empty(rows, np.int64), np.empty(rows, np.int64)
+    piece, start, stop = (
+        np.empty(rows, np.int64),
+        np.empty(rows, np.int64),
+        np.empty(rows, np.int64),
+    )
+    last_row = np.zeros(256, np.uint32)
+    for field in range(fields):
+        count = 0
+        for row in range(rows):
+            # A row's twin is an earlier row that asks the same, as in a slate or for a common key.
+            top_bits = wanted[row, field] >> uint64(56)
+            twin, last_row[top_bits] = np.int64(last_row[top_bits]), row
+            is_same = twin < row and wanted[twin, field] == wanted[row, field]
+            twins[row] = twin if is_same and ends[twin] == ends[row] else -1
+            if twins[row] < 0:
+                distinct[count] = row
+                count += 1
+        for row in distinct[:count]:
+            key = wanted[row, field]
+            piece[row] = _piece_of(pieces, key)
+            start[row], stop[row] = _bucket(words, pieces[piece[row]], columns[piece[row]], key)
+        for row in distinct[:count]:
+            header, layout, key = pieces[piece[row]], columns[piece[row]], wanted[row, field]
+            start[row], stop[row] = _in_bucket(words, header, layout, key, start[row], stop[row])
+        for row in distinct[:count]:
+            if start[row] < stop[row]:
+                layout, end, states = columns[piece[row]], ends[row], out[row, field]
+                _fill_key(words, layout, start[row], stop[row], end, look_back, until, states)
+        for row in range(rows):
+            if twins[row] >= 0:
+                for back in range(len(look_back)):
+                    for column in range(out.shape[3]):
+                        out[row, field, back, column] = out[twins[row], field, back, column]
 
 
 @njit(cache=True, nogil=True, _nrt=False, forceinline=True)
-def _copy(source: Array, target: Array) -> None:
-    for state in range(len(source)):
-        for column in range(source.shape[1]):
-            target[state, column] = source[state, column]
+def _fill_key(
+    words: Array,
+    layout: Array,
+    start: int,
+    stop: int,
+    end: float,
+    look_back: Array,
+    until: float,
+    out: Array,
+) -> None:
+    written = written_at = -1  # windows often start at the same state
+    for back in range(len(look_back)):
+        if out[back, 0] != NO_TIME:
+            continue
+        state = _last_before(words, layout, start, stop, min(end - look_back[back], until))
+        if state >= 0 and state == written:
+            for column in range(out.shape[1]):
+                out[back, column] = out[written_at, column]
+        elif state >= 0:
+            _write_state(words, layout, state, _time(words, layout, state), out[back])
+        written, written_at = state, back
