@@ -7,9 +7,10 @@ from numpy.typing import NDArray
 from pydantic import AfterValidator, BaseModel, ValidationError
 
 Array = NDArray[Any]
-Role = Literal["categorical", "numeric", "count", "ignore"]
+# What a feature of a typed log is. A column of another role, such as `multi`, becomes several.
+Role = Literal["categorical", "numeric", "count"]
 
-# A typed log is an Arrow table with these two columns and one per role that is not `ignore`:
+# A typed log is an Arrow table with these two columns and one for each feature:
 # text for a category, float64 for a number or a count, null for a missing value.
 LABEL = "@label"  # int8, 0 or 1; for counted impressions, the float64 share that was clicked
 TIME = "@time"  # int64 microseconds since 1970 UTC; with no time column, row n is at second n

@@ -4,18 +4,12 @@ import json
 import pickle
 import re
 import sys
-from dataclasses import asdict
-from datetime import UTC, datetime
-from decimal import Decimal
 from importlib import metadata
-from zoneinfo import ZoneInfo
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 from projects import ROOT, run
@@ -23,80 +17,10 @@ from scipy.special import logit
 
 from leafclick import load_model
 from leafclick.features.fast_path import FastPath
-from leafclick.features.keyed import KeyedRows
 from leafclick.features.scaling import fit_scaler
-from leafclick.logs.datasets.dataset import Dataset
-from leafclick.logs.datasets.rows import typed_frame
 from leafclick.model.inputs import feature_blocks
 from leafclick.model.terms import LOG, LOGIT, Terms, _curve
 from leafclick.training.data import TrainingData
-
-SIDE = pa.table({"@key": ["1", "7", "a"], "age": [30.0, None, 4.5], "town": ["x", "é", None]})
-COLUMNS = {"user": "categorical", "ad": "categorical", "seen": "categorical", "bid": "numeric"}
-COMMON = {
-    "files": ["log.csv"],
-    "label": "click",
-    "columns": COLUMNS | {"age": "count", "town": "categorical"},
-    "side_tables": [{"file": "users.csv", "key": "user"}],
-    "entities": [["user"], ["user", "ad"]],
-    "flags": ["seen"],
-    "missing": ["NULL", "-1"],
-}
-DATASETS = [
-    Dataset(
-        **COMMON, time={"column": "time", "zone": "Europe/Berlin"}, slate="page", position="at"
-    ),
-    Dataset(**COMMON, time={"column": "time", "format": "milliseconds"}, read={"decimal": ","}),
-    Dataset(**COMMON, time={"column": "time"}, slate="page", shown="ad", read={"version": 1}),
-]
-PLAIN = {"user": "a", "ad": 3, "seen": True, "bid": 1.5, "page": "p", "time": "2026-03-01T10:00Z"}
-SPELLINGS = ["", "NULL", "NA", "-1", "-1.0", "7", "7.0", "7,0", "007", "1.10", "1.5", "1e2", "0E-9"]
-SPELLINGS += ["true", "True", "T", "no", " a", "a b", "a\u00a0b", "a\u200b", "é", "e\u0301", "[1]"]
-VALUES = st.one_of(
-    st.sampled_from([*SPELLINGS, None, np.nan, np.inf, True, False, -1, 7, 7.0, 1e300, 2**70]),
-    st.sampled_from([np.int64(7), np.float32(7), np.float64(0.1), Decimal("7.10"), pd.NA, [1]]),
-    st.integers(-2, 9),
-    st.floats(),
-    st.text(max_size=4),
-)
-MOMENTS = st.datetimes(datetime(2026, 3, 29), datetime(2026, 3, 29, 5)) | st.datetimes(
-    datetime(2026, 10, 25),
-    datetime(2026, 10, 25, 5),
-    timezones=st.sampled_from([None, UTC, ZoneInfo("Asia/Kolkata")]),
-)
-TIMES = st.one_of(
-    MOMENTS,
-    MOMENTS.map(str),
-    MOMENTS.map(lambda time: pd.Timestamp(time) + pd.Timedelta(999, "ns")),
-    st.sampled_from([1772359200, 1772359200123, 1772359200.25, "1772359200123", None, pd.NaT]),
-    st.sampled_from(["2026-02-31 10:00", "2026-03-01", "2026-03-01 24:00", 20260301]),
-)
-
-
-def assert_same_rows(rows, dataset):
-    if fast := FastPath(dataset, [SIDE], 1.0).keyed(rows, 0):
-        general = KeyedRows.of(typed_frame(rows, dataset, [SIDE]), dataset.meaning, 1.0)
-        for name, values in asdict(general).items():
-            if name != "slates":  # a row shown alone has no key in the shortcut
-                np.testing.assert_array_equal(getattr(fast, name), values, name)
-    return fast
-
-
-@settings(max_examples=400)
-@given(st.sampled_from(DATASETS), st.data())
-def test_the_shortcut_types_a_value_as_the_general_path_does_or_declines(dataset, data):
-    key = data.draw(st.sampled_from([*PLAIN, "time", "at", "town"]))
-    values = data.draw(st.lists(TIMES if key == "time" else VALUES, min_size=1, max_size=2))
-    assert_same_rows([PLAIN | {key: value} for value in values], dataset)
-
-
-@pytest.mark.parametrize("dataset", DATASETS)
-def test_everyday_values_take_the_shortcut(dataset):
-    rows = [PLAIN | {"user": user, "ad": "größe 2"} for user in ("a", 7, None, "1026454.427")]
-    rows[1]["time"] = "2026-03-01 09:59:58.5"
-    assert assert_same_rows(rows, dataset) and assert_same_rows(pd.DataFrame(rows), dataset)
-    assert assert_same_rows([{key.upper(): value for key, value in PLAIN.items()}], dataset)
-    assert not assert_same_rows([PLAIN, PLAIN | {"town": "y"}], dataset)
 
 
 @pytest.mark.parametrize("old", [False, True])

@@ -6,12 +6,19 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from leafclick.features.keyed import KeyedRows, key_fields, numeric_columns, position_column
+from leafclick.features.keyed import (
+    KeyedRows,
+    categorical_columns,
+    key_fields,
+    numeric_columns,
+    position_column,
+)
 from leafclick.features.keys import keys_of_texts
 from leafclick.features.slates import earliest_times
+from leafclick.jit import njit
 from leafclick.logs.datasets.dataset import Dataset
-from leafclick.logs.datasets.records import RecordReader
-from leafclick.schema import SLATE
+from leafclick.logs.requests.reader import RequestReader
+from leafclick.schema import SLATE, Array
 
 
 class FastPath:
@@ -20,22 +27,58 @@ class FastPath:
     def __init__(
         self, dataset: Dataset, side_tables: Sequence[pa.Table], top_position: float
     ) -> None:
-        self._reader = RecordReader(dataset, side_tables)
-        self._schema, self._top_position = dataset.meaning, top_position
-        self._fields = key_fields(self._schema) + [(SLATE,)] * bool(dataset.slate)
+        self._arguments = dataset, side_tables, top_position
+        self._reader, schema = RequestReader(dataset, side_tables), dataset.meaning
+        self._position, self._top_position = position_column(schema), top_position
+        self._has_slates = bool(schema.slate)
+        texts, fields = categorical_columns(schema), key_fields(schema)
+        if self._has_slates:
+            texts, fields = [*texts, SLATE], [*fields, (SLATE,)]
+        self._text_count = len(texts)
+        self._fields = np.full((len(fields), 2), -1)  # as `keys_of_texts` takes them
+        for f, columns in enumerate(fields):
+            self._fields[f, : len(columns)] = [texts.index(name) for name in columns]
+        self._is_text = np.array([name in texts for name in self._reader.features])
+        self._number_count = len(numeric_columns(schema))
+
+    def __reduce__(self) -> tuple[type, tuple]:
+        return FastPath, self._arguments  # a model can be copied or sent to another process
 
     def keyed(self, request: Any, now: int) -> KeyedRows | None:
         """None if the request needs the general path. `now` is the time of rows that have none."""
-        if (records := self._reader.read(request)) is None:
+        if (packed := self._reader.read(request)) is None:
             return None
-        schema, rows = self._schema, len(records.numbers)
-        texts, numbers = records.layout.texts.names, records.layout.numbers.names
-        fields = np.array([[*map(texts.index, field), -1][:2] for field in self._fields], np.int64)
-        keys = keys_of_texts(records.texts, rows, len(texts), fields.reshape(-1, 2))
-        times, slates = np.array(records.times or [now] * rows), None
-        if schema.slate:
+        numbers = np.empty((packed.rows, self._number_count))
+        texts = _unpack(packed.data, packed.order, self._is_text, numbers.view(np.uint8))
+        keys = keys_of_texts(texts.tobytes(), packed.rows, self._text_count, self._fields)
+        times, slates = np.array(packed.times or [now] * packed.rows), None
+        if self._has_slates:
             keys, slates = np.ascontiguousarray(keys[:, :-1]), keys[:, -1].copy()
             times = earliest_times(slates, times)
-        order = np.array([numbers.index(name) for name in numeric_columns(schema)], np.int64)
-        ordered, position = records.numbers.take(order, 1), position_column(schema)
-        return KeyedRows.unlabelled(keys, ordered, times, slates, position, self._top_position)
+        position, top_position = self._position, self._top_position
+        return KeyedRows.unlabelled(keys, numbers, times, slates, position, top_position)
+
+
+@njit(cache=True, nogil=True)
+def _unpack(data: bytes, order: Array, is_text: Array, number_bytes: Array) -> Array:
+    """Part packed rows into their numbers and their texts, each in the order of the features."""
+    texts, written, read = np.empty(len(data), np.uint8), 0, 0
+    starts, stops = np.empty_like(order), np.empty_like(order)
+    for row in number_bytes:
+        for feature in order:
+            starts[feature] = read
+            if is_text[feature]:
+                while data[read] != 255:
+                    read += 1
+            read += 1 if is_text[feature] else 8
+            stops[feature] = read
+        filled = 0
+        for feature in range(len(order)):
+            for at in range(starts[feature], stops[feature]):
+                if is_text[feature]:
+                    texts[written] = data[at]
+                    written += 1
+                else:
+                    row[filled] = data[at]
+                    filled += 1
+    return texts[:written]

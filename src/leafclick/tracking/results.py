@@ -8,6 +8,7 @@ from typing import Any
 
 from mlflow.entities import Dataset
 
+from leafclick.logs.datasets.roles import ROLES
 from leafclick.records import Run
 from leafclick.tracking.publish import flatten
 from leafclick.tracking.study_runs import study_runs
@@ -59,9 +60,8 @@ def child_runs(results: Results) -> list[Run]:
 
 def dataset_entity(results: Results, digest: str) -> Dataset:
     declared, rows = results.declared, results.summary["rows"]
-    types = {"categorical": "string", "numeric": "double", "count": "double", "multi": "string"}
-    columns = {name: types[role] for name, role in declared["columns"].items() if role in types}
-    specs = [{"name": name, "type": kind} for name, kind in columns.items()]
+    roles = {name: ROLES[role] for name, role in declared["columns"].items() if role != "ignore"}
+    specs = [{"name": name, "type": role.tracked_as} for name, role in roles.items()]
     specs.append({"name": declared["label"], "type": "boolean"})
     profile = {"num_rows": rows, "num_elements": rows * len(specs)}
     schema = json.dumps({"mlflow_colspec": specs})

@@ -1,11 +1,13 @@
 """A dataset file: where a click log is, how to read it, and what its columns mean."""
 
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Self
 
-from pydantic import Field, model_validator
+from pydantic import AfterValidator, Field, model_validator
 
-from leafclick.logs.datasets import multi
+from leafclick.legacy.reading import with_reading_version
+from leafclick.logs.datasets.roles import ROLES
+from leafclick.logs.datasets.roles.role import ColumnRole
 from leafclick.logs.io.options import Reading, Text, Texts, TimeColumn
 from leafclick.schema import (
     BASELINE,
@@ -16,13 +18,16 @@ from leafclick.schema import (
     Duration,
     Frozen,
     InputError,
-    Role,
     Schema,
     parse,
 )
 from leafclick.storage import project_root
 
-ColumnRole = Literal[Role, "multi"]
+
+def _check_role(role: str) -> str:
+    if role != "ignore" and role not in ROLES:
+        raise ValueError(f"not a role; write {', '.join(ROLES)} or ignore")
+    return role
 
 
 class SideTable(Frozen, frozen=True):
@@ -47,7 +52,7 @@ class Dataset(Frozen, frozen=True):
     side_tables: tuple[SideTable, ...] = ()
     label: Text
     time: TimeColumn | None = None
-    columns: dict[Text, ColumnRole]
+    columns: dict[Text, Annotated[str, AfterValidator(_check_role)]]
     flags: Texts | None = None  # None: found from the first rows
     common_values: dict[Text, Annotated[Texts, Field(max_length=256)]] = Field(default_factory=dict)
     missing: Texts = ()
@@ -71,12 +76,31 @@ class Dataset(Frozen, frozen=True):
 
     @classmethod
     def from_saved(cls, values: dict[str, Any]) -> Self:
-        """The dataset of a saved model. One that states no version of its reading has the first."""
-        return cls(**values | {"read": {"version": 1} | values["read"]})
+        """The dataset of a saved model, of this release or an earlier one."""
+        return cls(**with_reading_version(values))
 
     @property
-    def features(self) -> dict[str, ColumnRole]:
+    def features(self) -> dict[str, str]:
         return {name: role for name, role in self.columns.items() if role != "ignore"}
+
+    @property
+    def roles(self) -> list[ColumnRole]:
+        return [self.role(name) for name in self.features]
+
+    def role(self, name: str) -> ColumnRole:
+        """How a column is read. One that is no feature, such as a segment, holds categories."""
+        return ROLES.get(self.columns.get(name, "ignore"), ROLES["categorical"])(name, self)
+
+    @property
+    def item_columns(self) -> list[str]:
+        """The columns that scoring reads and that, in list form, may have a value for each item."""
+        names = [role.name for role in self.roles if not role.holds_lists]
+        names += [side.key for side in self.side_tables]
+        return [name for name in dict.fromkeys(names) if name not in (self.shown, self.slate)]
+
+    @property
+    def report_columns(self) -> list[str]:
+        return [*filter(None, [self.baseline]), *self.segments]
 
     @property
     def inputs(self) -> list[str]:
@@ -91,15 +115,8 @@ class Dataset(Frozen, frozen=True):
 
     @property
     def meaning(self) -> Schema:
-        roles: dict[str, Role] = {}
-        for name, role in self.features.items():
-            roles |= (
-                multi.roles(name, self.common_values.get(name, ()))
-                if role == "multi"
-                else {name: role}
-            )
         return Schema(
-            roles=roles,
+            roles={name: kind for role in self.roles for name, kind in role.features().items()},
             entities=self.entities,
             user=self.user,
             item=self.item,
@@ -135,7 +152,7 @@ class Dataset(Frozen, frozen=True):
                 raise ValueError(f"{name!r} cannot be both {taken[name]} and {key}")
             if name:
                 taken[name] = key
-        if several := [name for name in self.segments if self.columns.get(name) == "multi"]:
+        if several := [name for name in self.segments if self.role(name).holds_lists]:
             raise ValueError(f"segments: {several[0]!r} has several values on a row")
         if self.shown and self.impressions:
             raise ValueError("with shown, the label lists items, so impressions cannot apply")

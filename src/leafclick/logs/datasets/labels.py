@@ -6,9 +6,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from leafclick.logs.datasets.columns import read_numbers, typed
+from leafclick.logs.datasets.columns import typed
 from leafclick.logs.datasets.dataset import Dataset
 from leafclick.logs.datasets.days import UnitCheck
+from leafclick.logs.datasets.roles.numeric import Numeric
 from leafclick.logs.datasets.shown import is_listed, one_row_per_item
 from leafclick.logs.datasets.slates import slate_ids
 from leafclick.logs.io import values
@@ -146,7 +147,7 @@ class LabelledReader:
         return pa.array(p)
 
     def _numbers(self, batch: Batch, name: str) -> Array:
-        return read_numbers(batch, name, self._dataset).to_numpy(zero_copy_only=False)
+        return Numeric(name, self._dataset).read(batch).to_numpy(zero_copy_only=False)
 
     def check(self) -> None:
         if self._overclicked > _MOST_OVERCLICKED * self._read:
@@ -167,4 +168,4 @@ class LabelledReader:
 
 
 def _require(batch: Batch, name: str, valid: Array, what: str) -> None:
-    batch.read(name, lambda _: values.refuse(pa.array(~valid), f"is not {what} on every row"))
+    batch.refuse(name, pa.array(~valid), f"is not {what} on every row")

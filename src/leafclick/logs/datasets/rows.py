@@ -126,4 +126,7 @@ def _warn_of_absent_columns(
 
 def _as_batch(rows: Frame, dataset: Dataset, *more: str | None) -> Batch:
     wanted = [*dataset.inputs, *filter(None, more)]
-    return frame_batch(rows, wanted, bool(dataset.shown) or "multi" in dataset.columns.values())
+    may_list = [role.name for role in dataset.roles if role.holds_lists]
+    if dataset.shown:
+        may_list += [dataset.shown, dataset.label, *dataset.item_columns]
+    return frame_batch(rows, wanted, may_list)

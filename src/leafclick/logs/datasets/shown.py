@@ -10,6 +10,9 @@ from leafclick.logs.io import lists, values
 from leafclick.logs.io.batch import Batch, shown
 from leafclick.schema import Array, InputError
 
+# The limits on a row's items, times the values or the bytes of a cell that they all share.
+MAX_REPEATED_VALUES, MAX_REPEATED_BYTES = 10_000_000, 50_000_000
+
 
 def is_listed(batch: Batch, dataset: Dataset) -> bool:
     """Whether rows have the list form. The flat form has one item on each row."""
@@ -28,28 +31,61 @@ def one_row_per_item(batch: Batch, dataset: Dataset, before: int, labelled: bool
     Another column of lists holds one value for each item. Any other value is repeated.
     """
     assert dataset.shown and dataset.slate and dataset.position
-    items, rows = batch.read(dataset.shown, lists.categories, dataset.read.list_separators)
+    separators = dataset.read.list_separators
+    items, rows = batch.read(dataset.shown, lists.categories, separators)
     sizes = np.bincount(rows, minlength=len(batch))
     starts = np.cumsum(sizes) - sizes
     columns = {
         dataset.shown: items,
         dataset.slate: slate_ids(batch, dataset, before + starts, required=False).take(rows),
-        dataset.position: pa.array(np.arange(len(rows)) - starts[rows] + 1),
     }
     if labelled:
         columns[dataset.label] = _clicked(batch, dataset, items, rows)
-    others = [*dataset.features, *([dataset.baseline, *dataset.segments] if labelled else [])]
-    for name in filter(None, others):
-        if name == dataset.shown or not batch.has(name):
+    for name in dataset.item_columns + (dataset.report_columns if labelled else []):
+        if name in columns or not batch.has(name):
             continue
-        if dataset.columns.get(name) != "multi" and batch.read(name, lists.holds_lists):
-            columns[name] = batch.read(name, lists.aligned, sizes, dataset.read.list_separators)
-        elif name not in columns:
+        if batch.read(name, lists.holds_lists):
+            columns[name] = batch.read(name, lists.aligned, sizes, separators)
+        else:
+            _limit_product(batch, name, sizes * _bytes(batch.raw(name)), MAX_REPEATED_BYTES)
             columns[name] = batch.raw(name).take(rows)
+    for role in dataset.roles:
+        if role.holds_lists and batch.has(role.name):
+            own = role.read(batch)
+            _limit_product(batch, role.name, sizes * lists.lengths(own), MAX_REPEATED_VALUES)
+            columns[role.name] = pa.DictionaryArray.from_arrays(rows, own)  # read, and not copied
+    columns[dataset.position] = _positions(batch, dataset.position, columns, rows, starts)
     # A list that is of no use would be copied once for each of its items.
     unused = [name for name in batch.names if batch.read(name, lists.holds_lists)]
     narrow = batch.with_columns(dict.fromkeys([*unused, *columns], pa.nulls(len(batch))))
     return narrow.take(pa.array(rows)).with_columns(columns)
+
+
+def _bytes(column: pa.Array) -> Array | int:
+    is_text = column.type in (pa.string(), pa.large_string())
+    return pc.binary_length(column).fill_null(0).to_numpy() if is_text else 0
+
+
+def _limit_product(batch: Batch, name: str, products: Array, limit: int) -> None:
+    fault = (
+        f"is too long to repeat for each item shown: its length times their number is over "
+        f"{limit:,}, the limit. Shorten it, or send fewer items at once"
+    )
+    batch.refuse(name, pa.array(products > limit), fault)
+
+
+def _positions(
+    batch: Batch, name: str, columns: dict[str, pa.Array], rows: Array, starts: Array
+) -> pa.Array:
+    """A row's items are numbered from 1, unless it states their positions."""
+    in_order = pa.array(np.arange(len(rows)) - starts[rows] + 1)
+    if name not in columns or columns[name].null_count == len(rows):
+        return in_order
+    stated = batch.raw(name)
+    if not lists.is_list(stated):
+        stated = values.without(batch.read(name, values.text), [""])
+    is_stated = stated.is_valid().take(rows)
+    return pc.if_else(is_stated, values.text(columns[name]), values.text(in_order))
 
 
 def _clicked(batch: Batch, dataset: Dataset, items: pa.Array, rows: Array) -> pa.Array:

@@ -20,7 +20,7 @@ def slate_ids(batch: Batch, dataset: Dataset, numbers: Array, required: bool = T
     """Each row's slate. A row with no id is a slate of its own, named by its entry of `numbers`."""
     assert dataset.slate
     if batch.has(dataset.slate):
-        missing = dataset.missing + dataset.missing_in.get(dataset.slate, ())
+        missing = dataset.role(dataset.slate).missing
         ids = batch.read(dataset.slate, values.categories, missing, dataset.read.decimal)
     elif required and len(batch):
         listed = f" Or list each slate's items in {dataset.shown!r}, like [a, b]." * bool(

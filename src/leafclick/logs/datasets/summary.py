@@ -124,7 +124,7 @@ def _reading_warnings(scan: Scan) -> list[str]:
     warnings += [
         f"The column {name!r} is missing on every row."
         for name, rows in scan.missing.items()
-        if rows == scan.rows and not name.endswith("#other")
+        if rows == scan.rows and name in scan.dataset.features
     ]
     titled = {path: find_layout(path, scan.dataset.read).titles for path in scan.files}
     if titled := {path: titles for path, titles in titled.items() if titles}:

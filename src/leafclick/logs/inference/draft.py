@@ -15,7 +15,7 @@ from leafclick.logs.inference.separators import guess_decimal, guess_thousands
 from leafclick.logs.inference.time import guess_time_column
 from leafclick.logs.io.batch import Batch
 from leafclick.logs.io.delimited import QuotingError
-from leafclick.logs.io.layout import Layout, find_layout, fold, match
+from leafclick.logs.io.layout import FileLayout, find_layout, fold, match
 from leafclick.logs.io.options import Reading, TimeColumn
 from leafclick.schema import Array, InputError, parse
 
@@ -75,7 +75,7 @@ def _unclaimed(columns: dict[str, Column], keys: dict[str, Any]) -> list[Column]
 
 
 def _reading(
-    columns: list[Column], layout: Layout, reading: Reading, hints: Hints, source: str
+    columns: list[Column], layout: FileLayout, reading: Reading, hints: Hints, source: str
 ) -> Reading:
     settings: dict[str, Any] = reading.model_dump() | hints.stated("decimal")
     parse(Reading, settings, "--decimal")
@@ -133,7 +133,7 @@ def _slates(
     return {key: name for key, name in found.items() if key not in keys}
 
 
-def _warnings(dataset: Dataset, hints: Hints, layout: Layout) -> list[str]:
+def _warnings(dataset: Dataset, hints: Hints, layout: FileLayout) -> list[str]:
     warnings = [
         f"It looks as if {name!r} {meaning}. If not, pass --{key} none."
         for key, meaning in _GUESSED.items()

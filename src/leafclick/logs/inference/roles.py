@@ -6,7 +6,6 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from leafclick.logs.datasets.dataset import ColumnRole
 from leafclick.logs.datasets.summary import ROUNDED_ID
 from leafclick.logs.inference.column import Column
 from leafclick.logs.inference.time import TIME_OF_DAY, time_formats
@@ -32,7 +31,7 @@ _FEW = 12  # so few whole numbers do as well as categories, whatever they are
 
 
 class Guess(NamedTuple):
-    role: ColumnRole
+    role: str
     reason: str
     missing: tuple[str, ...] = ()  # words among its numbers
     warn: bool = False

@@ -1,7 +1,7 @@
 """Raw rows that know where they came from, so that a fault can be named exactly."""
 
 import logging
-from collections.abc import Callable, Generator, Iterator, Mapping
+from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from difflib import get_close_matches
 from functools import cached_property
@@ -12,9 +12,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from leafclick.logs.io import times, values
-from leafclick.logs.io.folders import partitions
 from leafclick.logs.io.layout import check_names, find_layout, match
-from leafclick.logs.io.nested import MAX_DEPTH, MAX_FIELDS, Records
+from leafclick.logs.io.nested import AS_JSON, MAX_DEPTH, MAX_FIELDS, RecordColumn
 from leafclick.logs.io.options import Reading, TimeColumn
 from leafclick.logs.io.reader import empty_rows, read_batches
 from leafclick.schema import InputError
@@ -45,7 +44,7 @@ class Batch:
     empty: int = 0
     is_json: bool = False
     partitions: tuple[str, ...] = ()  # the columns that are from the file's path
-    _records: dict[str, Records] = field(default_factory=dict, init=False, repr=False)
+    _records: dict[str, RecordColumn] = field(default_factory=dict, init=False, repr=False)
 
     def __len__(self) -> int:
         return self.table.num_rows
@@ -69,18 +68,21 @@ class Batch:
         )
 
     def _field(self, name: str) -> pa.Array | None:
-        parent = name
+        """A key may have dots of its own, so each way to cut the name is tried, the last first."""
+        parent, absent = name, None
         while parent := parent.rpartition(".")[0]:
             if self.has(parent):
                 records, key = self._records_of(parent), name[len(parent) + 1 :]
-                if (found := match(key, records.keys)) is not None or records.open_ended:
-                    return records.field(found or key)
-                return None
-        return None
+                if (found := match(key, records.keys)) is not None:
+                    return records.field(found)
+                if not records.open_ended:
+                    break
+                absent = records.field(key) if absent is None else absent
+        return absent
 
-    def _records_of(self, name: str) -> Records:
+    def _records_of(self, name: str) -> RecordColumn:
         if name not in self._records:
-            records = Records(self.raw(name))
+            records = RecordColumn(self.raw(name))
             self.read(name, lambda _: records.keys)
             self._records[name] = records
         return self._records[name]
@@ -112,7 +114,7 @@ class Batch:
         try:
             return how(raw, *settings)
         except values.BadValue as bad:
-            value = raw[bad.index].as_py() if len(raw) else None
+            value = raw[int(bad.index)].as_py() if len(raw) else None
             other = (
                 ""
                 if bad.unlike is None
@@ -121,6 +123,29 @@ class Batch:
             raise InputError(
                 f"{self.place(bad.index)}, column {name!r}: {shown(value)} {bad.fault}.{other}"
             ) from None
+
+    def refuse(self, name: str, wrong: pa.Array, fault: str) -> None:
+        """Name the first cell of this column that is `wrong`, if one is."""
+        if wrong.true_count:
+            self.read(name, lambda _: values.refuse(wrong, fault))
+
+    def refuse_plain_values(self, record: str, wanted: str) -> None:
+        if self.has(record):
+            fault = f"is not a record, so it has no field for {wanted!r}. {AS_JSON}"
+            self.refuse(record, self.raw(record).is_valid(), fault)
+        elif parent := record.rpartition(".")[0]:
+            self.refuse_plain_values(parent, wanted)
+
+    def categories(self, name: str, reading: Reading, missing: Sequence[str] = ()) -> pa.Array:
+        return self.read(name, values.categories, missing, reading.decimal, reading.rules.respelled)
+
+    def shared_lists(self, name: str) -> pa.DictionaryArray | None:
+        """The column, if it has lists that were read before their rows were repeated."""
+        if (found := match(name, self.names)) is None:
+            return None
+        column = self.table[found]
+        is_shared = pa.types.is_dictionary(column.type) and pa.types.is_list(column.type.value_type)
+        return column.chunk(0) if is_shared and column.num_chunks == 1 else None
 
     def times(self, time: TimeColumn, reading: Reading) -> pa.Array:
         """Each row's time, in microseconds since 1970 UTC."""
@@ -178,7 +203,7 @@ def file_batches(
     A file with no header may lack the column `optional`.
     """
     layout, start = find_layout(path, reading, optional), 0
-    in_path = {} if reading.version == 1 else partitions(path)
+    in_path = reading.rules.path_columns(path)
     for table in read_batches(path, layout, reading, span):
         added = {key: value for key, value in in_path.items() if not match(key, table.column_names)}
         for key, value in added.items():

@@ -16,7 +16,15 @@ import pyarrow as pa
 import pyarrow.csv
 
 from leafclick.logs.io.compression import open_text
-from leafclick.logs.io.layout import MAX_LINE, NUMBER, Layout, lines, long_line, split, unescaped
+from leafclick.logs.io.layout import (
+    MAX_LINE,
+    NUMBER,
+    FileLayout,
+    lines,
+    long_line,
+    split,
+    unescaped,
+)
 from leafclick.logs.io.options import Reading
 from leafclick.schema import InputError
 
@@ -35,7 +43,7 @@ class QuotingError(InputError):
 
 
 def delimited_batches(
-    path: Path, layout: Layout, reading: Reading, span: range | None = None
+    path: Path, layout: FileLayout, reading: Reading, span: range | None = None
 ) -> Iterator[pa.Table]:
     schema = pa.schema([(name, pa.string()) for name in layout.names])
     with open_text(path, reading.encoding, span) as file:
@@ -68,7 +76,7 @@ def _parse_quickly(
 ) -> pa.Table | None:
     quoted = reading.quoting != "none" and '"' in block
     block = unescaped(block, reading.quoting)
-    if quoted and (f'{delimiter} "' in block or (reading.version > 1 and '\\"' in block)):
+    if quoted and (f'{delimiter} "' in block or reading.rules.doubts_quotes(block)):
         return None
     data = block.encode()
     try:
@@ -92,7 +100,12 @@ def _parse_quickly(
 
 
 def _parse_strictly(
-    block: str, rest: Iterator[str], layout: Layout, quoting: str | None, path: Path, before: int
+    block: str,
+    rest: Iterator[str],
+    layout: FileLayout,
+    quoting: str | None,
+    path: Path,
+    before: int,
 ) -> tuple[list[list[str]], int]:
     """The rows that start in a block, and the number of lines they take. The last may run on."""
     taken: list[str] = []  # the lines of the current row
@@ -126,7 +139,7 @@ def _parse_strictly(
     return rows, reader.line_num
 
 
-def _are_rows(taken: list[str], layout: Layout) -> bool:
+def _are_rows(taken: list[str], layout: FileLayout) -> bool:
     """Whether the first and last lines of a quoted value are whole rows, with numbers alike."""
     first, last = (line.rstrip("\n").split(layout.delimiter) for line in (taken[0], taken[-1]))
     if not len(first) == len(last) == len(layout.names):
@@ -140,7 +153,7 @@ def _are_rows(taken: list[str], layout: Layout) -> bool:
     return '"' not in last and sum(alike) > 0.75 * len(alike)
 
 
-def _faulty(fault: str, taken: list[str], layout: Layout, quoting: str | None) -> InputError:
+def _faulty(fault: str, taken: list[str], layout: FileLayout, quoting: str | None) -> InputError:
     message = f"{fault}. Correct that line, or copy the file again if it was cut."
     if quoting or '"' not in taken[0]:
         return InputError(message)

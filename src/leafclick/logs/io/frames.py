@@ -1,99 +1,137 @@
 """Rows in memory as a batch: a pandas frame, a list of dicts or an Arrow table."""
 
 import json
+import sys
 from collections.abc import Collection, Mapping, Sequence
+from contextlib import suppress
+from enum import Enum
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 import pyarrow as pa
+from pydantic import BaseModel
 
-from leafclick.logs.io import lists, values
-from leafclick.logs.io.batch import Batch
+from leafclick.logs.io import values
+from leafclick.logs.io.batch import Batch, Place
 from leafclick.logs.io.layout import check_names, match
+from leafclick.logs.io.nested import MAX_DEPTH
 from leafclick.schema import InputError
 
 if TYPE_CHECKING:
     import pandas as pd
 
 Frame: TypeAlias = "pd.DataFrame | pa.Table | Sequence[Mapping[str, Any]]"
+EXACT = 2**53  # a float holds every whole number up to this
 _SOURCE = "The frame"
-_LISTS = (list, tuple, np.ndarray)
 
 
-def frame_batch(rows: Frame, wanted: Collection[str], as_lists: bool = False) -> Batch:
-    """The rows, with only the `wanted` columns converted. With `as_lists`, cells may be lists."""
+def frame_batch(rows: Frame, wanted: Collection[str], may_list: Collection[str] = ()) -> Batch:
+    """The rows, with only the `wanted` columns converted. Those of `may_list` may hold lists.
+
+    A list or a record becomes JSON text, as it is in a file of JSON Lines.
+    """
     if isinstance(rows, pa.Table | pa.RecordBatch):
         check_names(_SOURCE, rows.column_names)
         return Batch(values.without_views(pa.table(rows)), _SOURCE)
     if hasattr(rows, "iloc") and hasattr(rows, "columns"):
         keys = list(rows.columns)
     elif isinstance(rows, list | tuple) and all(isinstance(row, Mapping) for row in rows):
-        keys = (
-            list({key: None for row in rows for key in row})
-            if rows
-            else list(dict.fromkeys(wanted))
-        )
+        keys = list(dict.fromkeys((key for row in rows for key in row) if rows else wanted))
     else:
         raise InputError(
             f"Pass the rows as a DataFrame, a list of dicts or an Arrow table, "
             f"not as {type(rows).__name__}."
         )
-    names = check_names(_SOURCE, [str(key) for key in keys])
-    parents = {
-        name[:at] for name in wanted if "." in name for at in range(len(name)) if name[at] == "."
+    names = check_names(_SOURCE, [str(key).encode(errors="replace").decode() for key in keys])
+    records = [name[:at] for name in wanted for at, mark in enumerate(name) if mark == "."]
+    used = {match(name, names) for name in [*wanted, *records]}
+    may_nest = {match(name, names) for name in [*may_list, *records]}
+    columns = {
+        name: _column(rows, key, name, name in may_nest) if name in used else pa.nulls(len(rows))
+        for name, key in zip(names, keys, strict=True)
     }
-    used, records = ({match(name, names) for name in some} for some in (wanted, parents))
-    columns = {}
-    for name, key in zip(names, keys, strict=True):
-        if name in used or name in records:
-            columns[name] = _column(rows, key, as_lists, as_json=name not in used)
-        else:
-            columns[name] = pa.nulls(len(rows))
     return Batch(pa.table(columns), _SOURCE)
 
 
-def _column(rows: Any, key: object, as_lists: bool, as_json: bool) -> pa.Array:
+def _column(rows: Any, key: object, name: str, may_nest: bool) -> pa.Array:
     if isinstance(rows, list | tuple):
-        objects = [row.get(key) for row in rows]
-    elif (column := rows[key]).dtype == object:
-        objects = column.tolist()
+        cells = [row.get(key) for row in rows]
     else:
-        return pa.array(column, from_pandas=True)
-    if as_json:
-        objects = [
-            json.dumps(_plain(v)) if isinstance(v, (Mapping, *_LISTS)) else v for v in objects
-        ]
-    return _from_objects(objects, as_lists)
+        if rows[key].dtype != object:
+            with suppress(pa.ArrowException, TypeError, ValueError):  # a type that Arrow lacks
+                return pa.array(rows[key], from_pandas=True)
+        cells = rows[key].tolist()
+    for index, cell in enumerate(cells):
+        try:
+            cells[index] = cell = plain_value(cell)
+            if isinstance(cell, list | dict) and not may_nest:
+                raise values.BadValue(0, values.NOT_PLAIN)
+        except values.BadValue as bad:
+            place = Place(_SOURCE, index + 1)
+            raise InputError(f"{place}, column {name!r}: the value {bad.fault}.") from None
+    # Arrow refuses a mixture of types, so all but floats go through text.
+    others = (cell for cell in cells if cell is not None and type(cell) is not float)
+    if float in map(type, cells) and all(type(c) is int and abs(c) <= EXACT for c in others):
+        return pa.array(cells, pa.float64())
+    texts = map(as_text, cells)
+    return pa.array([json.dumps(t) if isinstance(t, list | dict) else t for t in texts], "string")
 
 
-def _plain(value: object) -> object:
-    """A record, or a list of them, with its values as text."""
+def plain_value(value: Any, depth: int = 0) -> Any:
+    """Any Python value as one that JSON has: None, a bool, a number, text, a list or a dict.
+
+    >>> plain_value({"a": (np.int8(1), float("nan"), b"x")})
+    {'a': [1, None, 'x']}
+    """
+    if isinstance(value, Enum):
+        return plain_value(value.value, depth)
+    if isinstance(value, str | bytes | bytearray):
+        return _utf8(value)
+    if value is None or isinstance(value, bool):
+        return value
+    if isinstance(value, float):
+        return float(value) if value == value else None
+    if isinstance(value, int):
+        if abs(value) > sys.float_info.max:
+            raise values.BadValue(0, "is too large a number. Pass an id as text")
+        return int(value)
+    if isinstance(value, np.floating):  # by its digits, so that a float32 of 0.1 stays 0.1
+        return plain_value(float(str(value)))
+    if isinstance(value, np.ndarray | np.bool_ | np.number) and value.dtype.kind not in "mM":
+        return plain_value(value.tolist(), depth)
+    if isinstance(value, Collection):
+        return _plain_collection(value, depth)
+    if type(value).__name__ in ("NAType", "NaTType") or str(value) in ("NaN", "NaT"):
+        return None
+    if type(value).__str__ is object.__str__ or isinstance(value, BaseModel):  # it has only a repr
+        raise values.BadValue(0, f"is of the type {type(value).__name__}. Pass text or a number")
+    return _utf8(str(value))  # a time, a Decimal, a UUID, ...
+
+
+def _utf8(text: str | bytes | bytearray) -> str:
+    try:
+        return (str.encode(text) if isinstance(text, str) else text).decode()
+    except UnicodeError:
+        raise values.BadValue(0, "is not UTF-8 text. Decode it, or write it in hex") from None
+
+
+def _plain_collection(value: Any, depth: int) -> list | dict:
+    if depth > 2 * MAX_DEPTH:  # each record may be in a list
+        raise values.BadValue(0, f"is nested more than {MAX_DEPTH} deep, the limit. Flatten it")
     if isinstance(value, Mapping):
-        return {str(key): _plain(item) for key, item in value.items()}
-    if isinstance(value, _LISTS):
-        return [_plain(item) for item in value]
-    return None if _is_missing(value) else str(value)
+        return {str(plain_value(k)): plain_value(item, depth + 1) for k, item in value.items()}
+    if getattr(value, "ndim", 1) == 0:
+        raise values.BadValue(0, "is an array with no dimensions. Pass its value")
+    return [plain_value(item, depth + 1) for item in value]
 
 
-def _from_objects(objects: list[Any], as_lists: bool) -> pa.Array:
-    """Python objects go through text, unless all are numbers: Arrow refuses a mixture of types."""
-    objects = [None if _is_missing(value) else value for value in objects]
-    objects = [v.item() if isinstance(v, np.float64 | np.integer) else v for v in objects]
-    kinds = set(map(type, objects)) - {type(None)}
-    if kinds in ({float}, {float, int}):
-        return pa.array([None if value is None else float(value) for value in objects])
-    if as_lists and any(issubclass(kind, _LISTS) for kind in kinds):
-        cells = [[] if v is None else v if isinstance(v, _LISTS) else [v] for v in objects]
-        items = _from_objects([item for cell in cells for item in cell], as_lists=False)
-        sizes = np.fromiter(map(len, cells), int)
-        return lists.from_items(items, sizes, pa.array([v is None for v in objects]))
-    texts = [v if v is None or isinstance(v, bytes) else str(v) for v in objects]
-    return pa.array(texts, pa.string())
-
-
-def _is_missing(value: object) -> bool:
-    """None, and whatever is not equal to itself: NaN, NaT and pandas' NA."""
-    if isinstance(value, (str, *_LISTS)):
-        return False
-    equal = value == value
-    return value is None or not (equal is True or equal is np.True_)
+def as_text(value: Any) -> Any:
+    """A plain value as text; a list or a dict, with its values as text."""
+    if value is None or isinstance(value, str):
+        return value
+    if isinstance(value, dict):
+        return {key: as_text(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return [as_text(item) for item in value]
+    is_whole = isinstance(value, float) and value.is_integer() and abs(value) <= EXACT
+    return str(int(value) if is_whole else value)

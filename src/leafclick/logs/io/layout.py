@@ -29,7 +29,7 @@ NUMBER = re.compile(r"-?\d+([.,]\d+)?")
 
 
 @dataclass(frozen=True)
-class Layout:
+class FileLayout:
     format: Literal["csv", "jsonl", "parquet"]
     delimiter: str = ","
     names: tuple[str, ...] = ()
@@ -57,17 +57,17 @@ def long_line(where: Path | str) -> InputError:
     )
 
 
-def find_layout(path: Path, reading: Reading, optional: str | None = None) -> Layout:
+def find_layout(path: Path, reading: Reading, optional: str | None = None) -> FileLayout:
     """Read the top of a file. One with no header may lack the column `optional`."""
     if magic(path) == b"PAR1":
-        return Layout("parquet")
+        return FileLayout("parquet")
     if magic(path) in (b"PK\x03\x04", b"\xd0\xcf\x11\xe0"):
         raise InputError(f"{path} is a zip archive or a workbook. Unpack it, or save it as CSV.")
     head = _head(path, reading.encoding)
     if re.match(r"\s*\[\s*\{", head):
         raise InputError(f"{path} is one JSON array. Save it as JSON Lines, one object a line.")
     if re.match(r'(.*\n)?\s*\{\s*["}]', head):
-        return Layout("jsonl")
+        return FileLayout("jsonl")
     splits = {
         mark: _head_rows(head, mark, reading.quoting) for mark in reading.delimiter or _DELIMITERS
     }
@@ -129,21 +129,21 @@ def _regularity(rows: list[list[str]]) -> tuple[int, int]:
 
 def _find_header(
     path: Path, rows: list[list[str]], delimiter: str, given: Sequence[str], optional: str | None
-) -> Layout:
+) -> FileLayout:
     width = _width(rows)
     filled = [sum(bool(cell.strip()) for cell in row) for row in rows]
     top = next((at for at, cells in enumerate(filled) if 2 * cells > max(filled)), 0)
     numbered = [f"column_{at + 1}" for at in range(max(width, len(rows[top])))]
     if given and not set(map(fold, given)) & set(map(fold, rows[top])):
         names = _given_names(path, given, width, optional)
-        return Layout("csv", delimiter, names, has_header=False)
+        return FileLayout("csv", delimiter, names, has_header=False)
     if _is_data(rows[top], rows[top + 1 :]):
-        return Layout("csv", delimiter, check_names(path, numbered[:width]), has_header=False)
+        return FileLayout("csv", delimiter, check_names(path, numbered[:width]), has_header=False)
     header = [cell.strip() or number for cell, number in zip(rows[top], numbered, strict=False)]
     while len(header) > width and not rows[top][len(header) - 1].strip():
         header.pop()  # a delimiter at the end of the header alone
     titles = filter(None, (delimiter.join(row).strip(delimiter + " ") for row in rows[:top]))
-    return Layout("csv", delimiter, check_names(path, header), tuple(titles), top + 1)
+    return FileLayout("csv", delimiter, check_names(path, header), tuple(titles), top + 1)
 
 
 def _is_data(first: list[str], rest: list[list[str]]) -> bool:

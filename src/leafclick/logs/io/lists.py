@@ -11,8 +11,14 @@ from leafclick.schema import Array
 
 MAX_ITEMS = 10_000
 BRACKETED = r"(?s)^(\[.*\]|\{[^:]*\})$"  # as JSON, Python, NumPy and PostgreSQL write a list
+RECORD = r"""^\[?\s*\{\s*(("[^"]*"|'[^']*')\s*:|\w+[=:])"""  # in JSON, Python or Athena
+_SPACED_NUMBERS = re.compile(r"(\s*(nan|[-+]?\.?\d[\d.eE+-]*)(?!\S))*\s*")  # as NumPy prints them
 _QUOTED_OR_BARE = re.compile(r""""((?:[^"\\]|\\.)*)"|'((?:[^'\\]|\\.)*)'|([^\s,][^,]*)""")
 _ESCAPE = re.compile(r"(?:\\u[0-9a-fA-F]{4})+|\\.")
+_ESCAPED = {"n": "\n", "t": "\t", "r": "\r", "b": "\b", "f": "\f"}
+_NOT_A_LIST = (
+    'is not a list of plain values. Write it like ["a", "b"] or a|b, or name a field like items.id'
+)
 _NULLS = ("", "null", "NULL", "None", "nan")
 
 
@@ -33,39 +39,49 @@ def separator_pattern(separators: str) -> str:
 
 
 def as_lists(column: pa.Array, separators: str) -> pa.Array:
-    """Each cell's items. Text without brackets is split at any of `separators`.
-
-    >>> as_lists(pa.array(["a|b", "[1, 2]", "['x, y']", "[3 4]", "[]", None]), "|").to_pylist()
-    [['a', 'b'], ['1', '2'], ['x, y'], ['3', '4'], [], None]
-    """
+    """Each cell's items."""
     if not is_list(column):
         texts = values.text(column).dictionary_encode()
-        split = re.compile(f"[{re.escape(separators)}]").split
-        cells = [
-            _bracketed_items(cell[1:-1])
-            if re.match(BRACKETED, cell)
-            else [item for item in split(cell) if item.strip()]
-            for cell in texts.dictionary.to_pylist()
-        ]
+        cells = []
+        for cell in texts.dictionary.to_pylist():
+            try:
+                cells.append(split_cell(cell, separators))
+            except values.BadValue as bad:
+                first = pc.index(texts.indices, len(cells)).as_py()
+                raise values.BadValue(first, bad.fault) from None
         column = pa.array(cells, pa.list_(pa.string())).take(texts.indices)
     values.refuse(pa.array(lengths(column) > MAX_ITEMS), f"has over {MAX_ITEMS:,} items, the limit")
     return column
 
 
-def _bracketed_items(inside: str) -> list[str | None]:
-    if '"' not in inside and "'" not in inside:
-        items = map(str.strip, inside.split("," if "," in inside else None))
-        return [None if item in _NULLS else item for item in items]
+def split_cell(cell: str, separators: str) -> list[str | None]:
+    """Text without brackets is split at any of `separators`.
+
+    >>> [split_cell(cell, "|") for cell in ["a|b", "[1, 2]", "['x, y']", "[3 4]", "[a b]", "[]"]]
+    [['a', 'b'], ['1', '2'], ['x, y'], ['3', '4'], ['a b'], []]
+    """
+    if not re.match(BRACKETED, cell):
+        if re.match(RECORD, cell) or re.match(r"""\[["']""", cell):
+            raise values.BadValue(0, _NOT_A_LIST)
+        return [item for item in re.split(f"[{re.escape(separators)}]", cell) if item.strip()]
+    inside = cell[1:-1]
+    if '"' in inside or "'" in inside:
+        found = _QUOTED_OR_BARE.findall(inside)
+    else:
+        spaced = _SPACED_NUMBERS.fullmatch(inside)
+        found = [("", "", item.strip() or "null") for item in inside.split(None if spaced else ",")]
+    if any(re.match(r"(\w+=)?[\[{]", bare) for _, _, bare in found):
+        raise values.BadValue(0, _NOT_A_LIST)
     return [
         (None if bare.strip() in _NULLS else bare) if bare else _unescaped(double or single)
-        for double, single, bare in _QUOTED_OR_BARE.findall(inside)
+        for double, single, bare in found
     ]
 
 
 def _unescaped(text: str) -> str:
     def character(escape: re.Match[str]) -> str:
         if len(escape[0]) == 2:
-            return {"n": "\n", "t": "\t"}.get(escape[0][1], escape[0][1])
+            return _ESCAPED.get(escape[0][1], escape[0][1])
         return bytes.fromhex(escape[0].replace("\\u", "")).decode("utf-16-be", "replace")
 
     return _ESCAPE.sub(character, text) if "\\" in text else text

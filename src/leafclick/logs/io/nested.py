@@ -13,9 +13,11 @@ from leafclick.logs.io import lists, values
 MAX_DEPTH = 10
 MAX_FIELDS = 200  # a record with more is a map of data, and its keys are not proposed as columns
 JSON_RECORDS = r'^(\[\s*)?\{\s*["}]'
+_PLAIN = "a plain value"
+AS_JSON = 'Export records as JSON, like {"os": "ios"}, or as Parquet'
 
 
-class Records:
+class RecordColumn:
     """A list of records has a list for each field. A column of plain values has no keys."""
 
     def __init__(self, column: pa.Array) -> None:
@@ -27,19 +29,20 @@ class Records:
         if self._typed:
             return [field.name for field in _element_type(self._column.type)]
         cells = self._parsed[0]
-        records = (item for cell in cells for item in (cell if isinstance(cell, list) else [cell]))
+        records = (item for cell in cells for item in _listed(cell))
         return list({key: None for record in records if isinstance(record, dict) for key in record})
 
     @property
     def open_ended(self) -> bool:
         """Whether a key that no row has is a missing value, as it is in JSON."""
-        return not self._typed and (bool(self.keys) or not any(self._parsed[0]))
+        return not self._typed and self._parsed[0] != [_PLAIN]
 
     def field(self, key: str) -> pa.Array:
         if self._typed:
             return _typed_field(self._column, key)
         cells, rows = self._parsed
-        return pa.array([_text(_get(cell, key)) for cell in cells], pa.string()).take(rows)
+        texts = [_text(_get(cell, key)) for cell in cells]
+        return pa.array(texts, pa.string()).take(rows)
 
     @cached_property
     def _parsed(self) -> tuple[list[Any], pa.Array]:
@@ -53,17 +56,24 @@ class Records:
         if column.null_count == len(column):
             return [], pa.nulls(len(column), pa.int32())
         is_text = column.type in (pa.string(), pa.large_string())
-        if not is_text or not pc.match_substring_regex(column, JSON_RECORDS).true_count:
-            return ["a plain value"], pa.nulls(len(column), pa.int32())
+        nests = rf"{lists.RECORD}|{JSON_RECORDS}|^\[(null|,|\s)*(\]$|\{{)|^null$"
+        if not is_text or not pc.match_substring_regex(column, nests).true_count:
+            return [_PLAIN], pa.nulls(len(column), pa.int32())
         distinct = column.dictionary_encode()
         cells = []
         for cell in distinct.dictionary.to_pylist():
             try:
                 cells.append(json.loads(cell or "null", parse_int=str, parse_float=str))
             except (ValueError, RecursionError):
-                fault = f"is not JSON, or is nested more than {MAX_DEPTH} deep. Correct it"
-                raise values.BadValue(pc.index(column, cell).as_py(), fault) from None
+                cells.append(cell)
+            if not all(isinstance(record, dict | None) for record in _listed(cells[-1])):
+                fault = f"is not a JSON record, or is nested more than {MAX_DEPTH} deep. {AS_JSON}"
+                raise values.BadValue(pc.index(column, cell).as_py(), fault)
         return cells, distinct.indices
+
+
+def _listed(cell: Any) -> list[Any]:
+    return cell if isinstance(cell, list) else [cell]
 
 
 def _element_type(kind: pa.DataType) -> Any:
@@ -87,4 +97,6 @@ def _get(cell: Any, key: str) -> Any:
 
 
 def _text(value: Any) -> str | None:
-    return value if value is None or isinstance(value, str) else json.dumps(value, default=str)
+    if isinstance(value, bool | list | dict):
+        return json.dumps(value, default=str)
+    return None if value is None else str(value).encode(errors="backslashreplace").decode()

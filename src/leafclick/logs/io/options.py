@@ -8,6 +8,8 @@ from zoneinfo import ZoneInfo
 
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
+from leafclick.legacy.reading import FirstRules
+from leafclick.logs.io.rules import Rules
 from leafclick.schema import Frozen
 
 # Nanoseconds in each unit that a time may be counted in, from 1970 UTC.
@@ -67,9 +69,11 @@ class Reading(Frozen, frozen=True):
     list_separators: str = Field("|,;", min_length=1)  # between the items of a list in one cell
     quoting: Literal["standard", "backslash", "none"] | None = None  # None: standard, if plausible
     aliases: dict[Text, Text] = Field(default_factory=dict)  # a file's name for a column, and ours
-    # A saved model reads values by the rules that it was trained with. Version 2 added Hive
-    # partitions, INT96 times as UTC, and one spelling for spaces and for a decimal zero.
-    version: Literal[1, 2] = 2
+    version: Literal[1, 2] = 2  # a saved model reads by the rules that it was trained with
+
+    @property
+    def rules(self) -> Rules:
+        return FirstRules() if self.version == 1 else Rules()
 
     @model_validator(mode="after")
     def _check(self) -> Self:

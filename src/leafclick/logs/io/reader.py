@@ -7,14 +7,14 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from leafclick.logs.io.delimited import delimited_batches
-from leafclick.logs.io.layout import Layout, batch_rows, check_names, named
+from leafclick.logs.io.layout import FileLayout, batch_rows, check_names, named
 from leafclick.logs.io.options import Reading
 from leafclick.logs.io.values import without_views
 from leafclick.schema import InputError
 
 
 def read_batches(
-    path: Path, layout: Layout, reading: Reading, span: range | None
+    path: Path, layout: FileLayout, reading: Reading, span: range | None
 ) -> Iterator[pa.Table]:
     """Yield the rows of a file. A file with a header and no rows gives one empty batch."""
     if layout.format == "parquet":
@@ -37,11 +37,10 @@ def _parquet_batches(path: Path, reading: Reading, groups: range | None) -> Iter
             path, buffer_size=1 << 20, pre_buffer=False, coerce_int96_timestamp_unit="us"
         ) as file:
             names = list(check_names(path, file.schema_arrow.names))
-            # Spark and Hive write INT96 times in UTC, and Arrow reads them without a zone.
-            in_utc = {column.path for column in file.schema if column.physical_type == "INT96"}
+            in_utc = reading.rules.utc_columns(file.schema)
             batches = file.iter_batches(batch_rows(len(names)), groups, use_threads=False)
             for table in named(batches, file.schema_arrow, names):
-                if in_utc and reading.version > 1:
+                if in_utc:
                     table = table.cast(pa.schema([_zoned(field, in_utc) for field in table.schema]))
                 yield without_views(table)
     except (OSError, pa.ArrowException) as error:

@@ -34,7 +34,7 @@ _ISO_VARIANTS = [
 ]
 _TIME_OF_DAY = re.compile(r"(?i)(\d\d?)(?::([0-5]\d)(?::([0-5]\d(?:\.\d+)?))?)? ?([AP]M)?")
 _LATEST = 9.2e18  # nanoseconds that fit 64 bits: the year 2261
-_EARLIEST_BARE = 1e8  # with no unit stated, a smaller number could be a date such as 20260131
+EARLIEST_BARE = 1e8  # with no unit stated, a smaller number could be a date such as 20260131
 
 
 def microseconds_utc(values: pa.Array, time: TimeColumn, decimal: str = ".") -> pa.Array:
@@ -70,7 +70,7 @@ def _from_numbers(values: pa.Array, format: str) -> pa.Array:
     unit = EPOCH_UNITS.get(format, EPOCH_UNITS["seconds"])
     counts = values.cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False)
     known = values.is_valid().to_numpy(zero_copy_only=False)
-    wrong = ~(np.abs(counts) < _LATEST / unit) | ((format == "iso") & (counts < _EARLIEST_BARE))
+    wrong = ~(np.abs(counts) < _LATEST / unit) | ((format == "iso") & (counts < EARLIEST_BARE))
     name = "seconds" if format == "iso" else format
     if (wrong & known).any():
         good = int((known & ~wrong).argmax()) if (known & ~wrong).any() else None
@@ -85,10 +85,11 @@ def _from_numbers(values: pa.Array, format: str) -> pa.Array:
 def _from_text(texts: pa.Array, time: TimeColumn, decimal: str) -> pa.Array:
     if decimal == ",":
         texts = pc.replace_substring(texts, ",", ".")
-    if counts := _as_numbers(texts):
+    if (counts := _as_numbers(texts)) is not None:
         return _from_numbers(counts, time.format)
     counts = pc.if_else(pc.match_substring_regex(texts, _NUMBER), texts, NO_TEXT)
-    return _fill(_from_numbers(counts.cast(pa.float64()), time.format), texts, time)
+    numbers = _as_numbers(counts)
+    return _fill(_from_numbers(numbers, time.format), texts, time)
 
 
 def _as_numbers(texts: pa.Array) -> pa.Array | None:
@@ -138,14 +139,14 @@ def _from_iso(texts: pa.Array, zone: str) -> pa.Array:
 def on_dates(times_of_day: pa.Array, dates: pa.Array, zone: str) -> pa.Array:
     """Local times like 9:30, 09:30:15.5 or 9 PM, on the UTC days of `dates`."""
     distinct = categories(times_of_day).dictionary_encode()
-    parsed = pa.array(map(_since_midnight, distinct.dictionary.to_pylist()), pa.int64())
+    parsed = pa.array(map(since_midnight, distinct.dictionary.to_pylist()), pa.int64())
     offsets = parsed.take(distinct.indices)
     refuse(offsets.is_null(), "is not a time of day. Write it like 09:30 or 09:30:15")
     local = dates.to_numpy() // DAY * DAY + offsets.to_numpy()
     return _from_datetimes(pa.array(local, pa.timestamp("us")), zone)
 
 
-def _since_midnight(written: str) -> int | None:
+def since_midnight(written: str) -> int | None:
     if not (found := _TIME_OF_DAY.fullmatch(written)) or int(found[1]) > (12 if found[4] else 23):
         return None
     hour = int(found[1]) % 12 + 12 * (found[4].upper() == "PM") if found[4] else int(found[1])

@@ -1,10 +1,12 @@
-"""Raw values as categories, numbers and labels. Training and scoring share every line of this."""
+"""Columns of raw values as categories, numbers and labels.
+
+This defines what a value means. `cells.py` reads the plainest values again, for the fast path.
+"""
 
 import unicodedata
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import cache
-from itertools import chain
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -12,6 +14,12 @@ import pyarrow.compute as pc
 NO_TEXT = pa.nulls(1, pa.string())[0]  # pa.scalar would import pandas
 NOT_A_NUMBER = ("", "NA", "N/A", "n/a", "#N/A", "NULL", "null", "None", "<NA>", "\\N")
 FLAG_SPELLINGS = (("0", "1"), ("f", "t"), ("false", "true"), ("n", "y"), ("no", "yes"))
+FLAGS = {word: str(meaning) for pair in FLAG_SPELLINGS for meaning, word in enumerate(pair)}
+NOT_PLAIN = "is a list or a record. Give a list the role multi, and name a field like device.os"
+TIME_AS_NUMBER = (
+    "is a time, not a number. Give the column the role ignore, and add one with its age in hours "
+    "at the impression"
+)
 _NO_NUMBER = pa.nulls(1, pa.float64())[0]
 BOOLEANS = {"true": "1", "True": "1", "TRUE": "1", "false": "0", "False": "0", "FALSE": "0"}
 _LABELS = {"1": 1, "0": 0, "-1": -1, "+1": 1, "yes": 1, "no": 0, "t": 1, "f": 0, "y": 1, "n": 0}
@@ -49,6 +57,8 @@ def plain(values: pa.Array | pa.ChunkedArray) -> pa.Array:
     """One array, without Arrow's special encodings."""
     if isinstance(values, pa.ChunkedArray):
         values = values.chunk(0) if values.num_chunks == 1 else values.combine_chunks()
+    if isinstance(values.type, pa.JsonType):
+        values = values.storage
     return values.dictionary_decode() if pa.types.is_dictionary(values.type) else values
 
 
@@ -80,9 +90,8 @@ def text(values: pa.Array) -> pa.Array:
     if isinstance(values.type, pa.UuidType):
         return pa.array([value and str(value) for value in values.to_pylist()], pa.string())
     if pa.types.is_nested(values.type):
-        raise BadValue(
-            0, "is a list or a record. Give a list the role multi, and name a field like device.os"
-        )
+        refuse(values.is_valid(), NOT_PLAIN)
+        return pa.nulls(len(values), pa.string())
     texts = convert(values, lambda part: part.cast(pa.string()), "is not UTF-8 text. Decode it")
     return pc.utf8_trim_whitespace(texts)
 
@@ -105,8 +114,21 @@ def without(texts: pa.Array, spellings: Sequence[str]) -> pa.Array:
     return pc.if_else(missing, NO_TEXT, texts) if missing.true_count else texts
 
 
+def respelled(texts: pa.Array) -> pa.Array:
+    """One spelling for a DECIMAL zero, printed like 0E-9, and for a space of any width."""
+    if pc.starts_with(texts, "0E-").true_count:
+        texts = pc.replace_substring_regex(texts, r"^0E-\d+$", "0")
+    if pc.string_is_ascii(texts).false_count:
+        visible = pc.replace_substring_regex(texts, "[\u200b\u2060\ufeff]", "")
+        texts = pc.utf8_trim_whitespace(pc.replace_substring_regex(visible, r"\p{Zs}", " "))
+    return texts
+
+
 def categories(
-    values: pa.Array, missing: Sequence[str] = (), decimal: str = ".", version: int = 2
+    values: pa.Array,
+    missing: Sequence[str] = (),
+    decimal: str = ".",
+    respell: Callable[[pa.Array], pa.Array] = respelled,
 ) -> pa.Array:
     """One text for a value, however it was stored. Ids that look like numbers stay as written.
 
@@ -120,14 +142,15 @@ def categories(
         fault = "is a float too large to keep an id's digits. Load the column as text"
         refuse(pc.greater(wide, pa.scalar(2.0**53)), fault)
         return without(text(values), missing)
-    texts = without(text(values), ("", *missing))
+    texts = written = without(text(values), ("", *missing))
     if any(pc.match_substring(texts, f"{mark}0").true_count for mark in {".", decimal}):
         whole = rf"^(-?(?:0|[1-9][0-9]*))[.{decimal}]0+$"
-        texts = without(pc.replace_substring_regex(texts, whole, r"\1"), missing)
-    if version > 1 and pc.starts_with(texts, "0E-").true_count:  # how a DECIMAL zero is printed
-        texts = without(pc.replace_substring_regex(texts, r"^0E-\d+$", "0"), missing)
+        texts = pc.replace_substring_regex(texts, whole, r"\1")
+    texts = respell(texts)
     if pc.string_is_ascii(texts).false_count:
-        texts = without(_composed(_plain_spaces(texts) if version > 1 else texts), ("", *missing))
+        texts = _composed(texts)
+    if texts is not written:
+        texts = without(texts, ("", *missing))
     boolean = pc.index_in(texts, _array(tuple(BOOLEANS)))
     if boolean.null_count < len(boolean):
         texts = pc.coalesce(_array(tuple(BOOLEANS.values())).take(boolean), texts)
@@ -136,14 +159,8 @@ def categories(
 
 def flags(categories: pa.Array) -> pa.Array:
     """Categories that mean yes or no as 1 and 0, however they are spelled."""
-    known = pc.index_in(pc.utf8_lower(categories), _array(tuple(chain(*FLAG_SPELLINGS))))
-    return pc.coalesce(_array(("0", "1") * len(FLAG_SPELLINGS)).take(known), categories)
-
-
-def _plain_spaces(texts: pa.Array) -> pa.Array:
-    """A no-break space, or any other, as an ordinary one; and without those of no width."""
-    visible = pc.replace_substring_regex(texts, "[\u200b\u2060\ufeff]", "")
-    return pc.utf8_trim_whitespace(pc.replace_substring_regex(visible, r"\p{Zs}", " "))
+    known = pc.index_in(pc.utf8_lower(categories), _array(tuple(FLAGS)))
+    return pc.coalesce(_array(tuple(FLAGS.values())).take(known), categories)
 
 
 def _composed(texts: pa.Array) -> pa.Array:
@@ -161,17 +178,17 @@ def numbers(
     >>> numbers(pa.array(["-1,5", "NA", "-999,0"]), missing=["-999"], decimal=",").to_pylist()
     [-1.5, None, None]
     """
+    if pa.types.is_temporal(values.type):
+        refuse(values.is_valid(), TIME_AS_NUMBER)
     if is_number(values) or pa.types.is_boolean(values.type):
         found = values.cast(pa.float64(), safe=False)
     else:
         marks = (".", None) if pa.types.is_decimal(values.type) else (decimal, thousands)
         found = _parse_numbers(without(text(values), (*NOT_A_NUMBER, *missing)), *marks)
     if missing:
-        found = pc.if_else(
-            pc.is_in(found, pa.array(numbers_among(tuple(missing)), pa.float64())),
-            _NO_NUMBER,
-            found,
-        )
+        placeholders = pa.array(numbers_among(tuple(missing)), pa.float64())
+        is_missing = pc.is_in(pc.add(found, 0.0), placeholders)  # the sum makes -0.0 equal 0.0
+        found = pc.if_else(is_missing, _NO_NUMBER, found)
     if pc.is_finite(found).false_count:
         refuse(pc.is_inf(found), "is infinite. List it under missing_in to read it as missing")
         found = pc.if_else(pc.is_nan(found), _NO_NUMBER, found)
@@ -194,6 +211,7 @@ def _parse_numbers(texts: pa.Array, decimal: str, thousands: str | None) -> pa.A
         texts = pc.replace_substring(texts, ",", ".")
     with suppress(pa.ArrowInvalid):
         return texts.cast(pa.float64())
+    refuse(pc.match_substring_regex(texts, r"^\d{4}-\d\d-\d\d"), TIME_AS_NUMBER)
     return convert(categories(texts), lambda part: part.cast(pa.float64()), fault)
 
 

@@ -1,0 +1,102 @@
+"""A row's features as one string of bytes, which a kernel can read without Python's help.
+
+A number is its 8 bytes, and NaN if it is missing. A category is its UTF-8 and then the byte 255,
+which UTF-8 never has; a missing one is empty.
+"""
+
+import math
+import struct
+from bisect import bisect_left
+from collections.abc import Callable, Sequence
+from functools import cache, lru_cache
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from leafclick.logs.datasets.roles.role import ColumnRole
+from leafclick.logs.io import cells, values
+
+Packer = Callable[[Any], bytes]  # from one cell of a row, to the features that it gives
+END = b"\xff"
+CACHED = 8192  # values of each column
+_BLOCK = 65_536  # rows of a side table that are packed together, when one of them is first needed
+_float_bytes = struct.Struct("d").pack
+
+
+def pack_number(number: float | None) -> bytes:
+    return _float_bytes(math.nan if number is None else number)
+
+
+def pack_category(category: str | None) -> bytes:
+    return category.encode() + END if category else END
+
+
+def cell_packer(role: ColumnRole) -> Packer:
+    """Most values recur, so this remembers the recent ones."""
+    kinds, read = role.features().values(), role.read_cell
+    packers: list[Packer] = [pack_category if k == "categorical" else pack_number for k in kinds]
+
+    def pack_one(cell: Any) -> bytes:
+        return packers[0](read(cell)[0])
+
+    def pack_several(cell: Any) -> bytes:
+        return b"".join([pack(value) for pack, value in zip(packers, read(cell), strict=True)])
+
+    pack = pack_one if len(packers) == 1 else pack_several
+    remembered = lru_cache(CACHED, typed=True)(pack)
+
+    def pack_list(cell: Any) -> bytes:
+        if type(cell) is list and {str, int}.issuperset(map(type, cell)):
+            return remembered(tuple(cell))
+        return remembered(cell) if type(cell) is str else pack(cell)
+
+    return pack_list if role.holds_lists else remembered
+
+
+def side_packer(table: pa.Table, roles: Sequence[ColumnRole]) -> Packer:
+    """From a side table's key to the features of these of its columns."""
+    keys = _Texts(table.column(0))
+    unmatched = _packed_rows(table.take(pa.nulls(1, pa.int64())), roles)[0]
+
+    @cache
+    def block(number: int) -> _Texts:
+        return _packed_rows(table.slice(number * _BLOCK, _BLOCK), roles)
+
+    @lru_cache(8 * CACHED, typed=True)
+    def pack(cell: Any) -> bytes:
+        key = (cells.category(cell) or "").encode()
+        row = bisect_left(keys, key)
+        if row == len(keys) or keys[row] != key:
+            return unmatched
+        return block(row // _BLOCK)[row % _BLOCK]
+
+    return pack
+
+
+def _packed_rows(table: pa.Table, roles: Sequence[ColumnRole]) -> "_Texts":
+    parts = []
+    for role in roles:
+        for feature in map(values.plain, role.to_features(values.plain(table[role.name]))):
+            if pa.types.is_floating(feature.type):
+                numbers = feature.fill_null(math.nan)
+                parts.append(numbers.view(pa.binary(8)).cast(pa.binary()))
+            else:
+                parts += [feature.cast(pa.binary()).fill_null(b""), END]
+    return _Texts(pc.binary_join_element_wise(*parts, b""))
+
+
+class _Texts:
+    """An Arrow column as a sequence of bytes. Arrow's own scalars take ten times as long."""
+
+    def __init__(self, column: pa.Array | pa.ChunkedArray) -> None:
+        column = values.plain(column.cast(pa.large_binary()))
+        _, offsets, data = column.buffers()
+        self._offsets = memoryview(offsets).cast("q")[column.offset :]
+        self._data, self._length = memoryview(data or b""), len(column)
+
+    def __len__(self) -> int:
+        return self._length
+
+    def __getitem__(self, row: int) -> bytes:
+        return self._data[self._offsets[row] : self._offsets[row + 1]].tobytes()

@@ -1,0 +1,156 @@
+"""A small request as packed features."""
+
+from collections.abc import Callable, Sequence
+from functools import cache, lru_cache
+from itertools import chain, cycle
+from operator import call, itemgetter
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from leafclick.logs.datasets.dataset import Dataset
+from leafclick.logs.datasets.roles.categorical import Categorical
+from leafclick.logs.io.cells import Unusual
+from leafclick.logs.io.layout import MAX_COLUMNS, match
+from leafclick.logs.io.values import BadValue
+from leafclick.logs.requests.clock import Clock
+from leafclick.logs.requests.flat import MOST_ROWS, ListForm, Rows, with_fields
+from leafclick.logs.requests.packing import Packer, cell_packer, pack_number, side_packer
+from leafclick.schema import SLATE, Array
+
+_KEY_SETS = 64  # how many different sets of keys are remembered
+
+
+class PackedRows(NamedTuple):
+    rows: int
+    data: bytes  # row after row, as `packing.py` describes
+    order: Array  # for each value of a row, which of `RequestReader.features` it is
+    times: list[int] | None
+
+
+class Plan(NamedTuple):
+    """How to read flat rows that have one set of keys."""
+
+    cells: Callable[[dict], tuple]  # picks from a row a cell for each packer
+    packers: list[Packer]
+    order: Array
+    time_keys: list[str]
+
+
+class Shape(NamedTuple):
+    """How to flatten rows that have one set of keys."""
+
+    fields: dict[str, list[str]]
+    list_form: ListForm | None
+
+
+class RequestReader:
+    """Safe to call from several threads."""
+
+    def __init__(self, dataset: Dataset, side_tables: Sequence[pa.Table]) -> None:
+        self._dataset, self._side_tables = dataset, side_tables
+        self.features = [*dataset.meaning.roles, *([SLATE] if dataset.slate else [])]
+        self._clock = dataset.time and Clock(dataset.time)
+        self._packers = {role.name: cell_packer(role) for role in dataset.roles}
+        if dataset.slate:
+            never_a_flag = dataset.model_copy(update={"flags": ()})
+            self._packers[SLATE] = cell_packer(Categorical(dataset.slate, never_a_flag))
+        self._may_nest = bool(dataset.shown) or any("." in name for name in dataset.inputs)
+        self._shape = lru_cache(_KEY_SETS)(self._find_shape)
+        self._plan = lru_cache(_KEY_SETS)(self._make_plan)
+        self._side_packer = cache(self._make_side_packer)
+
+    def read(self, request: Any) -> PackedRows | None:
+        """None if the request needs the general path."""
+        try:
+            rows, keys = _with_all_keys(_dicts(request))
+            if self._may_nest:
+                rows, keys = self._flattened(rows, keys)
+            plan = self._plan(keys)
+            cells = chain.from_iterable(map(plan.cells, rows))
+            data = b"".join(map(call, cycle(plan.packers), cells))
+            times = None
+            if self._clock:
+                times = self._clock.times(*[[row[key] for row in rows] for key in plan.time_keys])
+        except (Unusual, BadValue, LookupError, TypeError, ValueError, OverflowError):
+            return None  # such as a key that no row has, a list for a category, or 31 February
+        return PackedRows(len(rows), data, plan.order, times)
+
+    def _flattened(self, rows: Rows, keys: frozenset[str]) -> tuple[Rows, frozenset[str]]:
+        fields, list_form = self._shape(keys)
+        if fields:
+            rows = with_fields(rows, fields)
+        if list_form and list_form.is_listed(rows):
+            rows = list_form.one_row_per_item(rows)
+        return rows, frozenset(rows[0])
+
+    def _find_shape(self, keys: frozenset[str]) -> Shape:
+        carried, fields = self._carried(keys), {}
+        for name in self._dataset.inputs:
+            parts = name.split(".")
+            for cut in range(1, len(parts)):  # the longest key that begins the name counts
+                if name not in carried and (key := match(".".join(parts[:cut]), list(keys))):
+                    fields[name] = [key, *parts[cut:]]
+        carried |= {name: name for name in fields}
+        return Shape(fields, ListForm(self._dataset, carried) if self._dataset.shown else None)
+
+    def _carried(self, keys: frozenset[str]) -> dict[str, str]:
+        """The rows' key for each column of the dataset that they have."""
+        if len(keys) > MAX_COLUMNS or not all(type(key) is str for key in keys):
+            raise Unusual
+        return {name: key for name in self._dataset.inputs if (key := match(name, list(keys)))}
+
+    def _make_plan(self, keys: frozenset[str]) -> Plan:
+        dataset, carried = self._dataset, self._carried(keys)
+        steps: list[tuple[str, Packer]] = []  # the key of a cell, and its packer
+        packed: list[str] = []  # the columns that the steps give, in order
+        for index, table in enumerate(self._side_tables):
+            absent = set(dataset.features) - {*carried, *packed}
+            if names := tuple(name for name in table.column_names if name in absent):
+                key = carried[dataset.side_tables[index].key]
+                steps.append((key, self._side_packer(index, names)))
+                packed += names
+        for name in [name for name in dataset.features if name not in packed]:
+            if name == dataset.position and name not in carried:
+                steps.append((min(keys), lambda _: pack_number(None)))
+            else:
+                steps.append((carried[name], self._packers[name]))
+            packed.append(name)
+        features = [feature for name in packed for feature in dataset.role(name).features()]
+        if dataset.slate:
+            steps.append((carried[dataset.slate], self._packers[SLATE]))
+            features.append(SLATE)
+        return Plan(
+            cells=_picker([key for key, _ in steps]),
+            packers=[packer for _, packer in steps],
+            order=np.array([self.features.index(feature) for feature in features]),
+            time_keys=[carried[name] for name in dataset.time.columns] if dataset.time else [],
+        )
+
+    def _make_side_packer(self, index: int, names: Sequence[str]) -> Packer:
+        return side_packer(self._side_tables[index], [self._dataset.role(name) for name in names])
+
+
+def _dicts(request: Any) -> Rows:
+    if hasattr(request, "iloc") and request.ndim == 2 and len(request) <= MOST_ROWS:
+        names = request.columns.tolist()
+        if len(set(names)) == len(names):
+            request = [dict(zip(names, row, strict=True)) for row in request.to_numpy(object)]
+    if type(request) not in (list, tuple) or not 0 < len(request) <= MOST_ROWS:
+        raise Unusual
+    return request
+
+
+def _with_all_keys(rows: Rows) -> tuple[Rows, frozenset[str]]:
+    """JSON writers may leave out a key whose value is null."""
+    sizes = list(map(dict.__len__, rows))  # a TypeError, unless every row is a dict
+    keys = frozenset[str]().union(*rows)
+    if min(sizes) < len(keys):
+        blank = dict.fromkeys(keys)
+        rows = [blank | row for row in rows]
+    return rows, keys
+
+
+def _picker(keys: list[str]) -> Callable[[dict], tuple]:
+    return itemgetter(*keys) if len(keys) > 1 else lambda row: (row[keys[0]],)
