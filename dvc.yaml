@@ -155,6 +155,20 @@ stages:
     params: [seed, sampling, linear, features, refit, compute.distributed_fit]
     outs: [artifacts/backtest, artifacts/model, artifacts/hybrid, artifacts/rules.json]
 
+  first_report:
+    cmd: sh stage.sh first_report
+    deps:
+      - artifacts/inputs/code/first_report.json
+      - artifacts/evaluation.json
+      - artifacts/rules.json
+      - reports/data.json
+      - reports/split.json
+      - reports/metrics.json
+      - reports/plots
+    params: [dataset]
+    outs:
+      - reports/models.html: {cache: false}
+
   train_references:
     cmd: sh stage.sh train_references
     deps:

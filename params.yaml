@@ -20,31 +20,32 @@ features:
   max_vocabulary: 50000      # per column; the less frequent categories are "rare" too
   version: 3                 # of the history: 2 is several times larger, and depends on the order of ties
 
-# For linear models. minmax and standard first take the log of a count and the log-odds of a rate.
-normalizations: [none, minmax, standard, bins]
+# For linear models: any of none, minmax, standard and bins. minmax and standard first take the log
+# of a count and the log-odds of a rate.
+normalizations: [standard, bins]
 
 sampling:
   uniform_rate: 1.0   # the share of training rows to keep
   negative_rate: 1.0  # the share of non-clicks to keep; predictions are corrected for it
-  tuning_ratio: 10    # compare settings on this many non-clicks for each click; null is all
+  tuning_ratio: 5     # compare settings on this many non-clicks for each click; null is all
 
 trees:
   max_trees: 1000
   max_leaves: 12
-  learning_rate: 0.05
-  patience: 40           # rounds with no validation gain before stopping; null never stops early
+  learning_rate: 0.1
+  patience: 20           # rounds with no validation gain before stopping; null never stops early
   min_rows_per_leaf: 20
   l2: 30
-  feature_fraction: 0.5
+  feature_fraction: 0.3
   random_splits: false   # try one random threshold per feature, as extremely randomized trees do
   max_categories: 64     # the trees do not see a column with more categories than this
-  negative_ratio: null   # grow on this many weighted non-clicks for each click; null is all
-  max_bins: null         # thresholds to choose among for each feature; null is LightGBM's own 255
-  quantized: false       # round the gradients to small integers, which are quicker to add up
+  negative_ratio: 5      # grow on this many weighted non-clicks for each click; null is all
+  max_bins: 63           # thresholds to choose among for each feature; null is LightGBM's own 255
+  quantized: true        # round the gradients to small integers, which are quicker to add up
   tuning:                # changes to try beside the settings above; validation rows pick one
     - {random_splits: true}
     - {random_splits: true, max_categories: 10000000}
-    - {random_splits: true, max_leaves: 48, l2: 100, feature_fraction: 0.3}
+    - {random_splits: true, max_leaves: 48, l2: 100}
 
 linear:
   # The inverse penalties that validation rows choose among, as scikit-learn's C.
@@ -52,13 +53,13 @@ linear:
   clip_outliers: true  # hold numeric features within the range of the training rows' inliers
   # A normalization after the first is tuned in full only if a quick fit comes this close to the
   # first one's loss; null tunes them all.
-  screening_margin: null
+  screening_margin: 0.002
 
 best:
   recipes: [stacked_on_lr, lr, trees, trees_on_lr, trees_without_counters]  # in order of preference
   cross_validate: true  # judge averages out of sample, and prefer the earlier of two close recipes
   trees:                # the changes to `trees` of the recipes that grow a forest of their own
-    trees_on_lr: {max_leaves: 31, l2: 100, feature_fraction: 0.3}
+    trees_on_lr: {max_leaves: 31, l2: 100}
     trees_without_counters: {random_splits: true, max_categories: 10000000}
 
 refit: true  # after tuning, fit the measured models again on the training and validation rows
@@ -89,7 +90,7 @@ study:
   seeds: 3           # an ablation repeats each fit with this many seeds
   tolerance: 0.002   # recommend the cheapest value that costs at most this share of NE
   # Studies refit dozens of forests, the reference among them, so they take longer steps.
-  trees: {learning_rate: 0.1, patience: 20}
+  trees: {learning_rate: 0.15, patience: 10}
 
 tracking:
   model_name: leafclick  # in MLflow's registry; projects that share a server need different names

@@ -5,7 +5,7 @@ import sysconfig
 import pytest
 from filelock import FileLock
 from hypothesis import settings
-from projects import ROOT, commit, configure, repro, run
+from projects import ROOT, commit, configure, run
 
 settings.register_profile("leafclick", derandomize=True, deadline=None, database=None)
 settings.load_profile("leafclick")
@@ -38,7 +38,7 @@ def project(tmp_path_factory):
             run(folder, "dvc", "init", "--quiet")
             shutil.copy(ROOT / ".dvc/config", folder / ".dvc")
             commit(folder)
-            repro(folder)
+            (shared / "project.log").write_text(run(folder, "dvc", "repro").stderr)
             commit(folder)
             ready.touch()
     return folder

@@ -175,25 +175,25 @@ def prefetch(task: Callable[[Item], Result], items: Sequence[Item]) -> Iterator[
 
 
 def collect(results: Iterable[Result], total: int, progress: str | None) -> list[Result]:
-    """Gather results as they come, logging about ten steps of progress."""
-    done = []
+    """Gather results as they come, logging `progress` if they are slow to."""
+    done, step = [], Progress(progress or "", f"of {total:,}")
     for result in results:
         done.append(result)
-        if progress and total > 1 and (len(done) == total or len(done) % -(-total // 10) == 0):
-            log.info("%s: %d of %d", progress, len(done), total)
+        if progress and len(done) < total:
+            step()
     return done
 
 
 class Progress:
-    """Counts the steps of work whose length is unknown, and logs the count now and then."""
+    """Counts the steps of some work, and logs the count now and then. Quick work says nothing."""
 
-    SECONDS = 20
+    SECONDS = 10
 
-    def __init__(self, what: str) -> None:
-        self.what, self.steps, self.last = what, 0, time.monotonic()
+    def __init__(self, what: str, limit: str) -> None:
+        self.what, self.limit, self.steps, self.last = what, limit, 0, time.monotonic()
 
     def __call__(self) -> None:
         self.steps += 1
         if time.monotonic() - self.last > self.SECONDS:
             self.last = time.monotonic()
-            log.info("%s: %s", self.what, f"{self.steps:,}")
+            log.info("  %s: %s %s", self.what, f"{self.steps:,}", self.limit)

@@ -1,6 +1,7 @@
 """The pipeline under real DVC and MLflow."""
 
 import os
+import re
 import shutil
 import signal
 import subprocess
@@ -15,6 +16,7 @@ import yaml
 from mlflow import MlflowClient
 from projects import ROOT, contents, edit, read, repro, run, run_stages
 
+from leafclick.stages.progress import STEPS
 from leafclick.stages.sources import PACKAGE, source_files
 
 STAGES = yaml.safe_load((ROOT / "dvc.yaml").read_text())["stages"]
@@ -46,6 +48,22 @@ def test_a_stage_depends_on_all_the_code_it_imports(stage):
         assert (PACKAGE.parent / path).is_dir() or path.with_suffix(".py") in found, module
 
 
+def test_progress_knows_the_stages_in_their_order():
+    assert list(STEPS) == list(STAGES)
+
+
+def test_the_models_report_is_announced_before_the_studies_and_the_steps_count_up(project):
+    said = (project.parent / "project.log").read_text()
+    steps = [int(step) for step in re.findall(r"^Step (\d+) of", said, re.MULTILINE)]
+    assert steps == list(range(2, steps[-1] + 1)) and f"Step {steps[-1]} of {steps[-1]}," in said
+    assert said.index("Open reports/models.html") < said.index("the studies share")
+    page, ne = (
+        (project / "reports/models.html").read_text(),
+        read(project / "reports/metrics.json")["models"]["best"]["ne"],
+    )
+    assert f"{ne:.4f}" in page and "artifacts/model" in page and "hybrid_beats" not in page
+
+
 def test_mlflow_holds_every_model_with_its_provenance(project):
     client, [(parent, children)] = tracked(project)
     metrics = read(project / "reports/metrics.json")["models"]
@@ -68,7 +86,7 @@ def test_each_change_reruns_only_what_it_should(copy):
 
     with (copy / "src/leafclick/report/README.md.j2").open("a") as template:
         template.write("A closing line.\n")
-    assert repro(copy) == {"report"}
+    assert repro(copy) == {"first_report", "report"}
     assert (copy / "reports/README.md").read_text().endswith("A closing line.\n")
 
     edit(copy / "params.yaml", {"linear.c": [0.003]})

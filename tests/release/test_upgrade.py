@@ -121,7 +121,7 @@ def test_a_layout_that_cannot_be_kept_leaves_a_copy(old):
     (old / "params.yaml").write_text(text)
     assert "params.yaml.before-upgrade" in leafclick("upgrade")
     assert (old / "params.yaml.before-upgrade").read_text() == text
-    assert config.load().values["trees"]["max_trees"] == 40
+    assert config.load().values["trees"].items() >= yaml.safe_load(text)["trees"].items()
 
 
 def test_a_file_that_cannot_be_read_stops_the_upgrade_before_any_change(old):

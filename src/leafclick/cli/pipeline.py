@@ -59,6 +59,16 @@ def upgrade(
 
 
 @app.command()
+def retrain(
+    output: Annotated[Path, Option("--output", "-o", help="The model folder to write.")],
+) -> None:
+    """Refit the project's model on the log as it is now, with the choices of the last tuning."""
+    from leafclick.commands.retrain import retrain
+
+    retrain(output)
+
+
+@app.command()
 def simulate(
     folder: Annotated[Path, Argument(help="Where to write the files.")],
     rows: Annotated[int, Option(min=1, help="How many impressions.")] = 504_000,

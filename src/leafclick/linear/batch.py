@@ -78,7 +78,6 @@ class Solver:
 
     def __init__(self, loss: Loss, sample: Covariance | None = None) -> None:
         self.loss, self.moments, self.sample = loss, loss.moments(), sample
-        self.progress = Progress("passes of logistic regression so far")
 
     def solve(
         self,
@@ -97,6 +96,7 @@ class Solver:
         layout = self.loss.widths, self.loss.numeric
         coordinates = Coordinates(*layout, self.moments, penalty, self.sample)
         curve: list[float] = []
+        progress = Progress("passes of this logistic regression", "of usually 10 to 100")
 
         def objective(u: Array) -> tuple[float, Array]:
             point = origin + coordinates.step(u)
@@ -105,7 +105,7 @@ class Solver:
             value += (penalty * distance**2).sum() / 2
             gradient[:-1] += penalty * distance
             curve.append(value / rows)
-            self.progress()
+            progress()
             return value, coordinates.gradient(gradient)
 
         def stop_when_flat(_: Array) -> None:

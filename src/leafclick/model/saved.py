@@ -32,9 +32,7 @@ def write_model(
     import pyarrow.parquet as pq  # slow to import, and scoring may not need it
 
     folder = folder.resolve()
-    occupied = any(folder.iterdir()) if folder.is_dir() else folder.exists()
-    if occupied and not (folder / MANIFEST).is_file():
-        raise InputError(f"{folder} exists and is not a model. Choose a new folder.")
+    refuse_to_replace(folder)
     with atomic(folder) as draft:
         save_featurizer(featurizer, draft)
         predictor.save(draft)
@@ -46,6 +44,13 @@ def write_model(
         written = filter(Path.is_file, sorted(draft.rglob("*")))
         files = {path.relative_to(draft).as_posix(): digest(path) for path in written}
         write_json(draft / MANIFEST, {"format": FORMAT, "sha256": files})
+
+
+def refuse_to_replace(folder: Path) -> None:
+    """Unless it is a model, is empty, or does not exist."""
+    occupied = any(folder.iterdir()) if folder.is_dir() else folder.exists()
+    if occupied and not (folder / MANIFEST).is_file():
+        raise InputError(f"{folder} exists and is not a model. Choose a new folder.")
 
 
 def _portable(dataset: Dataset) -> dict[str, object]:

@@ -1,6 +1,7 @@
 """The opening section: what to ship, and what to change."""
 
 import shlex
+from dataclasses import replace
 from functools import partial
 
 from leafclick.report import segments
@@ -17,6 +18,12 @@ RIVALS = {
 
 
 def section(results: Results) -> Section:
+    shipping = decision(results)
+    return replace(shipping, blocks=[*shipping.blocks, *_settings(results)])
+
+
+def decision(results: Results) -> Section:
+    """What to ship. It needs no study."""
     models = results.metrics["models"]
     unseen = "days" if results.setup["periods"] else "rows"
     quality = (
@@ -37,13 +44,13 @@ def section(results: Results) -> Section:
         _refresh(results),
     ]
     blocks: list[Block] = [
-        Paragraph(_decision(results), "answer"),
+        Paragraph(_verdict(results), "answer"),
         Bullets(list(filter(None, facts))),
     ]
-    return Section("advice", "What to do", [*blocks, *_settings(results)])
+    return Section("advice", "What to do", blocks)
 
 
-def _decision(results: Results) -> str:
+def _verdict(results: Results) -> str:
     ours = f"{code('best')}, saved in {code('artifacts/model')}"
     gain = partial(results.gain_over, pooled=True)
     has_baseline = "baseline" in results.metrics["models"]

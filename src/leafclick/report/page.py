@@ -24,6 +24,24 @@ def render(results: Results) -> tuple[dict[str, str], dict[str, str]]:
     return pages, {figure.name: figure.svg for figure in figures_in(sections)}
 
 
+def render_first(results: Results) -> str:
+    """The page as far as it can be written before the studies have run."""
+    sections = [
+        advice.decision(results),
+        models.comparison(results),
+        segments.calibration(results),
+        segments.breakdown(results),
+        models.rules(results),
+        _method(results),
+    ]
+    to_come = (
+        "This is the first part of the report. When the studies have run, "
+        f"{code('reports/index.html')} adds the paper's claims and the settings to change."
+    )
+    opening = [*_opening(results), Paragraph(to_come, "aside")]
+    return documents(f"Click prediction on {results.source}", opening, sections)["index.html"]
+
+
 def _opening(results: Results) -> list[Block]:
     summary, periods = results.summary, results.setup["periods"]
     dates = f", {span(periods['train'][0], periods['test'][1])}" if periods else ""

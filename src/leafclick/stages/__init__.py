@@ -1,20 +1,22 @@
 """One thin file per stage of dvc.yaml: read, call, write."""
 
-import gc
+import logging
 import sys
 from importlib import import_module
 
 from leafclick import compute, config
+from leafclick.stages.progress import describe
 
+log = logging.getLogger(__name__)
 FIT_TREES = ("train_gbdt", "train_best", "refit", "package", "train_references", "study")
 
 
 def run(name: str, *arguments: str, own_process: bool = False) -> None:
     """`own_process` says that the process does nothing but run this stage."""
-    if own_process:  # a stage imports half a million objects, and makes little cyclic garbage
-        gc.set_threshold(1_000_000)
     settings = config.load()
     limits = settings.section("compute", compute.ComputeConfig)
+    if name != "check":  # which vouches for the settings that this reads
+        log.info("%s", describe(name, " ".join(arguments), settings.values))
     if own_process and name in FIT_TREES and not limits.distributed_fit:
         _import_lightgbm_without("sklearn", "pandas")
     with compute.limited(limits.cores, limits.memory):

@@ -5,6 +5,7 @@ from pydantic import PositiveInt
 from leafclick.cluster.connection import open_pool
 from leafclick.compute import ComputeConfig
 from leafclick.config import Config
+from leafclick.features.component import HistoryConfig
 from leafclick.features.refresh import ServingConfig
 from leafclick.logs.datasets.split import Split
 from leafclick.schema import Frozen, Schema
@@ -24,7 +25,7 @@ class Params(Frozen, frozen=True):
     compute: ComputeConfig
 
 
-def main(settings: Config) -> None:
+def main(settings: Config, tuned: HistoryConfig | None = None) -> None:
     params = settings.parse(Params)
     schema, split = Schema(**read_json(paths.SCHEMA)), Split(**read_json(paths.SPLIT))
     with (
@@ -42,4 +43,5 @@ def main(settings: Config) -> None:
             folder,
             saved,
             pool,
+            tuned,
         )

@@ -3,6 +3,7 @@
 import logging
 from contextlib import closing
 from functools import partial
+from pathlib import Path
 
 from leafclick.cluster.connection import open_pool
 from leafclick.compute import ComputeConfig, run_all
@@ -21,27 +22,29 @@ log = logging.getLogger(__name__)
 
 def main(settings: Config) -> None:
     source = read_json(paths.DATA_FINGERPRINT)
-    dataset = Dataset(**source["dataset"])
-    shared = [
-        paths.DATA_FINGERPRINT.resolve(),
-        *(log_files(dataset) if dataset.simulate is None else ()),
-    ]
+    write_typed_log(settings, Dataset(**source["dataset"]), source.get("seed", 0), Path())
+
+
+def write_typed_log(settings: Config, dataset: Dataset, seed: int, root: Path) -> None:
+    """Write this stage's files under `root`. The seed is the simulator's."""
+    raw_files = log_files(dataset) if dataset.simulate is None else ()
+    limits = settings.section("compute", ComputeConfig)
     with (
-        open_pool(settings.section("compute", ComputeConfig), *shared) as pool,
-        atomic(paths.INGESTED.resolve()) as folder,
+        open_pool(limits, paths.ARTIFACTS.resolve(), *raw_files) as pool,
+        atomic((root / paths.INGESTED).resolve()) as folder,
     ):
         folder.mkdir()
         if dataset.simulate is not None:
             raw = folder.parent / "simulated"
             simulation = parse_simulation(dataset.simulate, "The dataset file")
-            run_all(pool, "simulating", partial(write_log, raw, simulation, source["seed"]))
+            run_all(pool, "simulating", partial(write_log, raw, simulation, seed))
             (raw / paths.TRUTH.name).rename(folder / paths.TRUTH.name)
             dataset = dataset.model_copy(update={"files": (str(raw / "log.parquet"),)})
         summary = ingest(dataset, folder / paths.LOG.name, pool)
         write_json(folder / paths.SCHEMA.name, dataset.meaning.model_dump(mode="json"))
         write_json(folder / paths.EXAMPLE.name, _example(dataset))
     about = {"simulated": dataset.simulate is not None, "credit": dataset.credit}
-    write_json(paths.SUMMARY, about | summary)
+    write_json(root / paths.SUMMARY, about | summary)
     log.info("%s rows, %s clicks", f"{summary['rows']:,}", f"{summary['clicks']:,}")
     for warning in summary["warnings"]:
         log.warning("warning: %s", warning)

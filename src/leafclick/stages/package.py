@@ -41,22 +41,22 @@ class Params(TrainingParams, frozen=True):
 def main(settings: Config) -> None:
     params, data = settings.parse(Params), TrainingData.load(paths.FEATURES)
     dataset = Dataset(**read_json(paths.DATA_FINGERPRINT)["dataset"])
-    source, fitted_on = (dataset, load_side_tables(dataset)), data.fitted_on(params.refit)
+    side_tables, tuning = load_side_tables(dataset), load_tuning()
     measured = load_predictors(paths.MEASURED, data.features)
-    profile = _profile(data, len(fitted_on), data.background_ctr)
-    tuning = load_tuning()
+    fitted_on = data.fitted_on(params.refit)
+    profile = profile_of(data, len(fitted_on), data.background_ctr)
     best = _finished(measured["best"], fitted_on, tuning.summary("best"))
-    _save_backtest(Model(*source, load_featurizer(paths.TEST_START), best, profile))
+    _save_backtest(Model(dataset, side_tables, load_featurizer(paths.TEST_START), best, profile))
     if params.features.counters:
         featurizer = load_featurizer(paths.FEATURIZERS / params.features.counters)
         shipped = {
             name: _finished(measured[name], fitted_on, tuning.summary(name)) for name in SHIPPED
         }
     else:
-        featurizer, shipped = _refit_on_every_row(data, params, tuning, measured["best"])
-        profile = _profile(data, len(data.rows), data.rows.click_rate)
+        featurizer, shipped = refit_on_every_row(list(SHIPPED), data, params, tuning, best)
+        profile = profile_of(data, len(data.rows), data.rows.click_rate)
     for name, folder in SHIPPED.items():
-        Model(*source, featurizer, shipped[name], profile).save(folder)
+        Model(dataset, side_tables, featurizer, shipped[name], profile).save(folder)
 
 
 def _save_backtest(model: Model) -> None:
@@ -65,24 +65,30 @@ def _save_backtest(model: Model) -> None:
     write_json(paths.RULES, [asdict(rule) for rule in found])
 
 
-def _profile(data: TrainingData, end: int, click_rate: float) -> Profile:
+def profile_of(data: TrainingData, end: int, click_rate: float) -> Profile:
     latest = pa.concat_tables(read_log(paths.LOG, slice(max(end - ROWS, 0), end)))
     return Profile.of(latest, data.schema, click_rate)
 
 
-def _refit_on_every_row(
-    data: TrainingData, params: Params, tuning: Tuning, measured: Predictor
+def refit_on_every_row(
+    names: list[str],
+    data: TrainingData,
+    params: Params,
+    tuning: Tuning,
+    measured: Predictor | None = None,
 ) -> tuple[Featurizer, dict[str, Predictor]]:
+    """These models, and their featurizer. `best` is checked against the `measured` one."""
     with partial_folder(paths.ARTIFACTS) as folder:
         recoded = folder / "matrix.npy"
         rows, vocabularies = with_all_categories(
             paths.LOG, data.rows, load_featurizer(paths.LOG_END), params.features, recoded
         )
         with open_executor(params.compute, folder) as executor:
-            models = refit(list(SHIPPED), tuning, rows, params, executor)
-        recent = rows[data.split.test]
-        _refuse_if_worse(models["best"].log_odds(recent.matrix), measured, data.test)
-        shipped = {name: _finished(models[name], rows, tuning.summary(name)) for name in SHIPPED}
+            models = refit(names, tuning, rows, params, executor)
+        if measured:
+            recent = rows[data.split.test]
+            _refuse_if_worse(models["best"].log_odds(recent.matrix), measured, data.test)
+        shipped = {name: _finished(models[name], rows, tuning.summary(name)) for name in names}
     return replace(load_featurizer(paths.LOG_END), vocabularies=vocabularies), shipped
 
 

@@ -46,6 +46,7 @@ FIGURES = REPORTS / "figures"
 CLAIMS = REPORTS / "claims.csv"
 RECOMMENDATIONS = REPORTS / "recommendations.csv"
 EFFECTS = REPORTS / "effects.json"
+FIRST_PAGE = REPORTS / "models.html"
 PAGE = REPORTS / "index.html"
 
 

@@ -1,5 +1,6 @@
 """The page, its Markdown twin, their figures, and the tables of claims and recommendations."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import pandas as pd
@@ -30,7 +31,8 @@ class Params(Frozen, frozen=True):
 
 
 def main(settings: Config) -> None:
-    results = _read_results(settings.parse(Params))
+    params = settings.parse(Params)
+    results = read_results(params, params.study.names)
     pages, figures = render(results)
     with atomic(paths.FIGURES) as folder:
         for name, svg in figures.items():
@@ -43,12 +45,12 @@ def main(settings: Config) -> None:
     write_json(paths.EFFECTS, {v["claim"]: round(v["estimate"], 8) for v in measured})
 
 
-def _read_results(params: Params) -> Results:
-    studies = [read_json(paths.FINDINGS / f"{name}.json") for name in params.study.names]
+def read_results(params: Params, studies: Sequence[str]) -> Results:
+    findings = [read_json(paths.FINDINGS / f"{name}.json") for name in studies]
     metrics, setup = read_json(paths.METRICS), read_json(paths.EVALUATION)
     tolerance = params.study.tolerance
     choices = {
-        study["name"]: [Choice(**choice) for choice in study["choices"]] for study in studies
+        study["name"]: [Choice(**choice) for choice in study["choices"]] for study in findings
     }
     return Results(
         dataset=params.dataset,
@@ -61,7 +63,7 @@ def _read_results(params: Params) -> Results:
             m: pd.read_csv(paths.PLOTS / f"reliability_{m}.csv") for m in metrics["models"]
         },
         rules=read_json(paths.RULES),
-        studies=studies,
+        studies=findings,
         tolerance=tolerance,
         recommendations=recommend_all(choices, tolerance),
     )

@@ -17,10 +17,10 @@ def main(settings: Config) -> None:
     data = TrainingData.load(paths.FEATURES).thinned(params.study.max_rows)
     trials = reference_trials(params, load_fit(paths.TREES, data.features).choices)
     with open_pool(params.compute, paths.FEATURES.resolve()) as pool:
-        fitted = pool.map(partial(_predictors, data), list(trials.values()), "references")
+        fitted = pool.map(partial(_predictors, data), trials, "references")
     models = {
-        f"{name}_{seed}": predictor
-        for seed, predictors in zip(trials, fitted, strict=True)
+        f"{name}_{number}": predictor
+        for number, predictors in enumerate(fitted)
         for name, predictor in predictors.items()
     }
     save_predictors(models, paths.REFERENCES)

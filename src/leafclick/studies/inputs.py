@@ -43,12 +43,13 @@ class StudyInputs:
 
     def job(self, trial: Trial) -> Callable[[], dict[str, Outcome]]:
         """A reference trial is not fitted again."""
-        seed, fitted = trial.training.seed, dict[str, Predictor]()
-        reference = reference_trials(self.params, self.tuned["trees"].choices).get(seed)
+        references = reference_trials(self.params, self.tuned["trees"].choices)
+        same, fitted = replace(trial, models=REFERENCE_MODELS), dict[str, Predictor]()
         if "lr" in trial.models:
             trial = replace(trial, scaler=self.tuned["lr"].predictor.scaler)
-        elif replace(trial, models=REFERENCE_MODELS) == reference and self.references:
-            fitted = {name: self.references[f"{name}_{seed}"] for name in trial.models}
+        elif same in references and self.references:
+            number = references.index(same)
+            fitted = {name: self.references[f"{name}_{number}"] for name in trial.models}
         return partial(trial.run, self.data, fitted)
 
     def run(self, jobs: Sequence[Callable[[], Result]], progress: str) -> list[Result]:

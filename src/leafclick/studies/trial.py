@@ -1,7 +1,7 @@
 """One trial: fit some models under some settings, and score the test rows."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal, NamedTuple, Self
 
 from scipy.special import expit, logit
@@ -24,6 +24,8 @@ from leafclick.training.trees import Trees
 ModelName = Literal["lr", "trees", "hybrid"]
 Metrics = dict[str, Draws]
 REFERENCE_MODELS: tuple[ModelName, ...] = ("trees", "hybrid")
+# A study of sampling must see what its own sample does, so its forests take no other.
+EVERY_ROW = {"trees.negative_ratio": None}
 
 
 class Outcome(NamedTuple):
@@ -66,6 +68,9 @@ class Trial:
         """The sampled training rows, and the validation rows."""
         train, validation = self.parts or (data.split.train, data.split.validation)
         sample = data.rows[train].sampled(self.training.sampling, self.training.seed)
+        if not (self.used or self.parts or self.training.trees.negative_ratio):
+            # As in the dozens of trials of the sampling studies. Other forests use few of the rows.
+            sample = replace(sample, bins=data.bins)
         return sample, data.rows[validation] if self.parts else data.validation
 
     def fit(self, data: TrainingData) -> dict[str, Fit]:
@@ -89,6 +94,10 @@ class Trial:
         return {name: Outcome.of(fit, data.test, **facts) for name, fit in fits.items()}
 
 
-def reference_trials(params: StudyParams, trees: Choices) -> dict[int, Trial]:
-    """The trial with nothing changed, by seed. Many studies need it, so a stage fits it."""
-    return {s: Trial(params.training(trees, {"seed": s}), REFERENCE_MODELS) for s in params.seeds}
+def reference_trials(params: StudyParams, trees: Choices) -> list[Trial]:
+    """The trials that several studies compare with, which a stage fits once for all of them: those
+    on every row, with each seed, and the one with nothing changed."""
+    changes = [EVERY_ROW | {"seed": seed} for seed in params.seeds]
+    trials = [Trial(params.training(trees, change), REFERENCE_MODELS) for change in changes]
+    unchanged = Trial(params.training(trees), REFERENCE_MODELS)
+    return trials if unchanged in trials else [*trials, unchanged]

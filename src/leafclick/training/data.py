@@ -14,6 +14,7 @@ from leafclick.features.feature import Feature
 from leafclick.logs.datasets.split import Split
 from leafclick.schema import Array, Schema
 from leafclick.storage import create_array, read_json, write_json
+from leafclick.training.growing import SharedBins
 from leafclick.training.rows import Rows
 
 
@@ -62,6 +63,10 @@ class TrainingData:
     def fitted_on(self, refit: bool) -> Rows:
         """The rows that the measured models learn from."""
         return self.before_test if refit else self.train
+
+    @cached_property
+    def bins(self) -> SharedBins:
+        return SharedBins(self.before_test)
 
     @property
     def times(self) -> Array:

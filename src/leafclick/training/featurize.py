@@ -73,21 +73,28 @@ def featurize(
     folder: Path,
     saved: Path,
     pool: Pool = THREADS,
+    tuned: HistoryConfig | None = None,
 ) -> None:
     """Write a `TrainingData` in `folder`, and in `saved` the featurizer as it stood at
     `test_start` and at `log_end`. Every row is handled by a task of the pool.
 
     Trees skip a column of over `max_categories` categories, so its effect is made a feature.
+    With `tuned`, the entity effects keep its settings, and are not tuned again.
     """
     path, folder, saved = path.resolve(), folder.resolve(), saved.resolve()
     settings, cutoffs = _settings(Column(path, TIME), schema, split, config, serving)
+    if tuned:
+        settings = settings.model_copy(
+            update=tuned.model_dump(include={"variances", "own_effects"})
+        )
+    tunes_effects = config.effects and not tuned
     vocabularies = _vocabularies(path, schema, split.validation_start, config, pool)
     featurizer = Featurizer(vocabularies, History.empty(schema, settings))
     size = min(BLOCK_ROWS, pool.memory // (64 * len(featurizer.features)))
     featurizer, blocks = run_all(
         pool,
         "fitting the featurizer",
-        partial(_fit, path, featurizer, split, cutoffs, config.effects, max_categories),
+        partial(_fit, path, featurizer, split, cutoffs, tunes_effects, max_categories),
         partial(cut_into_blocks, path, featurizer.history, split, size),
     )
     folder.mkdir(exist_ok=True)
@@ -151,7 +158,7 @@ def _fit(
     featurizer: Featurizer,
     split: Split,
     cutoffs: Schedule,
-    effects: bool,
+    tunes_effects: bool,
     max_categories: int,
 ) -> Featurizer:
     """Find the top position and the effects' variances on the training rows."""
@@ -159,7 +166,7 @@ def _fit(
         tables = read_log(path, split.train, columns=[position])
         top = pc.min(pa.array([pc.min(table[0]) for table in tables])).as_py()
         featurizer = replace(featurizer, top_position=top or 0.0)
-    if not effects:
+    if not tunes_effects:
         return featurizer
     vocabularies, stop = featurizer.vocabularies, split.validation_start
     first = max(stop - TUNING_CELLS // max(len(vocabularies), 40), 0)

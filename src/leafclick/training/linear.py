@@ -74,7 +74,9 @@ class Linear:
         return self._as_fit(solution, search, train).scored(validation, log_odds(solution))
 
     def with_choices(self, choices: Choices) -> Self:
-        return replace(self, c=choices.c, leaves=None)
+        grid = tuple(sorted({*self.config.c, *choices.c.values()}))  # which may have been edited
+        config = self.config.model_copy(update={"c": grid})
+        return replace(self, config=config, c=choices.c, leaves=None)
 
     def _prior(self, sizes: Mapping[str, int]) -> Array:
         prior = np.zeros(sum(sizes.values()))

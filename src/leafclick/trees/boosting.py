@@ -111,7 +111,8 @@ def boost(
     for dataset in held_out:
         booster.add_valid(dataset, "validation")
     curve: list[float] = []
-    progress = compute.Progress("trees so far")
+    limit = "of at most" if settings.patience and held_out else "of"
+    progress = compute.Progress("trees in this forest", f"{limit} {settings.max_trees:,}")
     for _ in range(settings.max_trees):
         booster.update()
         progress()

@@ -12,7 +12,7 @@ from leafclick.studies.findings import Findings, Variant
 from leafclick.studies.inputs import StudyInputs
 from leafclick.studies.recommendations import Choice
 from leafclick.studies.study import Figure, Study
-from leafclick.studies.trial import ModelName, Outcome, Trial
+from leafclick.studies.trial import EVERY_ROW, ModelName, Outcome, Trial
 from leafclick.training.settings import TrainingConfig
 
 
@@ -68,7 +68,8 @@ class AblationStudy(Study, frozen=True):
 
     def _changes(self) -> dict[Variant, dict[str, Any]]:
         [(key, values)] = self.vary.items()
-        return {value: self.fixed | {key: value} for value in values}
+        fixed = (EVERY_ROW if key.startswith("sampling.") else {}) | self.fixed
+        return {value: fixed | {key: value} for value in values}
 
     def check(self, training: TrainingConfig) -> None:
         for changes in self._changes().values():

@@ -1,6 +1,7 @@
 """What scaling does for plain gradient descent, and for the minimum that a good solver finds."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from functools import partial
 from typing import ClassVar
 
@@ -9,7 +10,8 @@ from pydantic import Field, PositiveFloat, PositiveInt
 
 from leafclick.evaluation.bootstrap import Bootstrap
 from leafclick.evaluation.intervals import Draws
-from leafclick.features.scaling import Variant
+from leafclick.features.scaling import Variant, fit_scaler
+from leafclick.model.inputs import GROUPS
 from leafclick.schema import Array, NotEnoughData
 from leafclick.studies.descent import Descent, Problem, cancer_problem, checkpoints, descend
 from leafclick.studies.findings import Effect, Findings
@@ -17,10 +19,15 @@ from leafclick.studies.inputs import StudyInputs
 from leafclick.studies.recommendations import Choice
 from leafclick.studies.study import Study
 from leafclick.studies.trial import Outcome
+from leafclick.training.choices import Choices
 from leafclick.training.data import TrainingData
+from leafclick.training.learner import Fit
+from leafclick.training.linear import like
+from leafclick.training.settings import TrainingConfig
 
 CONVERGED, CANCER, LOG = "at convergence", "breast cancer", "click log"
 COMPARED: tuple[Variant, ...] = ("none", "minmax", "standard")  # what the claims are about
+SCALER_ROWS = 100_000
 PREFIXES = {CANCER: "cancer_", LOG: ""}  # of each data set's effects
 EFFECTS = ("standard_over_raw", "standard_over_minmax", "rate_ratio")
 
@@ -90,12 +97,18 @@ class NormalizationStudy(Study, frozen=True):
 
 
 def _converged(inputs: StudyInputs, findings: Findings) -> None:
-    """The pipeline's own plain LR under each variant."""
+    """Plain LR under each variant: the pipeline's own, if it has tuned each of them in full."""
     variants, data = inputs.params.normalizations, inputs.data
-    for variant in variants:
-        fit = inputs.tuned[f"lr_{variant}"].scored(data.validation)
+    if inputs.params.linear.screening_margin is None:
+        fits = {v: inputs.tuned[f"lr_{v}"].scored(data.validation) for v in variants}
+    else:
+        every = list(dict.fromkeys([*COMPARED, *variants]))
+        start = inputs.tuned["lr"].choices
+        jobs = [partial(_tuned, inputs.training(), start, data, variant) for variant in every]
+        fits = dict(zip(every, inputs.run(jobs, CONVERGED), strict=True))
+    for variant, fit in fits.items():
         findings.add(CONVERGED, variant, Outcome.of(fit, data.test).measure(inputs.bootstrap))
-    options = findings.options(CONVERGED, dict.fromkeys(variants, 1), form="[{}]")
+    options = findings.options(CONVERGED, dict.fromkeys(fits, 1), form="[{}]")
     findings.relate_to(CONVERGED, findings.lowest(CONVERGED, "validation_log_loss"))
     findings.choices.append(
         Choice(
@@ -107,6 +120,13 @@ def _converged(inputs: StudyInputs, findings: Findings) -> None:
             options=options,
         )
     )
+
+
+def _tuned(config: TrainingConfig, start: Choices, data: TrainingData, variant: Variant) -> Fit:
+    sample = data.train.matrix[:: len(data.train) // SCALER_ROWS + 1]
+    scaler = fit_scaler(sample, data.features, variant, config.linear.clip_outliers)
+    learner = replace(like(config.linear, scaler, start), separately=GROUPS)
+    return learner.fit(data.train.sampled(config.sampling, config.seed), data.validation)
 
 
 def _effects(runs: Mapping[Variant, list[Descent]], bootstrap: Bootstrap) -> list[Effect]:

@@ -1,0 +1,82 @@
+"""`leafclick retrain`: the model for a log that has grown, without tuning again.
+
+It takes the pipeline's steps in a temporary folder, so the project's results stay as they are.
+"""
+
+import logging
+from contextlib import chdir
+from pathlib import Path
+
+from leafclick import compute, config
+from leafclick.features.component import HistoryConfig
+from leafclick.logs.datasets.dataset import Dataset, load_dataset
+from leafclick.logs.datasets.rows import load_side_tables
+from leafclick.model.model import Model, load_model
+from leafclick.model.saved import refuse_to_replace
+from leafclick.schema import InputError
+from leafclick.stages import features, ingest, package, paths, split
+from leafclick.stages.fitting import load_tuning
+from leafclick.storage import partial_folder, read_json
+from leafclick.training.data import TrainingData
+from leafclick.training.featurize import FeatureConfig
+
+log = logging.getLogger(__name__)
+OUTGROWN = 2  # times the rows that were tuned on
+
+
+def retrain(output: Path) -> None:
+    settings = config.load()
+    params = settings.parse(package.Params)
+    if not all(path.exists() for path in (paths.TUNING, paths.BACKTEST, paths.SPLIT)):
+        raise InputError(
+            "This project has no tuned model yet. Run `dvc repro package`, or `dvc pull`."
+        )
+    refuse_to_replace(output)
+    dataset, history = _as_tuned(load_dataset(settings.values["dataset"]), params.features)
+    tuning, side_tables = load_tuning(), load_side_tables(dataset)
+    limits = compute.limited(params.compute.cores, params.compute.memory)
+    with limits, partial_folder(paths.ARTIFACTS.resolve()) as folder:
+        log.info("Step 1 of 3: reading the log")
+        ingest.write_typed_log(settings, dataset, params.seed, folder)
+        with chdir(folder):
+            split.main(settings)
+            log.info("Step 2 of 3: replaying its history into features")
+            features.main(settings, history)
+            log.info("Step 3 of 3: refitting %s on every row", tuning.recipe)
+            data = TrainingData.load(paths.FEATURES)
+            featurizer, models = package.refit_on_every_row(["best"], data, params, tuning)
+            profile = package.profile_of(data, len(data.rows), data.rows.click_rate)
+        Model(dataset, side_tables, featurizer, models["best"], profile).save(output)
+    log.info("Wrote %s. No rows have measured it: `leafclick promote` does, on later ones.", output)
+    if len(data.rows) > OUTGROWN * (tuned_on := read_json(paths.SPLIT)["rows"]):
+        log.warning(
+            "warning: the log has grown from %s to %s rows since the settings were chosen. Run "
+            "`dvc repro` to tune them again.",
+            f"{tuned_on:,}",
+            f"{len(data.rows):,}",
+        )
+
+
+def _as_tuned(dataset: Dataset, wanted: FeatureConfig) -> tuple[Dataset, HistoryConfig]:
+    """The dataset, with what the tuned model found out from the first rows; and the settings of
+    that model's history. Choices that were made for other features are refused."""
+    tuned = load_model(paths.BACKTEST)
+    history = tuned.featurizer.history.config
+    found = {
+        "flags": tuned.dataset.flags if dataset.flags is None else dataset.flags,
+        "common_values": tuned.dataset.common_values | dataset.common_values,
+    }
+    dataset = dataset.model_copy(update=found)
+    unchanged = {
+        "The dataset file": dataset.meaning == tuned.featurizer.schema,
+        "features.windows": wanted.windows == history.windows,
+        "features.half_lives": wanted.half_lives == history.half_lives,
+        "features.effects": wanted.effects == bool(history.variances),
+    }
+    for name, is_same in unchanged.items():
+        if not is_same:
+            raise InputError(
+                f"{name} has changed since the model was tuned, so the features would differ. "
+                "Run `dvc repro` to tune it again."
+            )
+    return dataset, history
