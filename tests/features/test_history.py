@@ -286,7 +286,7 @@ def test_tuning_finds_the_variance_of_each_field():
     )
     labels = rng.random(60_000) < expit(rng.normal(0, 0.3**0.5, 500)[slots[:, 0]] - 1)
     rows = Outcomes(times, labels * 1.0, np.ones(60_000), np.full(60_000, expit(-1)))
-    real, none = effects.tune_variances(slots, rows, times, [False, False])[:, 0]
+    real, none = effects.tune_variances(slots, rows, times, np.array([[0.005, 0, 0]] * 2))[:, 0]
     assert 0.2 < real < 0.45 and none < 0.005
 
 

@@ -74,15 +74,20 @@ class Effects(Component):
         )
 
     def tuned(
-        self, rows: KeyedRows, outcomes: Outcomes, cutoffs: Array, wide: Sequence[int]
+        self, rows: KeyedRows, outcomes: Outcomes, cutoffs: Array, wide: Sequence[int], fast: bool
     ) -> HistoryConfig:
         """The settings with effects on, and with the prior variances that best predict these rows.
 
         The entities get a feature each, and so do the `wide` fields, which have many categories.
+        Without `fast`, no field has the weight that fades within hours.
         """
         is_entity = [columns in self.schema.entities for columns in key_fields(self.schema)]
         key_numbers = number_keys(self.keys(rows))[1]
-        variances = tune_variances(key_numbers, outcomes, cutoffs, [*is_entity, True])
+        start = [ENTITY_VARIANCES if entity else CATEGORY_VARIANCES for entity in is_entity]
+        variances = np.array([*start, ENTITY_VARIANCES])  # the intercept is last
+        if not fast:
+            variances[:, -1] = 0
+        variances = tune_variances(key_numbers, outcomes, cutoffs, variances)
         own = sorted({*np.flatnonzero(is_entity).tolist(), *wide})
         changes = {"variances": variances.tolist(), "own_effects": own}
         return HistoryConfig(**self.config.model_dump() | changes)
@@ -105,14 +110,14 @@ def is_effect(feature: Feature) -> bool:
 
 
 def tune_variances(
-    key_numbers: Array, outcomes: Outcomes, cutoffs: Array, is_entity: Sequence[bool]
+    key_numbers: Array, outcomes: Outcomes, cutoffs: Array, variances: Array
 ) -> Array:
-    """The (fields, weights) prior variances, by damped Gauss-Newton steps on the log loss.
+    """Better (fields, weights) prior variances, by damped Gauss-Newton steps on the log loss.
+    Those that are zero stay so.
 
     The loss is that of progressive validation: a row is predicted from the rows before its cutoff,
     as it would be when served. A weight therefore earns variance only if it outlasts a refresh.
     """
-    variances = np.array([ENTITY_VARIANCES if e else CATEGORY_VARIANCES for e in is_entity])
     is_tuned, best, lowest_loss = variances > 0, variances, np.inf
     labels, weights, offsets = outcomes.labels, outcomes.weights, outcomes.offsets
     for _ in range(STEPS):

@@ -50,7 +50,7 @@ class FeatureConfig(Frozen, frozen=True):
     max_vocabulary: int = Field(ge=1, le=10_000_000)  # float32 holds such codes exactly
     # A project of format 1 ships the model that it measures, with its counters as of this time.
     counters: Literal["test_start", "log_end"] | None = None
-    # An upgraded project keeps 2: its history is not rounded, and learns ties in the log's order.
+    # An upgraded project keeps 2, and with it its results. docs/features.md says what differs.
     version: Literal[2, 3] = 3
 
     @model_validator(mode="after")
@@ -94,7 +94,7 @@ def featurize(
     featurizer, blocks = run_all(
         pool,
         "fitting the featurizer",
-        partial(_fit, path, featurizer, split, cutoffs, tunes_effects, max_categories),
+        partial(_fit, path, featurizer, split, cutoffs, config, tunes_effects, max_categories),
         partial(cut_into_blocks, path, featurizer.history, split, size),
     )
     folder.mkdir(exist_ok=True)
@@ -158,6 +158,7 @@ def _fit(
     featurizer: Featurizer,
     split: Split,
     cutoffs: Schedule,
+    config: FeatureConfig,
     tunes_effects: bool,
     max_categories: int,
 ) -> Featurizer:
@@ -175,8 +176,11 @@ def _fit(
     empty = featurizer.history
     rows = rows[empty.learning_order(rows)]
     untuned = Effects(empty.schema, empty.config)
-    config = untuned.tuned(rows, empty.outcomes(rows), cutoffs(rows.times), wide)
-    return replace(featurizer, history=History.empty(empty.schema, config))
+    # With no timestamps, a served model cannot tell how stale it is, so nothing in it can fade.
+    # Its fastest weights hold the noise of its last rows, which would bias every later score.
+    fast = empty.schema.timezone is not None or config.version < 3
+    tuned = untuned.tuned(rows, empty.outcomes(rows), cutoffs(rows.times), wide, fast)
+    return replace(featurizer, history=History.empty(empty.schema, tuned))
 
 
 def _write(job: Job, files: dict[str, Path], block: RowBlock) -> None:
