@@ -33,7 +33,7 @@ trees:
   max_trees: 1000
   max_leaves: 12
   learning_rate: 0.1
-  patience: 20           # rounds with no validation gain before stopping; null never stops early
+  patience: 15           # rounds with no validation gain before stopping; null never stops early
   min_rows_per_leaf: 20
   l2: 30
   feature_fraction: 0.3
@@ -44,7 +44,7 @@ trees:
   quantized: true        # round the gradients to small integers, which are quicker to add up
   tuning:                # changes to try beside the settings above; validation rows pick one
     - {random_splits: true}
-    - {random_splits: true, max_categories: 10000000}
+    - {random_splits: true, max_categories: 10000000, feature_fraction: 0.5}
     - {random_splits: true, max_leaves: 48, l2: 100}
 
 linear:
@@ -60,7 +60,7 @@ best:
   cross_validate: true  # judge averages out of sample, and prefer the earlier of two close recipes
   trees:                # the changes to `trees` of the recipes that grow a forest of their own
     trees_on_lr: {max_leaves: 31, l2: 100}
-    trees_without_counters: {random_splits: true, max_categories: 10000000}
+    trees_without_counters: {random_splits: true, max_categories: 10000000, feature_fraction: 0.5}
 
 refit: true  # after tuning, fit the measured models again on the training and validation rows
 
@@ -90,7 +90,7 @@ study:
   seeds: 3           # an ablation repeats each fit with this many seeds
   tolerance: 0.002   # recommend the cheapest value that costs at most this share of NE
   # Studies refit dozens of forests, the reference among them, so they take longer steps.
-  trees: {learning_rate: 0.15, patience: 10}
+  trees: {learning_rate: 0.2, patience: 8}
 
 tracking:
   model_name: leafclick  # in MLflow's registry; projects that share a server need different names

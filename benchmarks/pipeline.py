@@ -4,27 +4,40 @@ from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
-from benchmarks.project import ONE_THREAD, ROOT, compiled, project, repro_cpu_seconds, stage_costs
+from benchmarks.project import ONE_THREAD, ROOT, compiled, cpu_seconds, project, stage_costs
 
 
 class Run(NamedTuple):
     """CPU seconds with DVC's own, and what each stage cost."""
 
     to_package: float
-    whole: float
+    whole: float | None  # on the default log only
+    retraining: float | None  # with today's code only
+    model_bytes: int
     stages: list[dict]
 
 
 @cache
-def default_run(root: Path) -> Run:
+def default_run(root: Path, log: str) -> Run:
     """The run of the project at `root`, with its kernels compiled. `release` shares ours."""
-    with compiled({}, root=root) as source, project(ONE_THREAD, None, root, source) as folder:
-        to_package = repro_cpu_seconds(folder, "package")
-        return Run(to_package, to_package + repro_cpu_seconds(folder), stage_costs(folder))
+    settings, is_default = ONE_THREAD | {"dataset": log}, log == "simulated"
+    targets = () if is_default else ("package",)
+    with (
+        compiled({"dataset": log}, *targets, root=root) as source,
+        project(settings, None, root, source) as folder,
+    ):
+        to_package = cpu_seconds(folder, "dvc", "repro", "package")
+        whole = to_package + cpu_seconds(folder, "dvc", "repro") if is_default else None
+        retraining = None
+        if root == ROOT:
+            retraining = cpu_seconds(folder, "leafclick", "retrain", "-o", "retrained")
+        files = filter(Path.is_file, (folder / "artifacts/model").rglob("*"))
+        size = sum(path.stat().st_size for path in files)
+        return Run(to_package, whole, retraining, size, stage_costs(folder))
 
 
 def main() -> None:
-    run = default_run(ROOT)
+    run = default_run(ROOT, "simulated")
     print("| Stage | CPU seconds | Of those, in LightGBM | Peak GB |\n|---|--:|--:|--:|")
     for cost in run.stages:
         times = f"{cost['cpu']:.1f} | {cost['lightgbm']:.1f}"

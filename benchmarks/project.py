@@ -12,6 +12,10 @@ from pathlib import Path
 
 from omegaconf import OmegaConf
 
+from leafclick.logs.datasets.dataset import load_preset
+from leafclick.logs.datasets.files import source_files
+from leafclick.schema import InputError
+
 ROOT = Path(__file__).parents[1]
 ONE_THREAD = {"compute.cores": 1}
 WARM_UP = {"trees.max_trees": 20, "trees.tuning": [], "evaluation.resamples": 200, "study.seeds": 2}
@@ -49,7 +53,8 @@ def project(
 @contextmanager
 def compiled(params: dict, *targets: str, root: Path = ROOT) -> Iterator[Path]:
     """A copy of the source, whose kernels a small run of these stages has compiled."""
-    with project(params | WARM_UP, WARM_UP_LOG, root) as folder:
+    is_simulated = load_preset(params.get("dataset", "simulated")).simulate
+    with project(params | WARM_UP, WARM_UP_LOG if is_simulated else None, root) as folder:
         repro(folder, *targets)
         compileall.compile_dir(folder / "src", quiet=1)  # even if PYTHONDONTWRITEBYTECODE is set
         yield folder / "src"
@@ -64,18 +69,28 @@ def _edit(path: Path, changes: dict) -> None:
 
 def repro(folder: Path, *targets: str) -> list[dict]:
     """Run `dvc repro`, and return what each stage cost."""
-    repro_cpu_seconds(folder, *targets)
+    cpu_seconds(folder, "dvc", "repro", *targets)
     return stage_costs(folder)
 
 
-def repro_cpu_seconds(folder: Path, *targets: str) -> float:
-    """Run `dvc repro`, and return the CPU time of DVC and of all that it started."""
-    dvc = subprocess.Popen(["dvc", "repro", *targets], cwd=folder, stdout=2)
-    _, status, usage = os.wait4(dvc.pid, 0)
-    dvc.returncode = os.waitstatus_to_exitcode(status)
-    if dvc.returncode:
-        raise subprocess.CalledProcessError(dvc.returncode, dvc.args)
+def cpu_seconds(folder: Path, *command: str) -> float:
+    """Run a command on the project's own source, and return the CPU time of all that it started."""
+    environment = os.environ | {"PYTHONPATH": str(folder / "src"), "OPENBLAS_NUM_THREADS": "1"}
+    process = subprocess.Popen(command, cwd=folder, stdout=2, env=environment)
+    _, status, usage = os.wait4(process.pid, 0)
+    process.returncode = os.waitstatus_to_exitcode(status)
+    if process.returncode:
+        raise subprocess.CalledProcessError(process.returncode, command)
     return usage.ru_utime + usage.ru_stime
+
+
+def is_present(log: str) -> bool:
+    """Whether a preset is simulated, or has its files under LEAFCLICK_DATA."""
+    dataset = load_preset(log)
+    try:
+        return bool(dataset.simulate or source_files(dataset))
+    except InputError:
+        return False
 
 
 def stage_costs(folder: Path) -> list[dict]:

@@ -1,27 +1,50 @@
-"""The default run, beside that of the last release: CPU time on one thread.
+"""The default run, beside that of the last release: CPU time on one thread, and the model's size.
 
 The release must be in this clone's history. The two run at once, so they share the machine's load.
 """
 
 import subprocess
+import sys
 import tempfile
+from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from pathlib import Path
 
-from benchmarks.pipeline import default_run
-from benchmarks.project import ROOT
+from benchmarks.pipeline import Run, default_run
+from benchmarks.project import ROOT, is_present
 
-RELEASE = "c416583"
+RELEASE = "321fc30"
+LOGS = ("simulated", "simulated_news", "kuairand")
+
+
+@contextmanager
+def released() -> Iterator[Path]:
+    with tempfile.TemporaryDirectory() as temporary:
+        archive = subprocess.check_output(["git", "archive", RELEASE], cwd=ROOT)
+        subprocess.run(["tar", "-x"], cwd=temporary, input=archive, check=True)
+        yield Path(temporary)
 
 
 def main() -> None:
-    with tempfile.TemporaryDirectory() as temporary, ThreadPoolExecutor(2) as pool:
-        archive = subprocess.check_output(["git", "archive", RELEASE], cwd=ROOT)
-        subprocess.run(["tar", "-x"], cwd=temporary, input=archive, check=True)
-        ours, released = pool.map(default_run, (ROOT, Path(temporary)))
-    print(f"| Command | CPU seconds | At `{RELEASE}` | Ratio |\n|---|--:|--:|--:|")
-    for command, now, then in (
-        ("dvc repro package", ours.to_package, released.to_package),
-        ("dvc repro", ours.whole, released.whole),
+    print(f"| Log | Work | Now | At `{RELEASE}` | Ratio |\n|---|---|--:|--:|--:|")
+    with released() as release, ThreadPoolExecutor(2) as pool:
+        for log in LOGS:
+            if not is_present(log):
+                print(f"Skipping {log}, which LEAFCLICK_DATA lacks.", file=sys.stderr)
+                continue
+            now, then = pool.map(default_run, (ROOT, release), (log, log))
+            _print_rows(log, now, then)
+
+
+def _print_rows(log: str, now: Run, then: Run) -> None:
+    for work, ours, theirs in (
+        ("`dvc repro`, CPU seconds", now.whole, then.whole),
+        ("`dvc repro package`, CPU seconds", now.to_package, then.to_package),
+        ("`leafclick retrain`, against `dvc repro package`", now.retraining, then.to_package),
+        ("`artifacts/model`, MB", now.model_bytes / 1e6, then.model_bytes / 1e6),
     ):
-        print(f"| `{command}` | {now:.0f} | {then:.0f} | {now / then:.2f} |")
+        if ours:
+            print(
+                f"| {log} | {work} | {ours:.1f} | {theirs:.1f} | {ours / theirs:.2f} |", flush=True
+            )

@@ -27,7 +27,6 @@ from leafclick.trees.boosting import BoostedForest
 
 STRIPE = 1024  # rows are dealt out in stripes, so that every part spans the whole period
 STOPPING_ROWS = 2_000_000  # validation rows, evenly spaced, that early stopping looks at
-ELSEWHERE = np.empty((0, 0))  # in place of a matrix that a worker opens for itself
 
 
 @dataclass(frozen=True)
@@ -46,7 +45,7 @@ class PartitionedExecutor(Executor):
     def losses(self, rows: Rows, inputs: Inputs, leaves: Array | None = None) -> Losses:
         threads = self.cluster.client.nthreads()
         homes = [worker for worker, count in threads.items() for _ in range(count)]
-        rows = replace(rows, source=ELSEWHERE)
+        rows = _without_matrix(rows)
         parts = [
             self.cluster.submit(_losses, self.matrix, rows[part], inputs, **_prefer(worker))
             for part, worker in zip(_deal(len(rows), len(homes)), homes, strict=False)
@@ -62,7 +61,7 @@ class PartitionedExecutor(Executor):
         visible, callbacks = candidate.visible, list[Any]()
         if validation:
             held_out = validation[:: len(validation) // STOPPING_ROWS + 1]
-            callbacks.append(_Validate(self.matrix, replace(held_out, source=ELSEWHERE), visible))
+            callbacks.append(_Validate(self.matrix, _without_matrix(held_out), visible))
         if validation and config.patience:
             callbacks.append(lgb.early_stopping(config.patience, verbose=False))
         params = lightgbm_params(config, seed, train, validation)
@@ -78,7 +77,7 @@ class PartitionedExecutor(Executor):
         workers = list(self.cluster.client.nthreads())
         dealt, x = _deal(len(train), len(workers)), []
         for part, worker in zip(dealt, workers, strict=False):
-            rows = replace(train[part], source=ELSEWHERE)
+            rows = _without_matrix(train[part])
             copied = self.cluster.submit(_gather, self.matrix, rows, visible, **_prefer(worker))
             x.append(da.from_delayed(copied, (len(part), len(visible)), train.source.dtype))
         per_row = {"y": train.labels, "sample_weight": train.weights, "init_score": train.offsets}
@@ -123,6 +122,11 @@ class _Validate:
         if env.iteration == 0:
             train, rows = env.model.train_set, replace(self.rows, source=_open(self.matrix))
             env.model.add_valid(binned(rows, self.visible, train.params, train), "validation")
+
+
+def _without_matrix(rows: Rows) -> Rows:
+    """To send to a worker, which opens the matrix for itself."""
+    return replace(rows, source=np.empty((0, 0)), bins=None)
 
 
 def _deal(rows: int, parts: int) -> list[Array]:

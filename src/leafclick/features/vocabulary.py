@@ -14,9 +14,11 @@ from leafclick.compute import THREADS, Pool
 from leafclick.features.keys import keys_of_texts
 from leafclick.jit import njit
 from leafclick.schema import Array
+from leafclick.storage import chunks
 
 # Unseen categories share the code of rare ones, whose weight is learned from rows like them.
 MISSING, RARE, FIRST = 0, 1, 2
+GROUPS_PER_TASK = 6  # on a small log, starting DuckDB takes half as long as a count
 
 
 @dataclass(frozen=True)
@@ -94,11 +96,15 @@ def count_vocabularies(
     max_size: int,
     pool: Pool = THREADS,
 ) -> list[Vocabulary]:
-    """Count categories in the first `rows` of a typed log, with a task for each group."""
-    return pool.map(partial(_count, log, rows, min_count, max_size), groups, "vocabularies")
+    """Count categories in the first `rows` of a typed log, with a task for every few groups."""
+    shares = [groups[part] for part in chunks(len(groups), GROUPS_PER_TASK)]
+    counted = pool.map(partial(_count, log, rows, min_count, max_size), shares, "vocabularies")
+    return list(chain.from_iterable(counted))
 
 
-def _count(log: Path, rows: int, min_count: int, max_size: int, group: Sequence[str]) -> Vocabulary:
+def _count(
+    log: Path, rows: int, min_count: int, max_size: int, groups: Sequence[Sequence[str]]
+) -> list[Vocabulary]:
     """DuckDB spills to disk if it must."""
     import pyarrow.parquet as pq
 
@@ -106,14 +112,17 @@ def _count(log: Path, rows: int, min_count: int, max_size: int, group: Sequence[
 
     names = pq.read_schema(log).names
     aliases = ", ".join(f"c{i}" for i in range(len(names)))  # users' names stay out of the SQL
-    picked = [f"c{names.index(name)}" for name in group]
     source = f"read_parquet({quoted_path(log)}, hive_partitioning = false)"
-    query = f"""
-        SELECT {", ".join(picked)}
-        FROM (FROM {source} AS log({aliases}) LIMIT {rows})
-        WHERE {" AND ".join(f"{alias} IS NOT NULL" for alias in picked)}
-        GROUP BY ALL HAVING count(*) >= {min_count}
-        ORDER BY count(*) DESC, {", ".join(picked)} LIMIT {max_size}"""
+    vocabularies = []
     with compute.limited(1), connect() as db:  # with more threads, LIMIT gathers its rows first
-        common = db.sql(query).to_arrow_table()
-    return Vocabulary(group, [column.to_pylist() for column in common.columns])
+        for group in groups:
+            picked = [f"c{names.index(name)}" for name in group]
+            query = f"""
+                SELECT {", ".join(picked)}
+                FROM (FROM {source} AS log({aliases}) LIMIT {rows})
+                WHERE {" AND ".join(f"{alias} IS NOT NULL" for alias in picked)}
+                GROUP BY ALL HAVING count(*) >= {min_count}
+                ORDER BY count(*) DESC, {", ".join(picked)} LIMIT {max_size}"""
+            common = db.sql(query).to_arrow_table().columns
+            vocabularies.append(Vocabulary(group, [values.to_pylist() for values in common]))
+    return vocabularies

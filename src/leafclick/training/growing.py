@@ -17,6 +17,7 @@ from leafclick.trees.boosting import BoostedForest, BoostingConfig, boost
 
 Dataset = Any  # LightGBM's binned rows. It is slow to import, and most stages need none.
 MIN_DATA_PER_GROUP = 100  # LightGBM's default, for the categories on one side of a split
+MOST_SHARED = 2_000_000  # rows; each forest takes a copy of shared bins, which doubles their memory
 
 
 class Candidate(NamedTuple):
@@ -39,7 +40,7 @@ def grow(
 
     def datasets(candidate: Candidate) -> list[Dataset]:
         parts = [train] if validation is None else [train, validation]
-        if train.bins and candidate.settings.max_bins:
+        if candidate.settings.max_bins and train.bins and all(map(train.bins.holds, parts)):
             return [train.bins.of(rows, candidate) for rows in parts]
         first = binned(train, candidate.visible, params(candidate))
         others = [binned(rows, candidate.visible, params(candidate), first) for rows in parts[1:]]
@@ -107,13 +108,19 @@ class SharedBins:
     """Rows that are binned once, for all the forests that grow on samples of them."""
 
     def __init__(self, rows: Rows) -> None:
-        self._rows, self._lock = rows, threading.Lock()
+        self._rows = rows
+        self._locks: dict[object, threading.Lock] = {}
         self._datasets: dict[object, Dataset] = {}
+
+    def holds(self, sample: Rows) -> bool:
+        if len(self._rows) > MOST_SHARED:
+            return False
+        return bool(np.isin(np.r_[sample.index], np.r_[self._rows.index], kind="table").all())
 
     def of(self, sample: Rows, candidate: Candidate) -> Dataset:
         """The sample's binned rows, with its own labels, weights and offsets."""
         numbers = np.searchsorted(np.r_[self._rows.index], np.r_[sample.index])
-        with self._lock:
+        with self._locks.setdefault(candidate.binning, threading.Lock()):
             if candidate.binning not in self._datasets:
                 params = candidate.settings.lightgbm(seed=0, rows=len(self._rows))
                 self._datasets[candidate.binning] = binned(self._rows, candidate.visible, params)

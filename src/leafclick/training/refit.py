@@ -1,6 +1,7 @@
 """Refitting tuned models on more rows, with every choice left as the tuning made it."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 from leafclick.compute import parallel_map
 from leafclick.features.scaling import fit_scaler
@@ -8,6 +9,7 @@ from leafclick.linear.batch import EXACT
 from leafclick.model.ensemble import Ensemble
 from leafclick.model.predictor import Predictor
 from leafclick.training.choices import Tuning
+from leafclick.training.growing import SharedBins
 from leafclick.training.learner import LOCAL, Executor, Fit, Learner
 from leafclick.training.linear import Linear, plain
 from leafclick.training.recipes import LEARNERS, Baselines
@@ -25,6 +27,9 @@ def refit(
 ) -> dict[str, Predictor]:
     """The models of these names on `rows`, which are not sampled yet."""
     sample, fits = rows.sampled(config.sampling, config.seed), dict[str, Fit]()
+    # Forests that see the same columns, as `trees` and `trees_on_lr` often do, bin them once.
+    for_forests = sample.thinned(config.trees.negative_ratio, config.seed)
+    sample = replace(sample, bins=SharedBins(for_forests))
     members = [member for model in models for member in tuning.members(model)]
 
     def fit(name: str) -> Fit:
