@@ -1,7 +1,8 @@
-"""Test NE on real logs: leafclick beside CatBoost, LightGBM and Vowpal Wabbit.
+"""Test NE: leafclick beside CatBoost, LightGBM and Vowpal Wabbit.
 
 `python -m benchmarks.accuracy PROJECT...` measures projects that have run up to `evaluate`.
-With no project, it runs the default pipeline on each log that LEAFCLICK_DATA holds.
+With no project, it runs the default pipeline on each log that LEAFCLICK_DATA holds, and on
+the simulated news log.
 """
 
 import argparse
@@ -27,13 +28,20 @@ from leafclick.evaluation.intervals import Draws, gain, interval
 from leafclick.features.refresh import schedule
 from leafclick.logs.datasets.dataset import load_preset
 from leafclick.logs.datasets.files import source_files
-from leafclick.schema import LABEL, TIME, InputError, Schema, microseconds
+from leafclick.logs.datasets.split import Split
+from leafclick.schema import LABEL, SLATE, TIME, InputError, Schema, microseconds
 from leafclick.stages import paths
 from leafclick.storage import read_json, write_json
 
 # open_bandit's sample has 46 clicks, too few to compare anything.
 LOGS = ["kuairand", "store_promotions", "criteo_attribution", "talkingdata", "avazu", "criteo"]
-PEERS = {"lightgbm": "LightGBM", "vowpal_wabbit": "Vowpal Wabbit", "catboost": "CatBoost"}
+SIMULATED = ["simulated_news"]  # for slates, which none of those logs has
+PEERS = {
+    "counters": "LightGBM on counters",
+    "lightgbm": "LightGBM",
+    "vowpal_wabbit": "Vowpal Wabbit",
+    "catboost": "CatBoost",
+}
 OURS = ["best", "trees", "lr"]
 CACHE = ROOT / ".tools/peers"
 
@@ -46,31 +54,43 @@ class Result(NamedTuple):
 def main(projects: list[Path] | None = None) -> None:
     print("| Log | Model | NE | `best` is ahead by | 95% interval | CPU seconds |")
     print("|---|---|--:|--:|--:|--:|")
-    leads = [_compare(folder) for folder in projects or _default_projects()]
-    if not leads:
-        sys.exit("LEAFCLICK_DATA holds none of the logs. See docs/datasets.md.")
-    print(
-        f"\nAgainst the best peer on each log, `best` is ahead by {np.mean(leads):+.2%} on average."
-    )
+    leads = []
+    for folder in projects or _default_projects():
+        lead = _compare(folder)
+        if not _is_simulated(folder):
+            leads.append(lead)
+    if leads:
+        mean = f"{np.mean(leads):+.2%}"
+        print(f"\nAgainst the best peer on each real log, `best` is ahead by {mean} on average.")
 
 
 def _default_projects() -> Iterator[Path]:
-    for name in LOGS:
-        try:
-            source_files(load_preset(name))
-        except InputError as error:
-            print(f"Skipping {name}: {error}", file=sys.stderr)
-            continue
+    for name in [*filter(_is_present, LOGS), *SIMULATED]:
         with project({"dataset": name}) as folder:
             repro(folder, "evaluate")
             yield folder
 
 
+def _is_present(name: str) -> bool:
+    try:
+        source_files(load_preset(name))
+    except InputError as error:
+        print(f"Skipping {name}: {error}", file=sys.stderr)
+        return False
+    return True
+
+
+def _is_simulated(folder: Path) -> bool:
+    return read_json(folder / paths.SUMMARY)["simulated"]
+
+
 def _compare(folder: Path) -> float:
     """Print one log's rows, and return the lead of `best` over the best peer."""
-    log, bootstrap = load(folder)
+    log, dataset = load(folder), _params(folder)["dataset"]
+    dataset += " (simulated)" if _is_simulated(folder) else ""
+    bootstrap = _bootstrap(log, folder)
     ours = pd.read_parquet(folder / paths.PREDICTIONS)
-    assert np.array_equal(ours["label"], log.y[log.test_start :])
+    assert np.array_equal(ours["label"], log.y[log.split.test])
     results = {f"`{name}`": Result(ours[name].to_numpy(), None) for name in OURS}
     results["`best`"] = results["`best`"]._replace(cpu=_pipeline_cpu(folder))
     results |= {title: peer(name, log) for name, title in PEERS.items()}
@@ -78,7 +98,7 @@ def _compare(folder: Path) -> float:
     for name, result in results.items():
         lead = ["", ""] if name == "`best`" else _percentages(gain(ne["`best`"], ne[name]))
         cpu = "" if result.cpu is None else f"{result.cpu:.0f}"
-        cells = _params(folder)["dataset"], name, f"{ne[name].estimate:.4f}", *lead, cpu
+        cells = dataset, name, f"{ne[name].estimate:.4f}", *lead, cpu
         print(f"| {' | '.join(cells)} |", flush=True)
     return min(gain(ne["`best`"], ne[title]).estimate for title in PEERS.values())
 
@@ -99,37 +119,39 @@ def _params(folder: Path) -> dict:
     return yaml.safe_load((folder / "params.yaml").read_bytes())
 
 
-def load(folder: Path) -> tuple[Log, Bootstrap]:
-    """The project's rows and split, as raw columns with the hour of the day."""
-    schema, split = Schema(**read_json(folder / paths.SCHEMA)), read_json(folder / paths.SPLIT)
+def load(folder: Path) -> Log:
+    """The project's rows and split, as raw columns with the hour and the slate's size."""
+    schema = Schema(**read_json(folder / paths.SCHEMA))
     if schema.weighted:
         raise InputError(f"{folder} has weighted rows, which the peers are not set up for.")
     rows = pd.read_parquet(folder / paths.LOG)
-    times, y, start = rows[TIME].to_numpy(), rows[LABEL].to_numpy(), split["test_start"]
+    times = rows[TIME].to_numpy()
     names = {column: f"x{k}" for k, column in enumerate(schema.roles)}  # peers refuse punctuation
     kinds = {c: "category" if role == "categorical" else float for c, role in schema.roles.items()}
-    x = rows[list(names)].astype(kinds).rename(columns=names)
+    x = rows[list(names)].astype(kinds).rename(columns=names)  # the position is among these
     if schema.timezone:
         hours = pd.to_datetime(times, unit="us", utc=True).tz_convert(schema.timezone).hour
         x["hour"] = hours.to_numpy(float)
-    refresh = _params(folder).get("serving", {}).get("refresh", "1h")
-    known = _known_rows(times, refresh, schema.lag, split)
-    log = Log(
-        x, y, split["validation_start"], start, known, *map(names.get, (schema.user, schema.item))
+    if schema.slate:
+        x["slate_size"] = rows.groupby(SLATE)[TIME].transform("size").fillna(1).astype(float)
+    refresh = _params(folder)["serving"]["refresh"]
+    return Log(
+        x=x,
+        y=rows[LABEL].to_numpy(),
+        split=Split(**read_json(folder / paths.SPLIT)),
+        times=times,
+        cutoffs=schedule(refresh, microseconds(schema.lag))(times),
+        entities=[[names[column] for column in entity] for entity in schema.entities],
+        user=names.get(schema.user),
+        item=names.get(schema.item),
     )
-    users = x[log.user].cat.codes.to_numpy() + 1 if log.user else np.zeros(len(y), int)
-    background = y[log.train].mean()
-    days = local_days(times[start:], schema.timezone)
-    return log, Bootstrap(y[start:], users[start:].astype(int), background, 1000, 0, days=days)
 
 
-def _known_rows(times: np.ndarray, refresh: str, lag: str, split: dict) -> np.ndarray:
-    """Like any other model, it starts the validation and the test rows knowing all before them."""
-    starts = [0, split["validation_start"], split["test_start"]]
-    fitted_on = np.repeat(starts, np.diff([*starts, len(times)]))
-    return np.maximum(
-        fitted_on, np.searchsorted(times, schedule(refresh, microseconds(lag))(times))
-    )
+def _bootstrap(log: Log, folder: Path) -> Bootstrap:
+    test, timezone = log.split.test, read_json(folder / paths.SCHEMA)["timezone"]
+    users = log.x[log.user].cat.codes.to_numpy(int) + 1 if log.user else np.zeros(len(log.y), int)
+    background, days = log.y[log.split.train].mean(), local_days(log.times[test], timezone)
+    return Bootstrap(log.y[test], users[test], background, 1000, 0, days=days)
 
 
 def peer(name: str, log: Log) -> Result:
@@ -146,12 +168,14 @@ def peer(name: str, log: Log) -> Result:
 
 
 def _key(name: str, log: Log) -> str:
-    sources = (ROOT / f"benchmarks/peers/{module}.py" for module in (name, "problem"))
+    """A digest of the peer's code, without its comments, and of all that it is given."""
+    modules = [name, "problem", "lightgbm"] if name == "counters" else [name, "problem"]
+    sources = (ROOT / f"benchmarks/peers/{module}.py" for module in modules)
     code = [ast.dump(ast.parse(path.read_bytes())) for path in sources]
-    key = hashlib.sha256(repr((code, log.validation, log.user, log.item)).encode())
+    key = hashlib.sha256(repr((code, log.split.validation, log.user, log.item)).encode())
     key.update(pd.util.hash_pandas_object(log.x.assign(y=log.y)).to_numpy().tobytes())
-    if name == "vowpal_wabbit":  # the only one that learns while it serves
-        key.update(log.known.tobytes())
+    if name in ("counters", "vowpal_wabbit"):  # these learn while they serve
+        key.update(repr(log.entities).encode() + log.times.tobytes() + log.cutoffs.tobytes())
     return key.hexdigest()[:16]
 
 

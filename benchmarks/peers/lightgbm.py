@@ -3,9 +3,10 @@
 import lightgbm as lgb
 import numpy as np
 
-from benchmarks.peers.problem import Log, search
+from benchmarks.peers.problem import Log, tune_forest
 
-FIXED = {"objective": "binary", "learning_rate": 0.05, "num_threads": 1, "verbosity": -1}
+FIXED = {"objective": "binary", "num_threads": 1, "verbosity": -1}
+LEARNING_RATE = 0.05
 GRID = {
     "num_leaves": [31, 8, 96],
     "cat_smooth": [10, 100],
@@ -18,16 +19,23 @@ GRID = {
 
 
 def predict(log: Log) -> tuple[np.ndarray, dict]:
-    def rows(part: slice) -> lgb.Dataset:
-        return lgb.Dataset(log.x[part], log.y[part])
+    def train(settings: dict, part: slice, trees: int, stop_early: bool) -> lgb.Booster:
+        params = FIXED | settings
+        x = log.x.drop(columns=list(params.pop("without")))
+        rows = lgb.Dataset(x[part], log.y[part])
+        if not stop_early:
+            return lgb.train(params, rows, trees)
+        validation = lgb.Dataset(x[log.split.validation], log.y[log.split.validation])
+        patience = round(2 / params["learning_rate"])
+        stop = lgb.early_stopping(patience, verbose=False)
+        return lgb.train(params, rows, trees, [validation], callbacks=[stop])
 
     def fit(settings: dict) -> tuple[float, int]:
-        stop = [lgb.early_stopping(40, verbose=False)]
-        booster = lgb.train(
-            FIXED | settings, rows(log.train), 2000, [rows(log.validation)], callbacks=stop
-        )
+        booster = train(settings, log.split.train, 2000, stop_early=True)
         return booster.best_score["valid_0"]["binary_logloss"], booster.best_iteration
 
-    settings, trees = search(fit, GRID)
-    refitted = lgb.train(FIXED | settings, rows(slice(log.test_start)), trees)
-    return refitted.predict(log.x[log.test_start :], num_threads=1), settings | {"trees": trees}
+    grid = {"without": log.ids_to_leave_out()} | GRID
+    settings, trees = tune_forest(fit, [grid], LEARNING_RATE, log)
+    refitted = train(settings, log.before_test, trees, stop_early=False)
+    p = refitted.predict(log.x[log.split.test][refitted.feature_name()], num_threads=1)
+    return p, settings | {"trees": trees}

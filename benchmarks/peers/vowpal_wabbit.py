@@ -25,7 +25,7 @@ BINS = 16
 
 def predict(log: Log) -> tuple[np.ndarray, dict]:
     """One pass scores the validation rows and then the test rows. Only the former choose."""
-    validation = log.test_start - log.validation_start
+    validation = len(log.y[log.split.validation])
     with tempfile.TemporaryDirectory() as temporary:
         rows, cache, scores = (Path(temporary, name) for name in ("rows", "cache", "scores"))
         asked = _write_stream(log, rows)
@@ -34,24 +34,33 @@ def predict(log: Log) -> tuple[np.ndarray, dict]:
             files = ["-d", str(rows), "--cache_file", str(cache), "-p", str(scores)]
             Workspace(arg_list=" ".join([FIXED, *settings.values()]).split() + files).finish()
             p = np.loadtxt(scores)[asked].clip(1e-6, 1 - 1e-6)  # it prints six decimals
-            return log_loss(log.y[log.validation], p[:validation]), p[validation:]
+            return log_loss(log.y[log.split.validation], p[:validation]), p[validation:]
 
-        settings, p = search(fit, GRID)
-    return p, settings
+        best = search(fit, GRID)
+    return best.result, best.settings
 
 
 def _write_stream(log: Log, path: Path) -> np.ndarray:
     """A row appears without its label when it is served, and with it once that is known.
     Returns which lines are of the first kind."""
-    lines, asked, learnt = _lines(log), [], 0
+    lines, known, asked, learnt = _lines(log), _known_rows(log), [], 0
     with path.open("w") as file:
-        for row in range(log.validation_start, len(lines)):
-            due = range(learnt, log.known[row])
+        for row in range(log.split.validation_start, len(lines)):
+            due = range(learnt, known[row])
             file.writelines(f"{2 * log.y[k] - 1} {lines[k]}\n" for k in due)
             file.write(f"{lines[row]}\n")
             asked += [False] * len(due) + [True]
             learnt += len(due)
     return np.array(asked)
+
+
+def _known_rows(log: Log) -> np.ndarray:
+    """For each row, how many rows the model has learnt by then. Like any other model, it starts
+    the validation and the test rows having learnt all that precede them."""
+    known = np.searchsorted(log.times, log.cutoffs)
+    for part in (log.split.validation, log.split.test):
+        known[part] = np.maximum(known[part], part.start)
+    return known
 
 
 def _lines(log: Log) -> list[str]:
@@ -61,7 +70,7 @@ def _lines(log: Log) -> list[str]:
         if name in log.categorical:
             space = {log.user: "u", log.item: "i"}.get(name, "c")
             spaces[space].append([f"f{k}_{code}" for code in column.cat.codes])
-        elif len(seen := column[log.train].dropna()):
+        elif len(seen := column[log.split.train].dropna()):
             edges = np.unique(np.quantile(seen, np.arange(1, BINS) / BINS))
             bins = np.where(column.isna(), -1, np.searchsorted(edges, column))
             spaces["b"].append([f"f{k}_{code}" for code in bins])
