@@ -34,8 +34,10 @@ def predict(log: Log) -> tuple[np.ndarray, dict]:
         booster = train(settings, log.split.train, 2000, stop_early=True)
         return booster.best_score["valid_0"]["binary_logloss"], booster.best_iteration
 
-    grid = {"without": log.ids_to_leave_out()} | GRID
-    settings, trees = tune_forest(fit, [grid], LEARNING_RATE, log)
+    # A search can end differently when it leaves ids out first than when it does so last.
+    ids = {"without": log.ids_to_leave_out()}
+    grids = [ids | GRID, GRID | ids] if log.is_small else [ids | GRID]
+    settings, trees = tune_forest(fit, grids, LEARNING_RATE, log)
     refitted = train(settings, log.before_test, trees, stop_early=False)
     p = refitted.predict(log.x[log.split.test][refitted.feature_name()], num_threads=1)
     return p, settings | {"trees": trees}
