@@ -14,7 +14,14 @@ from leafclick.records import Run
 from leafclick.schema import Frozen, InputError
 from leafclick.storage import project_root
 from leafclick.tracking import tags
-from leafclick.tracking.champion import ALIAS, champion, downloaded, roll_back, set_champion
+from leafclick.tracking.champion import (
+    ALIAS,
+    champion,
+    confirm_champion,
+    downloaded,
+    roll_back,
+    set_champion,
+)
 from leafclick.tracking.publish import start_run
 from leafclick.tracking.registry import Registration, address, register, registered
 from leafclick.tracking.results import code
@@ -48,11 +55,10 @@ def _promote(folder: Path, file: Path, settings: TrackingConfig) -> None:
     if reasons := list(objections(found.metrics, found.difference, settings)):
         raise InputError(f"Not promoted. {' '.join(reasons)}")
     with open_store(project_root()) as store:
-        if (now := champion(store, name)) and address(now) != current:
-            raise InputError(f"Not promoted: {address(now)} became the champion meanwhile.")
+        confirm_champion(store, name, current)
         known = f" It knows the log up to {model.as_of:%Y-%m-%d %H:%M} UTC." if model.as_of else ""
         described = f"Its metrics are from a replay of {code(file.name)}.{known}\n\n{summary}"
-        promoted = _register(store, Registration(name, folder, described), found, file)
+        promoted = _register(store, Registration(name, folder, described), found, file, current)
     print(f"The champion, models:/{name}@{ALIAS}, is {promoted}.")
 
 
@@ -96,7 +102,9 @@ def _summary(found: Assessment, current: str | None) -> str:
     return f"On {metrics['rows']:,} rows: {measured}. {against}."
 
 
-def _register(store: Store, model: Registration, found: Assessment, file: Path) -> str:
+def _register(
+    store: Store, model: Registration, found: Assessment, file: Path, beaten: str | None
+) -> str:
     """Record the replay as a run. `ne` is for a pipeline's test rows, so its metrics differ."""
     run = Run(
         name=f"promote / {file.name}",
@@ -109,7 +117,11 @@ def _register(store: Store, model: Registration, found: Assessment, file: Path) 
     run_id = start_run(store, run)
     version = registered(store, model.name, model.folder) or register(store, model, run_id)
     store.client.set_tag(run_id, tags.MODEL, address(version))
-    set_champion(store, version)
+    try:
+        set_champion(store, version, beaten)
+    except InputError:
+        store.client.set_terminated(run_id, "FAILED")
+        raise
     store.client.set_terminated(run_id)
     return address(version)
 

@@ -11,13 +11,16 @@ from mlflow.exceptions import MlflowException
 from mlflow.models import Model
 
 from leafclick.schema import InputError
-from leafclick.tracking.store import Store
+from leafclick.tracking.lock import locked
+from leafclick.tracking.registry import address
+from leafclick.tracking.store import Store, impatiently
 
 ALIAS = "champion"
 EARLIER = "leafclick.earlier_champions"  # a tag of the registered model: versions, oldest first
 REMEMBERED = 500
 
 
+@impatiently()
 def champion(store: Store, name: str) -> ModelVersion | None:
     try:
         aliases = store.client.get_registered_model(name).aliases
@@ -28,26 +31,49 @@ def champion(store: Store, name: str) -> ModelVersion | None:
     return store.client.get_model_version(name, aliases[ALIAS]) if ALIAS in aliases else None
 
 
-def set_champion(store: Store, new: ModelVersion) -> None:
-    """The history is written first, so that a kill between the two writes changes nothing."""
-    current = champion(store, new.name)
-    if current and str(current.version) != str(new.version):
-        earlier = [*_earlier(store, current), str(current.version)][-REMEMBERED:]
-        store.client.set_registered_model_tag(new.name, EARLIER, " ".join(earlier))
-    store.client.set_registered_model_alias(new.name, ALIAS, new.version)
+def confirm_champion(store: Store, name: str, expected: str | None) -> ModelVersion | None:
+    """The champion, unless another has replaced the one at the address `expected`."""
+    current = champion(store, name)
+    if current and address(current) != expected:
+        raise InputError(
+            f"Not promoted: {address(current)} became the champion meanwhile. "
+            "Run the command again to compare with that."
+        )
+    return current
 
 
+@impatiently()
+def set_champion(store: Store, new: ModelVersion, beaten: str | None) -> None:
+    """Move the alias, if the champion is still the one at the address `beaten`.
+
+    The history is written first, so that a kill between the two writes changes nothing.
+    """
+    with locked(store, new.name):
+        current = confirm_champion(store, new.name, beaten)
+        if current and str(current.version) != str(new.version):
+            earlier = [*_earlier(store, current), str(current.version)][-REMEMBERED:]
+            store.client.set_registered_model_tag(new.name, EARLIER, " ".join(earlier))
+        store.client.set_registered_model_alias(new.name, ALIAS, new.version)
+
+
+@impatiently()
 def roll_back(store: Store, name: str) -> ModelVersion:
     """Each call goes one champion further back. Deleted versions are passed over."""
     current = champion(store, name)
     if current is None:
         raise InputError(f"The registered model {name} has no champion to roll back from.")
     versions = {str(v.version): v for v in store.client.search_model_versions(f"name = '{name}'")}
-    earlier = [number for number in _earlier(store, current) if number in versions]
-    if not earlier:
-        raise InputError(f"{name} had no champion before version {current.version}, which stays.")
-    store.client.set_registered_model_tag(name, EARLIER, " ".join(earlier))
-    store.client.set_registered_model_alias(name, ALIAS, earlier[-1])
+    with locked(store, name):
+        now = champion(store, name)
+        if now is None or address(now) != address(current):
+            raise InputError("Not rolled back: another process moved the champion meanwhile.")
+        earlier = [number for number in _earlier(store, current) if number in versions]
+        if not earlier:
+            raise InputError(
+                f"{name} had no champion before version {current.version}, which stays."
+            )
+        store.client.set_registered_model_tag(name, EARLIER, " ".join(earlier))
+        store.client.set_registered_model_alias(name, ALIAS, earlier[-1])
     return versions[earlier[-1]]
 
 

@@ -1,7 +1,5 @@
 """Clearing what killed processes left unfinished in the store. Live ones are left alone."""
 
-import os
-import socket
 import time
 from collections.abc import Mapping
 
@@ -36,14 +34,7 @@ def _is_abandoned(store: Store, found: Mapping[str, str], started_ms: int) -> bo
 
 
 def _has_died(found: Mapping[str, str]) -> bool:
-    host, _, pid = found.get(tags.PROCESS, "").rpartition(":")
-    if host != socket.gethostname() or not pid.isdecimal():
-        return False
-    try:
-        os.kill(int(pid), 0)  # signal 0 only asks whether the process exists
-    except OSError as error:
-        return isinstance(error, ProcessLookupError)
-    return False
+    return tags.has_died(found.get(tags.PROCESS, ""))
 
 
 def _delete_family(store: Store, parent: Run) -> None:

@@ -7,7 +7,7 @@ from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TypeVar
-from urllib.parse import quote
+from urllib.parse import quote, urlsplit
 
 import mlflow
 from filelock import FileLock
@@ -15,6 +15,10 @@ from mlflow import MlflowClient
 from mlflow.entities import Run, ViewType
 from mlflow.exceptions import MlflowException
 from mlflow.store.entities import PagedList
+from requests import RequestException
+from sqlalchemy import create_engine
+from sqlalchemy.exc import DBAPIError
+from sqlalchemy.pool import NullPool
 
 from leafclick.schema import InputError
 from leafclick.storage import atomic
@@ -28,6 +32,7 @@ _LOCATIONS = (
     ("model_versions", "source"),
     ("model_versions", "storage_location"),
 )
+_REMEDY = "Start the server, or correct its address, and try again."
 Item = TypeVar("Item")
 
 
@@ -60,12 +65,42 @@ def open_store(project: Path) -> Iterator[Store]:
     elsewhere = os.environ.get("MLFLOW_TRACKING_URI")
     with FileLock(folder / "lock"):
         try:
-            yield _connect(elsewhere) if elsewhere else _open_local(folder)
+            with impatiently():
+                store = _connect(elsewhere) if elsewhere else _open_local(folder)
+            yield store
         except MlflowException as error:
             where = "the store that MLFLOW_TRACKING_URI names" if elsewhere else str(folder)
             if os.environ.get("MLFLOW_REGISTRY_URI"):
                 where += ", or the registry that MLFLOW_REGISTRY_URI names"
+            if isinstance(error.__context__, RequestException):
+                raise InputError(f"MLflow does not answer at {where}. {_REMEDY}") from None
             raise InputError(f"MLflow could not use {where}: {error.message}") from None
+
+
+@contextmanager
+def impatiently() -> Iterator[None]:
+    """For small requests. MLflow's own retries keep silent for minutes when its server is down.
+
+    It reads these limits from the environment, where those of the user stay in force.
+    """
+    limits = {"MLFLOW_HTTP_REQUEST_MAX_RETRIES": "1", "MLFLOW_HTTP_REQUEST_TIMEOUT": "5"}
+    ours = {name: value for name, value in limits.items() if name not in os.environ}
+    os.environ.update(ours)
+    try:
+        yield
+    finally:
+        for name in ours:
+            os.environ.pop(name, None)
+
+
+def _check_database(uri: str) -> None:
+    """MLflow would try a database server that is down for over a minute, and has no setting."""
+    if urlsplit(uri).scheme.startswith(("postgresql", "mysql", "mssql")):
+        try:
+            create_engine(uri, poolclass=NullPool).connect().close()
+        except DBAPIError as error:
+            cause = " ".join(str(error.orig).split()).rstrip(".")
+            raise InputError(f"MLflow's database does not answer: {cause}. {_REMEDY}") from None
 
 
 def _connect(uri: str, artifacts: str | None = None) -> Store:
@@ -73,6 +108,8 @@ def _connect(uri: str, artifacts: str | None = None) -> Store:
     if artifacts:  # that call also sets the variable, which must stay the user's
         os.environ.pop("MLFLOW_TRACKING_URI", None)
     registry = os.environ.get("MLFLOW_REGISTRY_URI") or uri
+    for database in {uri, registry}:
+        _check_database(database)
     client = MlflowClient(uri, registry)
     return Store(client, uri, registry, _experiment(client, artifacts), local=artifacts is not None)
 
@@ -103,7 +140,12 @@ def _experiment(client: MlflowClient, artifacts: str | None) -> str:
         client.restore_experiment(found.experiment_id)
         client.rename_experiment(found.experiment_id, f"{name} (deleted {found.experiment_id})")
         client.delete_experiment(found.experiment_id)
-    return client.create_experiment(name, artifacts)
+    try:
+        return client.create_experiment(name, artifacts)
+    except MlflowException:
+        if found := client.get_experiment_by_name(name):  # another project has just created it
+            return found.experiment_id
+        raise
 
 
 def _relocate(database: Path, old: str, new: str) -> None:

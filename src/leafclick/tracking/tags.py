@@ -15,3 +15,15 @@ DESCRIPTION = "mlflow.note.content"
 def process() -> str:
     """This process, for a later one to tell whether unfinished work still has an owner."""
     return f"{socket.gethostname()}:{os.getpid()}"
+
+
+def has_died(process: str) -> bool:
+    """Whether that process was on this machine and is gone."""
+    host, _, pid = process.rpartition(":")
+    if host != socket.gethostname() or not pid.isdecimal():
+        return False
+    try:
+        os.kill(int(pid), 0)  # signal 0 only asks whether the process exists
+    except OSError as error:
+        return isinstance(error, ProcessLookupError)
+    return False
