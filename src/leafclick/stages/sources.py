@@ -42,4 +42,6 @@ def _imports(module: Path) -> set[Path]:
         if top == PACKAGE.name and parts:
             path = PACKAGE.joinpath(*parts)
             found |= {path.with_suffix(".py"), path.parent.with_suffix(".py"), *path.glob("*.py")}
+            if not (path.is_dir() or path.with_suffix(".py").exists()):  # the package defines it
+                found.add(path.parent / "__init__.py")
     return {path for path in found if path.is_file()}
