@@ -8,12 +8,14 @@ from leafclick.evaluation.bootstrap import Bootstrap
 from leafclick.evaluation.intervals import interval
 
 
+@pytest.mark.slow
 def test_with_three_drifting_days_only_the_interval_that_counts_days_covers():
     alone, both, _ = coverage(days=3, drift=0.6, logs=150)
     assert alone < 0.75
     assert both >= 0.9
 
 
+@pytest.mark.slow
 def test_without_drift_counting_days_costs_little_width():
     _, both, width = coverage(days=9, drift=0, logs=60)
     assert both >= 0.9

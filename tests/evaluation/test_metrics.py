@@ -49,6 +49,7 @@ def test_a_resample_equals_repeating_its_users_rows():
 
 
 @pytest.mark.parametrize("unit", ["users", "blocks of time"])
+@pytest.mark.slow
 def test_the_interval_covers_the_true_difference(unit):
     y, _, a, b = users_log(np.random.default_rng(0), 300_000)
     truth, covered = 1 - log_loss(y, a) / log_loss(y, b), []
