@@ -1,6 +1,6 @@
 """From raw rows to probabilities, beside LightGBM on ready features: CPU time on one thread.
 
-`python -m benchmarks.serving MODEL` measures a model of a simulated log that is already saved.
+`python -m benchmarks.serving FOLDER [PRESET...]` keeps the models in FOLDER, to measure them again.
 """
 
 import json
@@ -9,38 +9,27 @@ import re
 import subprocess
 import sys
 import tempfile
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import Any
 
 import lightgbm as lgb
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+import pyarrow.parquet as pq
 from numpy.testing import assert_allclose, assert_array_equal
 
-from benchmarks.project import ROOT, project, repro
+from benchmarks.project import ROOT
+from benchmarks.serving_logs import NAMES, prepare, written
 from benchmarks.timing import Race, cpu_seconds, duration
 from leafclick import compute, load_model
 from leafclick.commands.model import predict
-from leafclick.logs.simulator import parse_simulation, write_log
 from leafclick.model.model import Model
 
-# `averaged` has two forests, here of 500 trees of 12 leaves in all, and a weight for every feature.
-SETTINGS = {
-    "best.recipes": ["averaged"],
-    "best.trees.trees_on_lr": {},
-    "linear.c": [0.001],
-    "trees.max_trees": 250,
-    "trees.patience": None,
-    "trees.tuning": [],
-    "normalizations": ["standard"],
-}
-DATASETS = ("simulated", "simulated_news")  # the second has slates
-LOG_ROWS = 100_000
-FILE_ROWS, REQUESTS, SLATE = 1_000_000, 2000, 100
+IN_BULK = ("simulated", "simulated_news")  # also timed on a large file, and in a new process
+FILE_ROWS, ROUNDS = 1_000_000, 5
 OURS = """import json, time, leafclick
 p = leafclick.load_model("model").predict_proba(json.load(open("row.json")))[0, 1]
 print([float(p), time.process_time()])"""
@@ -51,76 +40,111 @@ print([float(p), time.process_time()])"""
 
 
 def main() -> None:
-    for dataset in DATASETS:
-        with project(SETTINGS | {"dataset": dataset}, {"simulate.rows": LOG_ROWS}) as folder:
-            repro(folder, "package")
-            measure(folder / "artifacts/model")
-        print()
-
-
-def measure(saved: Path) -> None:
-    model = load_model(saved)
-    rows, booster = _later_rows(model), lgb.Booster(model_str=model.predictor.forest.text)
-    _check_trees(model, booster, rows[:REQUESTS])
-    kind = "with slates" if model.dataset.slate else "without slates"
-    print(f"A model {kind}: {booster.num_trees()} trees on {booster.num_feature()} features.\n")
-    print("| Work | Ours | LightGBM | Ours over theirs |\n|---|--:|--:|--:|")
-    pa.set_cpu_count(1)
-    with compute.limited(1), tempfile.TemporaryDirectory() as temporary:
-        model.save((folder := Path(temporary)) / "model")
-        races = {
-            "One raw row, as a dict": partial(_requests, model, booster, rows[:REQUESTS], 1),
-            "100 raw rows, as dicts": partial(_requests, model, booster, rows[: 40 * SLATE], SLATE),
-            f"{len(rows):,} raw rows, Parquet to CSV": partial(_file, model, booster, rows, folder),
-            "A new process, to its first score": partial(_first_score, model, rows[:1], folder),
-        }
-        for work, timed in races.items():
-            ours, peer, faster, _ = timed()
-            print(
-                f"| {work} | {duration(ours)} | {duration(peer)} | {1 / faster:.2f} |", flush=True
-            )
-
-
-def _later_rows(model: Model) -> pd.DataFrame:
-    """The simulator's rows again, moved into the hour after the model's last."""
     with tempfile.TemporaryDirectory() as folder:
-        write_log(Path(folder), parse_simulation(model.dataset.simulate, "the model"), seed=0)
-        log = pd.read_parquet(Path(folder, "log.parquet")).drop(columns="click")
+        compare(Path(folder), NAMES)
+
+
+def compare(folder: Path, names: Sequence[str]) -> None:
+    for name in names:
+        if not (folder / name / "source.txt").exists():
+            prepare(name, folder / name)
+    pa.set_cpu_count(1)
+    with compute.limited(1):
+        print("| Log | Rows | Trees | Features | One row | Ratio | 100 rows | Ratio |")
+        print("|---|---|--:|--:|--:|--:|--:|--:|")
+        for name in names:
+            _print_requests(folder / name)
+        print("\n| Log | A million rows | Ratio | A new process | Ratio |\n|---|--:|--:|--:|--:|")
+        for name in [name for name in names if name in IN_BULK]:
+            _print_bulk(folder / name)
+
+
+def _print_requests(folder: Path) -> None:
+    model, booster = _open(folder)
+    rows = _as_json(pq.read_table(folder / "requests.parquet"), model)
+    singles = len(rows) // 5
+    one = _requests(model, booster, rows[:singles], 1)
+    hundred = _requests(model, booster, rows[singles:], 100)
+    source, size = (folder / "source.txt").read_text(), booster.num_trees()
+    facts = f"`{folder.name}` | {source} | {size} | {booster.num_feature()}"
+    print(f"| {facts} | {_cells(one)} | {_cells(hundred)} |", flush=True)
+
+
+def _print_bulk(folder: Path) -> None:
+    model, booster = _open(folder)
+    log = pd.read_parquet(folder / "requests.parquet").drop(columns=model.dataset.label)
     rows = log.iloc[np.arange(FILE_ROWS) % len(log)].reset_index(drop=True)
     rows["time"] = pd.date_range(model.as_of, periods=FILE_ROWS, freq="3ms")
-    slate = model.dataset.slate
-    return _in_slates(rows, slate, (rows[slate] != rows[slate].shift()).cumsum()) if slate else rows
+    if slate := model.dataset.slate:
+        rows[slate] = (rows[slate] != rows[slate].shift()).cumsum()
+    with tempfile.TemporaryDirectory() as temporary:
+        model.save((scratch := Path(temporary)) / "model")
+        file, first = _file(model, booster, rows, scratch), _first_score(model, rows[:1], scratch)
+    print(f"| `{folder.name}` | {_cells(file)} | {_cells(first)} |", flush=True)
 
 
-def _in_slates(rows: pd.DataFrame, column: str, numbers: Any) -> pd.DataFrame:
-    return rows.assign(**{column: numbers, "time": rows.groupby(numbers)["time"].transform("min")})
+def _cells(race: Race) -> str:
+    return f"{duration(race.ours)}, {duration(race.peer)} | {1 / race.ratio:.2f}"
 
 
-def _check_trees(model: Model, booster: lgb.Booster, rows: pd.DataFrame) -> None:
+def _open(folder: Path) -> tuple[Model, lgb.Booster]:
     """The peer has the same trees, but not the linear layer or the work of making features."""
-    x, forest = model.features(rows), model.predictor.forest
-    trees = replace(model.predictor, intercept=0.0, weights={"leaves": forest.values})
+    model = load_model(folder / "model")
+    return model, lgb.Booster(model_str=model.predictor.on_leaves("compare").trees.text)
+
+
+def _check_trees(model: Model, booster: lgb.Booster, x: np.ndarray) -> None:
+    layer = model.predictor.on_leaves("compare")
+    trees = replace(layer, intercept=0.0, weights={"leaves": layer.trees.values})
     assert_allclose(trees.score(x), booster.predict(x, raw_score=True), atol=1e-9)
+
+
+def _as_json(table: pa.Table, model: Model) -> list[dict]:
+    """The columns that scoring reads, with numbers as numbers. Requests get a time of their own."""
+    dataset = model.dataset
+    names = set(dataset.inputs) - set(dataset.time.columns if dataset.time else ())
+    columns = {name: table[name] for name in table.column_names if name in names}
+    for name in columns.keys() & dataset.features.keys():
+        if dataset.role(name).tracked_as == "double":
+            columns[name] = columns[name].cast(pa.float64())
+    return pa.table(columns).to_pylist()
 
 
 def _dicts(rows: pd.DataFrame) -> list[dict]:
     return json.loads(rows.to_json(orient="records", date_format="iso", date_unit="us"))
 
 
-def _requests(model: Model, booster: lgb.Booster, rows: pd.DataFrame, size: int) -> Race:
-    if model.dataset.slate:  # each request is one slate
-        rows = _in_slates(rows, model.dataset.slate, rows.index // size)
-    dicts, x, starts = _dicts(rows), model.features(rows), range(0, len(rows), size)
-    requests, ready = ([part[at : at + size] for at in starts] for part in (dicts, x))
+def _requests(model: Model, booster: lgb.Booster, rows: list[dict], size: int) -> Race:
+    """No request is timed twice, so a value that scoring remembers is one that has recurred."""
+    dataset, count = model.dataset, len(rows) // size
+    shared = pd.DataFrame(index=range(count))  # by the rows of a request
+    if dataset.slate:
+        shared[dataset.slate] = [f"page{number}" for number in range(count)]
+    if dataset.time:
+        start = pd.Timestamp(model.as_of).ceil("D" if dataset.time.format == "days" else "h")
+        times = pd.date_range(start, periods=count, freq="250ms").to_series(index=shared.index)
+        shared[dataset.time.column] = written(times, dataset)
+    requests = [
+        json.loads(json.dumps([row | own for row in rows[number * size : (number + 1) * size]]))
+        for number, own in shared.to_dict("index").items()
+    ]
+    table = pa.Table.from_pylist([row for request in requests for row in request])
+    x = model.features(table)  # by the general path, which remembers nothing
+    _check_trees(model, booster, x)
+    ready, scores = np.split(x, count), []
 
-    def ours() -> list:
-        return [model.predict_proba(request) for request in requests]
+    def ours(numbers: np.ndarray) -> None:
+        scores.extend([model.predict_proba(requests[number]) for number in numbers])
 
-    def peer() -> list:
-        return [booster.predict(matrix, num_threads=1) for matrix in ready]
+    def peer(numbers: np.ndarray) -> list:
+        return [booster.predict(ready[number], num_threads=1) for number in numbers]
 
-    assert_array_equal(np.concatenate(ours()), model.predict_proba(pa.table(rows)))
-    return _race(ours, peer, 7).per(len(starts), len(starts))
+    rounds = [
+        (cpu_seconds(partial(ours, part)) / len(part), cpu_seconds(partial(peer, part)) / len(part))
+        for part in np.array_split(np.arange(count), 1 + ROUNDS)
+    ]
+    assert_array_equal(np.concatenate(scores), model.predict_proba(table))
+    return Race.of(rounds[1:])  # the first warms up
 
 
 def _file(model: Model, booster: lgb.Booster, rows: pd.DataFrame, folder: Path) -> Race:
@@ -163,4 +187,4 @@ def _race(ours: Callable, peer: Callable, rounds: int) -> Race:
 
 
 if __name__ == "__main__":
-    measure(Path(sys.argv[1]))
+    compare(Path(sys.argv[1]).resolve(), sys.argv[2:] or NAMES)

@@ -49,8 +49,9 @@ class FastPath:
         if (packed := self._reader.read(request)) is None:
             return None
         numbers = np.empty((packed.rows, self._number_count))
-        texts = _unpack(packed.data, packed.order, self._is_text, numbers.view(np.uint8))
-        keys = keys_of_texts(texts.tobytes(), packed.rows, self._text_count, self._fields)
+        data = np.frombuffer(packed.data, np.uint8)  # numba is slow to accept bytes
+        texts = _unpack(data, packed.order, self._is_text, numbers.view(np.uint8))
+        keys = keys_of_texts(texts, packed.rows, self._text_count, self._fields)
         times, slates = np.array(packed.times or [now] * packed.rows), None
         if self._has_slates:
             keys, slates = np.ascontiguousarray(keys[:, :-1]), keys[:, -1].copy()
@@ -60,7 +61,7 @@ class FastPath:
 
 
 @njit(cache=True, nogil=True)
-def _unpack(data: bytes, order: Array, is_text: Array, number_bytes: Array) -> Array:
+def _unpack(data: Array, order: Array, is_text: Array, number_bytes: Array) -> Array:
     """Part packed rows into their numbers and their texts, each in the order of the features."""
     texts, written, read = np.empty(len(data), np.uint8), 0, 0
     starts, stops = np.empty_like(order), np.empty_like(order)

@@ -50,7 +50,7 @@ def _mix_in(keys: Array, offsets: Array, data: Array) -> None:
 
 
 @njit(cache=True, nogil=True)
-def keys_of_texts(data: bytes, rows: int, width: int, fields: Array) -> Array:
+def keys_of_texts(data: Array, rows: int, width: int, fields: Array) -> Array:
     """The same keys, from rows of `width` texts that each end in the byte 255. An empty text is
     missing. A field is the place of a text in its row, and that of a second one or -1."""
     keys, starts = np.empty((rows, len(fields)), np.uint64), np.zeros(width + 1, np.int64)

@@ -37,7 +37,7 @@ class Vocabulary:
         """The key of each category, in the order of their codes."""
         texts = map(str.encode, chain.from_iterable(zip(*self.values, strict=True)))
         field = np.array([[0, 1 if len(self.values) > 1 else -1]])
-        data = b"\xff".join(texts) + b"\xff"
+        data = np.frombuffer(bytearray(b"\xff".join(texts) + b"\xff"), np.uint8)
         return keys_of_texts(data, self.width - FIRST, len(self.values), field)[:, 0]
 
     def describe(self, code: int) -> str:

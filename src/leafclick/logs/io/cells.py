@@ -25,7 +25,9 @@ class Unusual(Exception):
 
 
 def category(cell: Any, missing: Sequence[str] = ()) -> str | None:
-    if type(cell) is not str:
+    if type(cell) is int and abs(cell) <= EXACT:
+        cell = str(cell)
+    elif type(cell) is not str:
         cell = plain_value(cell)
         if cell is None:
             return None
@@ -48,8 +50,10 @@ def category(cell: Any, missing: Sequence[str] = ()) -> str | None:
 
 
 def number(cell: Any, missing: tuple[str, ...], decimal: str) -> float | None:
+    if type(cell) is float and not missing and abs(cell) <= EXACT:
+        return cell
     cell = plain_value(cell)
-    if isinstance(cell, bool):
+    if isinstance(cell, bool | str) and str(cell) in BOOLEANS:
         cell = category(cell, missing)
     if cell is None:
         return None

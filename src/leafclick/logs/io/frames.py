@@ -83,11 +83,13 @@ def plain_value(value: Any, depth: int = 0) -> Any:
     >>> plain_value({"a": (np.int8(1), float("nan"), b"x")})
     {'a': [1, None, 'x']}
     """
+    if value is None or (type(value) is str and value.isascii()):
+        return value
     if isinstance(value, Enum):
         return plain_value(value.value, depth)
     if isinstance(value, str | bytes | bytearray):
         return _utf8(value)
-    if value is None or isinstance(value, bool):
+    if isinstance(value, bool):
         return value
     if isinstance(value, float):
         return float(value) if value == value else None

@@ -4,6 +4,7 @@ import re
 from collections.abc import Sequence
 from datetime import UTC, datetime, timedelta
 from functools import lru_cache
+from operator import itemgetter
 from typing import Any
 from zoneinfo import ZoneInfo
 
@@ -12,7 +13,7 @@ from leafclick.logs.io.cells import Unusual
 from leafclick.logs.io.frames import plain_value
 from leafclick.logs.io.options import EPOCH_UNITS, TimeColumn
 from leafclick.logs.io.times import EARLIEST_BARE, since_midnight
-from leafclick.logs.requests.packing import CACHED
+from leafclick.logs.requests.packing import CACHED, Memory
 from leafclick.schema import DAY, SECOND
 
 _ISO = re.compile(
@@ -34,23 +35,23 @@ class Clock:
         self._column = column
         self._zone = "UTC" if column.time_of_day else column.zone  # of the first column
         self._pattern = _strict(column.format) if "%" in column.format else None
-        self._remembered = lru_cache(CACHED, typed=True)(self._from_cell)
+        self._memory = Memory(self._from_cell)
 
-    def times(self, moments: Sequence[Any], times_of_day: Sequence[Any] = ()) -> list[int]:
-        # Datetimes are not remembered, since two that differ in `fold` count as equal.
-        times = [
-            self._from_datetime(cell) if isinstance(cell, datetime) else self._remembered(cell)
-            for cell in moments
-        ]
+    def times(self, rows: Sequence[dict], keys: list[str]) -> list[int]:
+        """`keys` are those of the time, or of the date and the time of day."""
+        moments, memory = map(itemgetter(keys[0]), rows), self._memory
+        times = [memory[t] if type(t) in (str, int) else self._from_cell(t) for t in moments]
         earliest, latest = min(times), max(times)
         if earliest < 0 or latest > 200 * _YEAR or latest - earliest > _YEAR:  # or in two units
             raise Unusual
-        if not times_of_day:
+        if len(keys) == 1:
             return times
-        pairs = zip(times, map(_time_of_day, times_of_day), strict=True)
+        pairs = zip(times, [_time_of_day(row[keys[1]]) for row in rows], strict=True)
         return [_to_utc(date // DAY * DAY + time, self._column.zone) for date, time in pairs]
 
     def _from_cell(self, cell: Any) -> int:
+        if isinstance(cell, datetime):
+            return self._from_datetime(cell)
         value, unit = plain_value(cell), self._column.format
         if self._pattern:
             value = cells.category(value) or ""

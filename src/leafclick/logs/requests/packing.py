@@ -6,9 +6,9 @@ which UTF-8 never has; a missing one is empty.
 
 import math
 import struct
-from bisect import bisect_left
+from bisect import bisect_left, bisect_right
 from collections.abc import Callable, Sequence
-from functools import cache, lru_cache
+from functools import cache
 from typing import Any
 
 import pyarrow as pa
@@ -16,11 +16,13 @@ import pyarrow.compute as pc
 
 from leafclick.logs.datasets.roles.role import ColumnRole
 from leafclick.logs.io import cells, values
+from leafclick.logs.io.frames import EXACT
 
 Packer = Callable[[Any], bytes]  # from one cell of a row, to the features that it gives
 END = b"\xff"
 CACHED = 8192  # values of each column
 _BLOCK = 65_536  # rows of a side table that are packed together, when one of them is first needed
+_STRIDE = 16
 _float_bytes = struct.Struct("d").pack
 
 
@@ -32,8 +34,25 @@ def pack_category(category: str | None) -> bytes:
     return category.encode() + END if category else END
 
 
+class Memory(dict):
+    """The recent results of a function of one plain value, since most values recur.
+
+    It is several times as quick as `lru_cache`, but takes 1, 1.0 and True for one value.
+    """
+
+    def __init__(self, function: Callable[[Any], Any], size: int = CACHED) -> None:
+        self._function, self._size = function, size
+
+    def __missing__(self, cell: Any) -> Any:
+        result = self._function(cell)
+        if type(cell) not in (int, float) or abs(cell) <= EXACT:  # and so not NaN
+            if len(self) >= self._size:
+                self.clear()
+            self[cell] = result
+        return result
+
+
 def cell_packer(role: ColumnRole) -> Packer:
-    """Most values recur, so this remembers the recent ones."""
     kinds, read = role.features().values(), role.read_cell
     packers: list[Packer] = [pack_category if k == "categorical" else pack_number for k in kinds]
 
@@ -44,34 +63,35 @@ def cell_packer(role: ColumnRole) -> Packer:
         return b"".join([pack(value) for pack, value in zip(packers, read(cell), strict=True)])
 
     pack = pack_one if len(packers) == 1 else pack_several
-    remembered = lru_cache(CACHED, typed=True)(pack)
+    memory = Memory(pack)
 
     def pack_list(cell: Any) -> bytes:
-        if type(cell) is list and {str, int}.issuperset(map(type, cell)):
-            return remembered(tuple(cell))
-        return remembered(cell) if type(cell) is str else pack(cell)
+        if type(cell) is not list:
+            return memory[cell]
+        return memory[tuple(cell)] if {str, int}.issuperset(map(type, cell)) else pack(cell)
 
-    return pack_list if role.holds_lists else remembered
+    return pack_list if role.holds_lists else memory.__getitem__
 
 
 def side_packer(table: pa.Table, roles: Sequence[ColumnRole]) -> Packer:
     """From a side table's key to the features of these of its columns."""
     keys = _Texts(table.column(0))
+    landmarks = [keys[row] for row in range(_STRIDE, len(keys), _STRIDE)]  # quicker to search
     unmatched = _packed_rows(table.take(pa.nulls(1, pa.int64())), roles)[0]
 
     @cache
     def block(number: int) -> _Texts:
         return _packed_rows(table.slice(number * _BLOCK, _BLOCK), roles)
 
-    @lru_cache(8 * CACHED, typed=True)
     def pack(cell: Any) -> bytes:
         key = (cells.category(cell) or "").encode()
-        row = bisect_left(keys, key)
+        start = bisect_right(landmarks, key) * _STRIDE
+        row = bisect_left(keys, key, start, min(start + _STRIDE, len(keys)))
         if row == len(keys) or keys[row] != key:
             return unmatched
         return block(row // _BLOCK)[row % _BLOCK]
 
-    return pack
+    return Memory(pack, 8 * CACHED).__getitem__
 
 
 def _packed_rows(table: pa.Table, roles: Sequence[ColumnRole]) -> "_Texts":

@@ -12,6 +12,7 @@ import pyarrow as pa
 from leafclick.logs.datasets.dataset import Dataset
 from leafclick.logs.datasets.roles.categorical import Categorical
 from leafclick.logs.io.cells import Unusual
+from leafclick.logs.io.frames import as_text, plain_value
 from leafclick.logs.io.layout import MAX_COLUMNS, match
 from leafclick.logs.io.values import BadValue
 from leafclick.logs.requests.clock import Clock
@@ -19,6 +20,7 @@ from leafclick.logs.requests.flat import MOST_ROWS, ListForm, Rows, with_fields
 from leafclick.logs.requests.packing import Packer, cell_packer, pack_number, side_packer
 from leafclick.schema import SLATE, Array
 
+_PLAIN = frozenset({str, int, float, list, type(None)})  # the types that packers take
 _KEY_SETS = 64  # how many different sets of keys are remembered
 
 
@@ -68,11 +70,11 @@ class RequestReader:
             if self._may_nest:
                 rows, keys = self._flattened(rows, keys)
             plan = self._plan(keys)
-            cells = chain.from_iterable(map(plan.cells, rows))
+            cells = list(chain.from_iterable(map(plan.cells, rows)))
+            if not _PLAIN.issuperset(map(type, cells)):
+                cells = [c if type(c) in _PLAIN else as_text(plain_value(c)) for c in cells]
             data = b"".join(map(call, cycle(plan.packers), cells))
-            times = None
-            if self._clock:
-                times = self._clock.times(*[[row[key] for row in rows] for key in plan.time_keys])
+            times = self._clock.times(rows, plan.time_keys) if self._clock else None
         except (Unusual, BadValue, LookupError, TypeError, ValueError, OverflowError):
             return None  # such as a key that no row has, a list for a category, or 31 February
         return PackedRows(len(rows), data, plan.order, times)

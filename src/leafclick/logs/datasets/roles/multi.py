@@ -1,5 +1,6 @@
 """A column of several values, such as tags, as a bounded number of ordinary features."""
 
+from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -23,7 +24,7 @@ class Multi(ColumnRole):
 
     holds_lists = True
 
-    @property
+    @cached_property
     def common(self) -> list[str]:
         return list(dict.fromkeys(self.dataset.common_values.get(self.name, ())))
 

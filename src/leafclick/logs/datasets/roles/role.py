@@ -42,7 +42,10 @@ class ColumnRole(ABC):
         return [column]
 
     def read_cell(self, cell: Any) -> Sequence[str | float | None]:
-        """The features of one Python value. `Unusual` sends the request down the general path."""
+        """The features of one Python value, in which 1 and 1.0 mean the same.
+
+        Raising `Unusual` sends the request down the general path.
+        """
         raise Unusual
 
     def lacks_defaults(self) -> bool:
