@@ -13,7 +13,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from leafclick import compute, storage
-from leafclick.storage import atomic, create_array, recover, write_text
+from leafclick.storage import atomic, create_array, recover, write_rows, write_text
 
 
 def write_folder(target, text):
@@ -126,3 +126,21 @@ def test_mapped_arrays_own_their_disk_space_before_they_are_written(tmp_path, mo
     monkeypatch.setattr("tempfile.tempdir", str(tmp_path))
     with pytest.raises(OSError, match=tmp_path.name), file_size_limit(1000), compute.limited(1, 16):
         storage.scratch((10_000,), np.int64)
+
+
+def test_a_page_that_two_ranges_share_is_written_synchronously(tmp_path, monkeypatch):
+    """Otherwise an NFS client may write the whole page, with its stale copy of the neighbour."""
+    rows = np.arange(2_100_000, dtype=np.float32).reshape(-1, 7)
+    header = create_array(path := tmp_path / "a.npy", rows.shape, rows.dtype).offset
+    buffered, write_at = [], storage._write_at
+
+    def recorded(path, offset, data, flags):
+        if len(data) and not flags & os.O_DSYNC:
+            buffered.extend([offset, offset + len(data)])
+        write_at(path, offset, data, flags)
+
+    monkeypatch.setattr(storage, "_write_at", recorded)
+    for start, stop in ((170_001, 300_000), (0, 3), (3, 3), (3, 170_001)):
+        write_rows(path, start, rows[start:stop])
+    np.testing.assert_array_equal(np.load(path), rows)
+    assert header % 4096 and buffered and not any(edge % 65_536 for edge in buffered)

@@ -25,6 +25,7 @@ from leafclick.schema import Array
 if TYPE_CHECKING:
     import pandas as pd
 
+_LARGEST_PAGE = 1 << 21  # that the page cache uses, as a large folio
 _NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 
@@ -186,12 +187,26 @@ def create_array(
 
 
 def write_rows(path: Path, start: int, rows: Array) -> None:
-    """Fill a range of a `.npy` file. Unlike the pages of a memory map, ranges can be written
-    from several machines at once."""
+    """Fill a range of a `.npy` file, while other machines may be filling the ranges beside it.
+
+    Linux's NFS client may extend a write to a whole page, and so undo a neighbour's. It never
+    extends a synchronous one, so the pages at the two ends are written that way.
+    """
     array = np.load(path, mmap_mode="r")
-    with path.open("r+b") as file:
-        file.seek(array.offset + start * array.strides[0])
-        file.write(np.ascontiguousarray(rows, array.dtype).data)
+    data = np.ascontiguousarray(rows, array.dtype).reshape(-1).view(np.uint8)
+    offset = array.offset + start * array.strides[0]
+    own_start = min(-offset % _LARGEST_PAGE, len(data))
+    own_stop = max(len(data) - (offset + len(data)) % _LARGEST_PAGE, own_start)
+    synchronous = getattr(os, "O_DSYNC", 0)
+    _write_at(path, offset, data[:own_start], synchronous)
+    _write_at(path, offset + own_start, data[own_start:own_stop], 0)
+    _write_at(path, offset + own_stop, data[own_stop:], synchronous)
+
+
+def _write_at(path: Path, offset: int, data: Array, flags: int) -> None:
+    with open(path, "r+b", opener=lambda name, usual: os.open(name, usual | flags)) as file:
+        file.seek(offset)
+        file.write(data.data)
 
 
 def _reserve(file: IO[bytes]) -> None:

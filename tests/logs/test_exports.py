@@ -1,7 +1,6 @@
 """Logs as warehouses and data lakes export them."""
 
 import bz2
-import json
 import lzma
 from datetime import UTC, datetime
 from decimal import Decimal
@@ -63,29 +62,6 @@ def test_hive_partitions_are_columns(save, ingested, tmp_path):
     log, summary = ingested(propose(tmp_path / "log").dataset)
     assert log["country"].to_pylist() == [None, None, "São T", "São T"]
     assert [day["day"] for day in summary["by_day"]] == ["2026-01-01", "2026-01-02"]
-
-
-def test_a_delta_table_is_read_at_its_current_version(save, ingested, tmp_path):
-    for name in ("a", "b", "c d", "uncommitted"):
-        save({"click": [0, 1], "title": name}, f"table/{name}.parquet")
-    (log := tmp_path / "table/_delta_log").mkdir()
-
-    def commit(version, *actions):
-        (log / f"{version:020}.json").write_text("\n".join(map(json.dumps, actions)))
-
-    def titles(pattern=""):
-        return ingested(tmp_path / "table" / pattern, **KEYS)[0]["title"].unique().to_pylist()
-
-    checkpoint = pa.table({"add": [{"path": "a.parquet"}, {"path": "b.parquet"}]})
-    pq.write_table(checkpoint, log / f"{7:020}.checkpoint.parquet")
-    commit(8, {"add": {"path": "c%20d.parquet"}}, {"remove": {"path": "a.parquet"}})
-    assert titles() == titles("*.parquet") == ["b", "c d"]
-    commit(9, {"add": {"path": "b.parquet", "deletionVector": {"cardinality": 1}}})
-    with pytest.raises(InputError, match="deletion vectors"):
-        titles()
-    (log / f"{8:020}.json").unlink()
-    with pytest.raises(InputError, match="cannot be read"):
-        titles()
 
 
 @pytest.mark.parametrize("name", ["log.parquet", "log.jsonl"])

@@ -21,6 +21,7 @@ from leafclick.logs.datasets.dataset import Dataset, load_preset, pipeline_folde
 from leafclick.logs.datasets.rows import typed_frame
 from leafclick.schema import TIME, InputError
 
+pytestmark = pytest.mark.filterwarnings("ignore:.*slates span more than an hour")
 SIDE = pa.table(
     {
         "@key": ["1", "7", "a"],

@@ -16,10 +16,11 @@ import mlflow
 import numpy as np
 import pandas as pd
 import pytest
-from projects import ROOT, configure, edit, free_port, read, run_stages, run_until
+from projects import ROOT, configure, edit, free_port, read, run, run_stages, run_until
 
 from leafclick import load_model
 from leafclick.records import Run
+from leafclick.schema import InputError
 from leafclick.tracking.publish import start_run
 from leafclick.tracking.registry import Registration, address, register
 from leafclick.tracking.store import open_store
@@ -63,14 +64,15 @@ def requests():
     yield numbers.astype(str).assign(ad_id=numbers["ad_id"].map("{:05}".format))
 
 
-def test_every_request_scores_the_same_when_served(copy):
+@pytest.mark.slow
+def test_every_request_scores_the_same_when_served(tmp_path):
     model, port = load_model(SAVED / "model"), free_port()
-    with open_store(copy) as store:
+    with open_store(tmp_path) as store:
         run_id = start_run(store, Run(name="served"))
         version = register(store, Registration("served", SAVED / "model", ""), run_id)
     command = ["mlflow", "models", "serve", "-m", address(version), "--env-manager", "local"]
     url, scores = f"http://127.0.0.1:{port}/invocations", set()
-    with server(copy, port, *command, env={"MLFLOW_TRACKING_URI": store.uri}):
+    with server(tmp_path, port, *command, env={"MLFLOW_TRACKING_URI": store.uri}):
         for rows in requests():
             expected, records = model.predict_proba(rows)[:, 1], rows.to_dict("records")
             scores.add(expected.tobytes())
@@ -85,7 +87,40 @@ def test_every_request_scores_the_same_when_served(copy):
         with pytest.raises(HTTPError) as refusal:
             post(url, rows.drop(columns="bid").to_csv(index=False))
         assert refusal.value.code == 400 and "'bid'" in json.load(refusal.value)["message"]
+        header, first, second, *_ = rows.to_csv(index=False).splitlines()
+        for ragged in ([first + ",9", second], [first, second + ",9"], [first.rpartition(",")[0]]):
+            with pytest.raises(HTTPError) as refusal:
+                post(url, "\n".join([header, *ragged]))
+            assert refusal.value.code == 400
+    rows.to_csv(tmp_path / "rows.csv", index=False)  # its ids are like 00108
+    command = [
+        "mlflow",
+        "models",
+        "predict",
+        *command[3:],
+        "-t",
+        "csv",
+        "-i",
+        "rows.csv",
+        "-o",
+        "p",
+    ]
+    run(tmp_path, *command, env={"MLFLOW_TRACKING_URI": store.uri})
+    np.testing.assert_allclose(read(tmp_path / "p")["predictions"], expected, atol=1e-9)
     assert len(scores) >= 4  # a row's own side columns, gaps and leading zeros all matter
+
+
+@pytest.mark.slow
+def test_a_registry_on_a_separate_server_is_refused_before_any_training(tmp_path, monkeypatch):
+    folder, port = configure(tmp_path / "project"), free_port()
+    store = f"sqlite:///{tmp_path}/server.db"
+    command = ["mlflow", "server", "--workers", "1", "--backend-store-uri", store]
+    with server(tmp_path, port, *command, env={"MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false"}):
+        monkeypatch.setenv("MLFLOW_REGISTRY_URI", f"http://127.0.0.1:{port}")
+        with pytest.raises(InputError, match="does not hold this project's runs"):
+            run_stages(folder, "check")
+        monkeypatch.setenv("MLFLOW_TRACKING_URI", f"http://localhost:{port}")  # by another name
+        run_stages(folder, "check")
 
 
 def test_the_registered_model_takes_slates_without_a_position(copy, tmp_path):

@@ -1,6 +1,6 @@
 """A small request as keyed rows, without the fixed costs of Arrow."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -17,18 +17,23 @@ from leafclick.features.keys import keys_of_texts
 from leafclick.features.slates import earliest_times
 from leafclick.jit import njit
 from leafclick.logs.datasets.dataset import Dataset
+from leafclick.logs.datasets.known import KnownCategories
 from leafclick.logs.requests.reader import RequestReader
-from leafclick.schema import SLATE, Array
+from leafclick.schema import HOUR, SLATE, Array
 
 
 class FastPath:
     """Safe to call from several threads."""
 
     def __init__(
-        self, dataset: Dataset, side_tables: Sequence[pa.Table], top_position: float
+        self,
+        dataset: Dataset,
+        side_tables: Sequence[pa.Table],
+        top_position: float,
+        known: Mapping[str, KnownCategories] | None = None,
     ) -> None:
-        self._arguments = dataset, side_tables, top_position
-        self._reader, schema = RequestReader(dataset, side_tables), dataset.meaning
+        self._arguments = dataset, side_tables, top_position, known
+        self._reader, schema = RequestReader(dataset, side_tables, known or {}), dataset.meaning
         self._position, self._top_position = position_column(schema), top_position
         self._has_slates = bool(schema.slate)
         texts, fields = categorical_columns(schema), key_fields(schema)
@@ -55,7 +60,10 @@ class FastPath:
         times, slates = np.array(packed.times or [now] * packed.rows), None
         if self._has_slates:
             keys, slates = np.ascontiguousarray(keys[:, :-1]), keys[:, -1].copy()
-            times = earliest_times(slates, times)
+            earliest = earliest_times(slates, times)
+            if earliest is not times and (times - earliest).max() > HOUR:
+                return None  # for the general path to warn of
+            times = earliest
         position, top_position = self._position, self._top_position
         return KeyedRows.unlabelled(keys, numbers, times, slates, position, top_position)
 

@@ -18,6 +18,7 @@ from leafclick.features.keyed import KeyedRows
 from leafclick.features.profile import Profile
 from leafclick.features.replay import replaying
 from leafclick.logs.datasets.dataset import Dataset
+from leafclick.logs.datasets.known import KnownCategories, check_categories, known_categories
 from leafclick.logs.datasets.rows import labelled_frame, typed_frame
 from leafclick.model.predictor import Predictor
 from leafclick.model.saved import read_model, write_model
@@ -188,15 +189,23 @@ class Model:
 
     def _labelled(self, table: pa.Table) -> KeyedRows:
         """With no timestamps, the rows are counted from 0 and follow those that are known."""
+        check_categories(table, self._known)
         rows = self.featurizer.keyed(table)
         start = 0 if self.dataset.time else self.featurizer.history.as_of
         return replace(rows, times=rows.times + start)
 
     @cached_property
+    def _known(self) -> dict[str, KnownCategories]:
+        single = [v for v in self.featurizer.vocabularies if len(v.columns) == 1]
+        vocabularies = {v.columns[0]: v.values[0] for v in single}
+        return known_categories(self.dataset, self.side_tables, vocabularies)
+
+    @cached_property
     def _fast_path(self) -> FastPath:
-        return FastPath(self.dataset, self.side_tables, self.featurizer.top_position)
+        return FastPath(self.dataset, self.side_tables, self.featurizer.top_position, self._known)
 
     def _keyed(self, table: pa.Table) -> KeyedRows:
+        check_categories(table, self._known)
         if not self.dataset.time:
             table = table.append_column(TIME, pa.repeat(self.featurizer.history.as_of, len(table)))
         return self.featurizer.keyed(table)

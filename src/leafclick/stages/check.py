@@ -4,6 +4,7 @@ Raw files lie outside the project, and so does an installed leafclick. This stag
 the stages that depend on its fingerprints rerun only when one changes.
 """
 
+import os
 from importlib.metadata import version
 from pathlib import Path
 from typing import Annotated
@@ -23,7 +24,7 @@ from leafclick.schema import parse
 from leafclick.stages import paths
 from leafclick.stages.contender import Names, check_contenders
 from leafclick.stages.sources import source_digest
-from leafclick.storage import digest, write_json
+from leafclick.storage import digest, project_root, write_json
 from leafclick.studies.catalogue import check_studies
 from leafclick.studies.config import StudyParams
 from leafclick.tracking.settings import TrackingConfig
@@ -55,6 +56,11 @@ def main(settings: Config) -> None:
     check_contenders(params.contenders)
     if params.compute.scheduler:
         with connect(params.compute):
+            pass
+    if os.environ.get("MLFLOW_REGISTRY_URI"):  # if unusable, it would fail after all the training
+        from leafclick.tracking.store import open_store  # slow to import
+
+        with open_store(project_root()):
             pass
     write_json(paths.DATA_FINGERPRINT, _data_fingerprint(params))
     _write_code_fingerprints()

@@ -111,7 +111,24 @@ def _connect(uri: str, artifacts: str | None = None) -> Store:
     for database in {uri, registry}:
         _check_database(database)
     client = MlflowClient(uri, registry)
-    return Store(client, uri, registry, _experiment(client, artifacts), local=artifacts is not None)
+    store = Store(client, uri, registry, _experiment(client, artifacts), artifacts is not None)
+    if registry != uri and registry.startswith(("http:", "https:")):
+        _refuse_separate_server(store)
+    return store
+
+
+def _refuse_separate_server(store: Store) -> None:
+    """An MLflow server registers only the files of its own runs, or files in cloud storage."""
+    ours = store.client.get_experiment(store.experiment)
+    if urlsplit(ours.artifact_location).scheme not in ("", "file", "mlflow-artifacts"):
+        return
+    theirs = MlflowClient(store.registry_uri).get_experiment_by_name(ours.name)
+    if theirs is None or theirs.creation_time != ours.creation_time:
+        raise InputError(
+            "MLFLOW_REGISTRY_URI names an MLflow server that does not hold this project's runs, "
+            "and it would refuse their model. Set MLFLOW_TRACKING_URI to that server too, or "
+            "unset MLFLOW_REGISTRY_URI."
+        )
 
 
 def _open_local(folder: Path) -> Store:

@@ -8,7 +8,8 @@ import pyarrow as pa
 
 from leafclick.logs.io.batch import Batch, Place, shown
 from leafclick.logs.io.options import EPOCH_UNITS, TimeColumn
-from leafclick.schema import SECOND, InputError
+from leafclick.logs.io.times import local_days
+from leafclick.schema import LABEL, SECOND, TIME, WEIGHT, Array, InputError
 
 _RECENT = (946_684_800 * SECOND, 2_208_988_800 * SECOND)  # the years 2000 to 2039
 _BULK = (0.05, 0.95)  # quantiles of the rows
@@ -26,6 +27,23 @@ class Counts:
         self.rows += int(rows)
         self.impressions += float(impressions)
         self.clicks += float(clicks)
+
+
+def weights_and_clicks(table: pa.Table) -> tuple[Array, Array]:
+    names = table.column_names
+    weights = table[WEIGHT].to_numpy() if WEIGHT in names else np.ones(len(table))
+    return weights, weights * (table[LABEL].to_numpy() if LABEL in names else 0)
+
+
+def count_days(days: dict[date, Counts], batch: Batch, table: pa.Table, zone: str) -> None:
+    """Add a batch's typed rows to the counts of their local days."""
+    found = local_days(table[TIME].combine_chunks(), zone).dictionary_encode()
+    codes, (weights, clicks) = found.indices.to_numpy(), weights_and_clicks(table)
+    rows, impressions, clicked = (np.bincount(codes, of) for of in (None, weights, clicks))
+    for code, day in enumerate(found.dictionary.to_pylist()):
+        if day not in days:
+            days[day] = Counts(first=batch.place(int((codes == code).argmax())))
+        days[day].add(rows[code], impressions[code], clicked[code])
 
 
 class UnitCheck:
@@ -63,7 +81,7 @@ class UnitCheck:
             )
 
 
-def stray_days(days: dict[date, Counts]) -> list[str]:
+def stray_days(days: dict[date, Counts], training: bool = True) -> list[str]:
     """Days that are further from most of the rows than those are from each other."""
     if not days:
         return []
@@ -80,15 +98,19 @@ def stray_days(days: dict[date, Counts]) -> list[str]:
     ]
     return [
         f"{sum(days[day].rows for day in stray):,} rows are dated long {side} the rest"
-        f"{', and would be the test rows' if side == 'after' else ''}: "
+        f"{', and would be the test rows' if training and side == 'after' else ''}: "
         f"{_listed([f'{day} ({days[day].first})' for day in stray])}. "
-        f"Correct them, or set time.{remedy} in the dataset file."
+        + (
+            f"Correct them, or set time.{remedy} in the dataset file."
+            if training
+            else "Check them."
+        )
         for stray, side, remedy in sides
         if stray
     ]
 
 
-def outage_days(days: dict[date, Counts], aggregated: bool) -> list[str]:
+def outage_days(days: dict[date, Counts], aggregated: bool, training: bool = True) -> list[str]:
     """Days with under half the click rate of the days around them, by more than chance."""
     ordered = sorted(days)
     rates = np.array([days[day].clicks / days[day].impressions for day in ordered])
@@ -101,9 +123,10 @@ def outage_days(days: dict[date, Counts], aggregated: bool) -> list[str]:
             found[day] = f"{day} ({rates[at]:.2%}, against {usual:.2%} on nearby days)"
     if not found:
         return []
+    skip = f"set time.skip_days to [{', '.join(map(str, found))}] in the dataset file"
     return [
         f"Clicks seem to be missing on {_listed(list(found.values()))}. If the click feed was "
-        f"down, set time.skip_days to [{', '.join(map(str, found))}] in the dataset file."
+        f"down, {skip if training else 'leave those rows out'}."
     ]
 
 

@@ -4,6 +4,7 @@ import os
 from pathlib import Path
 
 from leafclick.logs.datasets.dataset import Dataset
+from leafclick.logs.io.delta import refuse_unordered
 from leafclick.logs.io.folders import expand
 from leafclick.schema import InputError
 from leafclick.storage import project_root
@@ -24,7 +25,10 @@ def source_files(dataset: Dataset) -> list[Path]:
 def log_files(dataset: Dataset) -> list[Path]:
     found = [path for pattern in dataset.files for path in _find(pattern, dataset)]
     sides = side_files(dataset)
-    return [path for path in dict.fromkeys(found) if path not in sides]
+    files = [path for path in dict.fromkeys(found) if path not in sides]
+    if dataset.time is None:
+        refuse_unordered(files)
+    return files
 
 
 def side_files(dataset: Dataset) -> list[Path]:

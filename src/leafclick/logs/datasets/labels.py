@@ -12,6 +12,7 @@ from leafclick.logs.datasets.days import UnitCheck
 from leafclick.logs.datasets.roles.numeric import Numeric
 from leafclick.logs.datasets.shown import is_listed, one_row_per_item
 from leafclick.logs.datasets.slates import slate_ids
+from leafclick.logs.datasets.totals import total_lines
 from leafclick.logs.io import values
 from leafclick.logs.io.batch import Batch, Place
 from leafclick.schema import BASELINE, LABEL, SECOND, SLATE, TIME, WEIGHT, Array, InputError
@@ -32,7 +33,7 @@ class LabelledReader:
         self._dataset = dataset.model_copy(update=unused)
         self._training, self._before = training, before
         self._listed = training and dataset.shown is not None
-        self._read = self.kept = self._unseen = self._overclicked = 0
+        self._read = self.kept = self._unseen = self._overclicked = self._totals = 0
         self._first_overclicked: Place | None = None
         self._units = UnitCheck(dataset.time)
         self._first_negative: dict[int, Place] = {}
@@ -67,6 +68,7 @@ class LabelledReader:
         self.kept += later.kept
         self._unseen += later._unseen
         self._overclicked += later._overclicked
+        self._totals += later._totals
         if later._first_overclicked and not self._first_overclicked:
             self._first_overclicked = later._first_overclicked.after(rows)
         self._units.extend(later._units)
@@ -101,6 +103,10 @@ class LabelledReader:
         dataset = self._dataset
         if dataset.impressions:
             clicks, impressions = self._counts(batch, dataset.impressions)
+            if (totals := total_lines(batch, clicks, impressions)).any():
+                self._totals += int(totals.sum())
+                batch = batch.take(pa.array(np.flatnonzero(~totals)))
+                clicks, impressions = clicks[~totals], impressions[~totals]
         else:
             clicks, impressions = self._labels(batch).to_numpy(), np.ones(len(batch))
         overclicked = clicks > impressions
@@ -160,6 +166,7 @@ class LabelledReader:
     def warnings(self) -> list[str]:
         overclicked = f"more clicks than impressions (first: {self._first_overclicked})"
         left_out = {"no impressions": self._unseen, overclicked: self._overclicked}
+        left_out["the report's totals"] = self._totals
         return [
             f"Left out {rows:,} {'row' if rows == 1 else 'rows'} with {fault}."
             for fault, rows in left_out.items()

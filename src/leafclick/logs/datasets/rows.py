@@ -1,6 +1,7 @@
 """A user's rows, typed for a saved model: to be scored, or with their labels."""
 
 import logging
+import warnings
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
@@ -8,12 +9,14 @@ import numpy as np
 import pyarrow as pa
 
 from leafclick.logs.datasets import slates
+from leafclick.logs.datasets.checks import ENOUGH, LaterChecks, rounded_ids, unread_titles
 from leafclick.logs.datasets.columns import absent_columns, load_side_tables, typed
 from leafclick.logs.datasets.dataset import Dataset
 from leafclick.logs.datasets.days import UnitCheck
 from leafclick.logs.datasets.labels import LabelledReader
 from leafclick.logs.datasets.shown import is_listed, one_row_per_item
 from leafclick.logs.io.batch import Batch, file_batches, filled_rows
+from leafclick.logs.io.delta import refuse_unordered
 from leafclick.logs.io.folders import find_files
 from leafclick.logs.io.frames import Frame, frame_batch
 from leafclick.logs.io.sort import external_sort
@@ -35,8 +38,10 @@ KEPT = "@kept:"  # the prefix of a raw column that `typed_batches` was asked to 
 
 def typed_frame(rows: Frame, dataset: Dataset, side_tables: Sequence[pa.Table]) -> pa.Table:
     """Type rows for scoring, in their own order. Safe to call from several threads."""
-    [table] = _unlabelled([_as_batch(rows, dataset)], dataset, side_tables)
-    return slates.with_slate_times(table)
+    [(_, table)] = _unlabelled([_as_batch(rows, dataset)], dataset, side_tables)
+    _warn(rounded_ids(table, dataset).values())
+    [table] = _with_slate_times([table], dataset)
+    return table
 
 
 def typed_batches(
@@ -49,12 +54,11 @@ def typed_batches(
     batches: Iterator[Batch] = file_batches(path, dataset.read, optional=dataset.label)
     if dataset.time and not dataset.time.from_path:
         batches = map(filled_rows, batches)
-    tables = _unlabelled(batches, dataset, side_tables, keep)
+    tables = _checked(_unlabelled(batches, dataset, side_tables, keep), dataset, [path])
     if dataset.slate:
-        tables = slates.refuse_scattered(
-            slates.whole_slates(tables, dataset), str(path), dataset.slate
-        )
-    return map(slates.with_slate_times, tables)
+        tables = slates.whole_slates(tables, dataset)
+        tables = slates.refuse_scattered(tables, str(path), dataset.slate)
+    return _with_slate_times(tables, dataset)
 
 
 def _unlabelled(
@@ -62,7 +66,7 @@ def _unlabelled(
     dataset: Dataset,
     side_tables: Sequence[pa.Table],
     keep: Sequence[str] = (),
-) -> Iterator[pa.Table]:
+) -> Iterator[tuple[Batch, pa.Table]]:
     before, listed, units = 0, False, UnitCheck(dataset.time)
     for batch in _warn_of_absent_columns(batches, dataset, side_tables):
         if listed := listed or is_listed(batch, dataset):
@@ -72,17 +76,21 @@ def _unlabelled(
         if dataset.slate:
             columns[SLATE] = slates.slate_ids(batch, dataset, before + np.arange(len(batch)))
         before += len(batch)
-        yield pa.table(columns | {KEPT + name: batch.read(name, _as_written) for name in keep})
+        yield batch, pa.table(columns | {KEPT + name: _as_written(batch, name) for name in keep})
 
 
-def _as_written(raw: pa.Array) -> pa.Array:
-    return raw if pa.types.is_string(raw.type) else text(raw)
+def _as_written(batch: Batch, name: str) -> pa.Array:
+    column = batch.as_written(name)
+    if column.type in (pa.string(), pa.large_string()):
+        return column.cast(pa.string())
+    return batch.read(name, text)
 
 
 def labelled_frame(rows: Frame, dataset: Dataset, side_tables: Sequence[pa.Table]) -> pa.Table:
     """Typed rows with their labels, in time order, and with each slate's rows adjacent."""
     batch = _as_batch(rows, dataset, dataset.label, dataset.weight, dataset.impressions)
-    [table] = _labelled([batch], dataset, side_tables)
+    tables = _checked(_labelled([batch], dataset, side_tables), dataset, [])
+    [table] = _with_slate_times(tables, dataset)
     return slates.in_time_order(table)
 
 
@@ -93,23 +101,52 @@ def labelled_file(
 
     Every row is read and checked before the first table is given.
     """
-    batches = (batch for file in find_files(path) for batch in file_batches(file, dataset.read))
-    tables = _labelled(map(filled_rows, batches), dataset, side_tables)
+    files = find_files(path)
+    if dataset.time is None:
+        refuse_unordered(files)
+    batches = (batch for file in files for batch in file_batches(file, dataset.read))
+    tables = _checked(_labelled(map(filled_rows, batches), dataset, side_tables), dataset, files)
     tables = external_sort(tables, TIME, SLATE if dataset.slate else None)
     if dataset.slate:
-        tables = map(slates.with_slate_times, slates.whole_slates(tables, dataset))
+        tables = _with_slate_times(slates.whole_slates(tables, dataset), dataset)
     return filter(len, tables)
 
 
 def _labelled(
     batches: Iterable[Batch], dataset: Dataset, side_tables: Sequence[pa.Table]
-) -> Iterator[pa.Table]:
+) -> Iterator[tuple[Batch, pa.Table]]:
     reader = LabelledReader(dataset, training=False)
     for batch in _warn_of_absent_columns(batches, dataset, side_tables):
-        yield reader.read(batch, side_tables)[1]
+        kept, table, _ = reader.read(batch, side_tables)
+        yield kept, table
     reader.check()
     for warning in reader.warnings():
         log.warning("warning: %s", warning)
+
+
+def _checked(
+    read: Iterable[tuple[Batch, pa.Table]], dataset: Dataset, files: Sequence[Path]
+) -> Iterator[pa.Table]:
+    """Pass the typed rows on, and then warn of what `inspect` would."""
+    checks = LaterChecks(dataset)
+    for batch, table in read:
+        checks.add(batch, table)
+        yield table
+    _warn([*unread_titles(files, dataset), *checks.warnings()])
+
+
+def _with_slate_times(tables: Iterable[pa.Table], dataset: Dataset) -> Iterator[pa.Table]:
+    counts = slates.SlateCounts(dataset)
+    for table in tables:
+        if dataset.slate:
+            counts.add(table)
+        yield slates.with_slate_times(table)
+    _warn(counts.warnings(fewest=ENOUGH))
+
+
+def _warn(messages: Iterable[str]) -> None:
+    for message in messages:
+        warnings.warn(message, stacklevel=2)
 
 
 def _warn_of_absent_columns(

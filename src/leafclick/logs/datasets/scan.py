@@ -11,14 +11,14 @@ import pyarrow.compute as pc
 
 from leafclick.logs.datasets.columns import absent_columns, load_side_tables
 from leafclick.logs.datasets.dataset import Dataset
-from leafclick.logs.datasets.days import Counts
+from leafclick.logs.datasets.days import Counts, count_days, weights_and_clicks
 from leafclick.logs.datasets.files import log_files
 from leafclick.logs.datasets.labels import LabelledReader
 from leafclick.logs.io import values
 from leafclick.logs.io.batch import Batch, file_batches
 from leafclick.logs.io.parts import Part
 from leafclick.logs.io.times import local_days
-from leafclick.schema import LABEL, TIME, WEIGHT, InputError
+from leafclick.schema import TIME, InputError
 
 log = logging.getLogger(__name__)
 _PROGRESS_ROWS = 2_000_000
@@ -107,19 +107,12 @@ class Scan:
         self.in_order &= bool((times >= np.append(self._latest, times[:-1])).all())
         self._earliest = times.min(initial=self._earliest)
         self._latest = times.max(initial=self._latest)
-        weights = table[WEIGHT].to_numpy() if self.dataset.weighted else np.ones(len(table))
-        clicks = weights * table[LABEL].to_numpy()
+        weights, clicks = weights_and_clicks(table)
         self.total.add(len(table), weights.sum(), clicks.sum())
         for name in self.missing:
             self.missing[name] += table[name].null_count
         if self.dataset.time:
-            days = local_days(pa.array(times), self.dataset.time.zone).dictionary_encode()
-            codes = days.indices.to_numpy()
-            sums = [np.bincount(codes, of) for of in (None, weights, clicks)]
-            for code, day in enumerate(days.dictionary.to_pylist()):
-                if day not in self.days:
-                    self.days[day] = Counts(first=batch.place(int((codes == code).argmax())))
-                self.days[day].add(*(total[code] for total in sums))
+            count_days(self.days, batch, table, self.dataset.time.zone)
         if self.rows % _PROGRESS_ROWS < len(table) < self.rows:
             log.info("Read %s rows", f"{self.rows:,}")
 

@@ -48,7 +48,7 @@ def one_row_per_item(batch: Batch, dataset: Dataset, before: int, labelled: bool
             columns[name] = batch.read(name, lists.aligned, sizes, separators)
         else:
             _limit_product(batch, name, sizes * _bytes(batch.raw(name)), MAX_REPEATED_BYTES)
-            columns[name] = batch.raw(name).take(rows)
+            columns[name] = batch.as_written(name).take(rows)
     for role in dataset.roles:
         if role.holds_lists and batch.has(role.name):
             own = role.read(batch)

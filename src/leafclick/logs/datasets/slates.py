@@ -116,7 +116,7 @@ def refuse_scattered(tables: Iterable[pa.Table], source: str, column: str) -> It
 
 
 class SlateCounts:
-    """What the slates of a labelled log are like."""
+    """What the slates of a log are like."""
 
     def __init__(self, dataset: Dataset) -> None:
         self._dataset = dataset
@@ -125,26 +125,34 @@ class SlateCounts:
     def observe(self, tables: Iterable[pa.Table]) -> Iterator[pa.Table]:
         """Count rows whose slates are adjacent, and pass them on with their slates' times."""
         for table in whole_slates(tables, self._dataset):
-            codes, times = _codes(table), table[TIME].to_numpy()
-            sizes = np.bincount(codes)
-            self.slates += len(sizes)
-            self.largest = max(self.largest, int(sizes.max(initial=0)))
-            self.clicked += int(np.count_nonzero(np.bincount(codes, table[LABEL].to_numpy())))
-            self.long += len(np.unique(codes[times - _earliest(times, codes)[codes] > HOUR]))
+            self.add(table)
             yield with_slate_times(table)
 
-    def warnings(self) -> list[str]:
+    def add(self, table: pa.Table) -> None:
+        """Count whole slates."""
+        codes = _codes(table)
+        sizes = np.bincount(codes)
+        self.slates += len(sizes)
+        self.largest = max(self.largest, int(sizes.max(initial=0)))
+        if LABEL in table.column_names:
+            self.clicked += int(np.count_nonzero(np.bincount(codes, table[LABEL].to_numpy())))
+        if TIME in table.column_names:
+            times = table[TIME].to_numpy()
+            self.long += len(np.unique(codes[times - _earliest(times, codes)[codes] > HOUR]))
+
+    def warnings(self, fewest: int = 1) -> list[str]:
+        """It takes `fewest` slates to make anything of what they all have in common."""
         name, warnings = self._dataset.slate, []
         if self.long and self._dataset.time:
             warnings.append(
                 f"{self.long:,} of {self.slates:,} slates span more than an hour, and all of a "
                 f"slate's rows take its earliest time. Check that {name!r} names one page view."
             )
-        if self.clicked == self.slates > 0:
+        if self.clicked == self.slates >= fewest:
             warnings.append(
                 "Every slate has a click, so the log seems to leave out page views without one. "
                 "Probabilities will be too high for all traffic; rankings within slates hold."
             )
-        if self.largest == 1:
+        if self.largest == 1 and self.slates >= fewest:
             warnings.append(f"Every slate has one row. Check that {name!r} names a page view.")
         return warnings

@@ -6,18 +6,16 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
+from leafclick.logs.datasets.checks import empty_columns, rounded_ids, unread_titles
 from leafclick.logs.datasets.dataset import Dataset
 from leafclick.logs.datasets.days import Counts, outage_days, stray_days
 from leafclick.logs.datasets.leaks import find_leaks
 from leafclick.logs.datasets.scan import Scan
 from leafclick.logs.datasets.slates import SlateCounts
-from leafclick.logs.io.layout import find_layout
 from leafclick.logs.io.sort import external_sort
 from leafclick.schema import LABEL, SLATE, TIME
 
-ROUNDED_ID = r"^\d([.,]\d{1,5})?E\+(1[1-9]|[23]\d)$"
 _SAMPLE_CELLS = 10_000_000
 _SAMPLE_ROWS = 200_000
 _FEW_CLICKS = 1_000  # with fewer, the test rows hold too few to tell models apart
@@ -80,7 +78,7 @@ def summarize(scan: Scan, sample: Sample, slates: SlateCounts) -> dict[str, Any]
             *stray_days(scan.days),
             *outage_days(scan.days, bool(scan.dataset.impressions)),
             *slates.warnings(),
-            *_rounded_ids(sample.table(), scan.dataset),
+            *rounded_ids(sample.table(), scan.dataset).values(),
             *_leak_warnings(sample.table(), scan.dataset),
         ],
     }
@@ -121,35 +119,8 @@ def _reading_warnings(scan: Scan) -> list[str]:
         for file, rows in scan.unmatched.items()
         if 2 * rows > scan.rows
     ]
-    warnings += [
-        f"The column {name!r} is missing on every row."
-        for name, rows in scan.missing.items()
-        if rows == scan.rows and name in scan.dataset.features
-    ]
-    titled = {path: find_layout(path, scan.dataset.read).titles for path in scan.files}
-    if titled := {path: titles for path, titles in titled.items() if titles}:
-        path, titles = next(iter(titled.items()))
-        others = f" and {len(titled) - 1} more files" if len(titled) > 1 else ""
-        above = " / ".join(titles)[:100]
-        warnings.append(
-            f"In {path.name}{others}, the text above the header is not read: {above!r}."
-        )
-    return warnings
-
-
-def _rounded_ids(sample: pa.Table, dataset: Dataset) -> list[str]:
-    ids = {name: name for name, role in dataset.features.items() if role == "categorical"}
-    ids |= {dataset.slate: SLATE} if dataset.slate else {}
-    found = {
-        name: sample[column].filter(pc.match_substring_regex(sample[column], ROUNDED_ID))
-        for name, column in ids.items()
-    }
-    return [
-        f"The column {name!r} has ids like {rounded[0]}, which a spreadsheet rounded, so different "
-        "ids have become one. Export it again, as text."
-        for name, rounded in found.items()
-        if len(rounded)
-    ]
+    warnings += empty_columns(scan.missing, scan.rows, scan.dataset)
+    return warnings + unread_titles(scan.files, scan.dataset)
 
 
 def _leak_warnings(sample: pa.Table, dataset: Dataset) -> list[str]:

@@ -23,7 +23,10 @@ from leafclick.schema import SECOND, Array, InputError, parse
 _AFTER_THE_CLICK = (
     r"(is_|has_)?(conver(sions?|ted)|purchased?|attribution|nonclk|no_click)(_(value|time\w*))?|"
     r"liked|shared|is_(liked?|shared?|follow|comment|forward|hate|profile_enter)|"
-    r"(\w+_)?(dwell|play|stay|watch)(_?time)(_m?s)?|dwell(_m?s)?|click_(time\w*|pos|delay)"
+    r"(\w+_)?(dwell|play|stay|watch)(_?time)(_m?s)?|dwell(_m?s)?|click_(time\w*|pos|delay)|"
+    r"(next_|total_)?((dwell|play|stay|watch|read|view|listen|engage)(ing|ed|ment)?_?(time|duration)"
+    r"|time_(spent|on_(page|site)))(_(ms|msec|s|sec|secs|seconds|fixed))?|"
+    r"(next_|max_)?(scroll|read|watch)_?(percent(age)?|pct|depth|ratio)(_fixed)?|bounced?"
 )
 _OUTCOME_IN_A_REPORT = r"(avg_|total_)?(ctr|click_rate|cost|spend|spent|cpc|cpm|cpa|revenue|roas)"
 _DECLARED = {

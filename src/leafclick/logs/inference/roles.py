@@ -6,7 +6,6 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from leafclick.logs.datasets.summary import ROUNDED_ID
 from leafclick.logs.inference.column import Column
 from leafclick.logs.inference.time import TIME_OF_DAY, time_formats
 from leafclick.logs.io import lists, values
@@ -25,7 +24,7 @@ _NUMERIC = (
     r"duration|days|hours|minutes|seconds|ms|views|visits|clicks|impressions|position|pos|rank|i"
 )
 _NOT_AS_A_NUMBER = r"^(0\d|\d\d+[eE]\d+$)"  # 007, hexadecimal 12e45678
-_LONG_ID = rf"^\d{{16,}}$|{ROUNDED_ID}"
+_LONG_ID = rf"^\d{{16,}}$|{values.ROUNDED_ID}"
 _ANALYTICS_ID = r"^\d{6,10}\.\d{10}$"  # as Google Analytics writes them
 _FEW = 12  # so few whole numbers do as well as categories, whatever they are
 

@@ -5,9 +5,11 @@ from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
 
+import numpy as np
 import pyarrow as pa
 
 from leafclick.logs.datasets.summary import Sample
+from leafclick.logs.datasets.totals import named_totals
 from leafclick.logs.io import lists, values
 from leafclick.logs.io.batch import Batch, file_batches
 from leafclick.logs.io.layout import match
@@ -34,7 +36,7 @@ def sample_text(files: list[Path], reading: Reading, source: str) -> TextSample:
     for path in files:
         with closing(file_batches(path, reading)) as batches:
             for batch in batches:
-                batch = batch.without_empty_rows()
+                batch = _without_totals(batch.without_empty_rows())
                 own = _as_first_spelled(batch.flat_names(), names)
                 names += [name for name in own if name not in names]
                 table = pa.table({name: _texts(batch, spelled) for name, spelled in own.items()})
@@ -49,6 +51,13 @@ def sample_text(files: list[Path], reading: Reading, source: str) -> TextSample:
     first = Batch(pa.concat_tables(head, promote_options="default"), source)
     partial = [name for name in names if not all(header.has(name) for header in headers)]
     return TextSample(rows, sample.rate, first, partial)
+
+
+def _without_totals(batch: Batch) -> Batch:
+    """A report's last lines, such as `Total`, would make its dates look like categories."""
+    ending = batch.take(pa.arange(max(len(batch) - 20, 0), len(batch)))
+    count = int(np.logical_and.accumulate(named_totals(ending)[::-1]).sum())
+    return batch.take(pa.arange(0, len(batch) - count)) if 0 < count < len(ending) else batch
 
 
 def _as_first_spelled(own: tuple[str, ...], known: list[str]) -> dict[str, str]:

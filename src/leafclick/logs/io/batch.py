@@ -43,6 +43,7 @@ class Batch:
     kept: pa.Array | None = None  # where each row stood, if rows were taken out or repeated
     empty: int = 0
     is_json: bool = False
+    is_csv: bool = False
     partitions: tuple[str, ...] = ()  # the columns that are from the file's path
     _records: dict[str, RecordColumn] = field(default_factory=dict, init=False, repr=False)
 
@@ -57,6 +58,13 @@ class Batch:
         return match(name, self.names) is not None or self._field(name) is not None
 
     def raw(self, name: str) -> pa.Array:
+        """A column. In CSV, a line end inside a value is LF, whichever the file has."""
+        column = self.as_written(name)
+        if self.is_csv and column.type == pa.string() and _has_returns(column):
+            return pc.replace_substring_regex(column, r"\r\n?", "\n")
+        return column
+
+    def as_written(self, name: str) -> pa.Array:
         if (found := match(name, self.names)) is not None:
             return values.plain(self.table.column(found))
         if (column := self._field(name)) is not None:
@@ -195,6 +203,10 @@ class Batch:
         return self.with_columns({time.column: pa.repeat(found[-1], len(self))})
 
 
+def _has_returns(texts: pa.Array) -> bool:
+    return bool(pc.match_substring(texts, "\r").true_count)
+
+
 def file_batches(
     path: Path, reading: Reading, optional: str | None = None, span: range | None = None
 ) -> Generator[Batch]:
@@ -212,7 +224,12 @@ def file_batches(
             names = [reading.aliases.get(name, name) for name in table.column_names]
             table = table.rename_columns(check_names(path, names))
         yield Batch(
-            table, str(path), start, is_json=layout.format == "jsonl", partitions=tuple(added)
+            table,
+            str(path),
+            start,
+            is_json=layout.format == "jsonl",
+            is_csv=layout.format == "csv",
+            partitions=tuple(added),
         )
         start += table.num_rows
 

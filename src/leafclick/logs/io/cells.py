@@ -15,8 +15,8 @@ from leafclick.logs.io.frames import EXACT, plain_value
 from leafclick.logs.io.values import BOOLEANS, NOT_A_NUMBER, numbers_among
 
 MOST_ITEMS = 1000  # in a list. The general path is quicker with more.
-# Text that reading would change or refuse: 0E-9, 7.0, a list or a record, or spaces at an end.
-_ODD_TEXT = re.compile(r"^(0E-|[ \[{])|^-?\d+[.,]0+$| $")
+# Text to change, refuse or warn of: 0E-9, a list, a record, 7.0, a rounded id, a space at an end.
+_ODD_TEXT = re.compile(r"^(0E-|[ \[{])|^-?\d+[.,]0+$|E\+\d\d$| $")
 _PLAIN_NUMBER = re.compile(r"-?\d{1,18}(\.\d+)?([eE][-+]?\d\d?)?", re.ASCII)
 
 

@@ -46,12 +46,12 @@ def delimited_batches(
     path: Path, layout: FileLayout, reading: Reading, span: range | None = None
 ) -> Iterator[pa.Table]:
     schema = pa.schema([(name, pa.string()) for name in layout.names])
-    with open_text(path, reading.encoding, span) as file:
+    with open_text(path, reading.encoding, span, newline="") as file:
         above = split(lines(file, path), layout.delimiter, reading.quoting)
         list(islice(above, 0 if span and span.start else layout.skip))
         line, table = above.line_num, None
         while block := _next_block(file, path, line):
-            count = block.count("\n")
+            count = _count_lines(block)
             if (table := _parse_quickly(block, count, schema, layout.delimiter, reading)) is None:
                 rest = lines(file, path)
                 rows, count = _parse_strictly(block, rest, layout, reading.quoting, path, line)
@@ -63,12 +63,17 @@ def delimited_batches(
 
 
 def _next_block(file: TextIO, path: Path, line: int) -> str:
-    """Whole lines, the last one ended too."""
+    """Whole lines, the last one ended too. A line end inside quotes stays as it was written."""
     block = file.read(MAX_LINE) + file.readline(MAX_LINE + 1)
-    if len(block) - block.rfind("\n", 0, -1) - 1 > MAX_LINE:
-        line += block.count("\n", 0, -1) + 1
-        raise long_line(f"{path}, line {line}")
-    return block + "\n" if block and not block.endswith("\n") else block
+    last_start = max(block.rfind(end, 0, -2) for end in "\r\n") + 1
+    if len(block) - last_start > MAX_LINE:
+        raise long_line(f"{path}, line {line + _count_lines(block[:last_start]) + 1}")
+    return block + "\n" if block and not block.endswith(("\r", "\n")) else block
+
+
+def _count_lines(text: str) -> int:
+    returns = text.count("\r") - text.count("\r\n") if "\r" in text else 0
+    return text.count("\n") + returns
 
 
 def _parse_quickly(
@@ -94,7 +99,7 @@ def _parse_quickly(
         )
     except pa.ArrowInvalid:
         return None
-    if quoted and (len(table) != count or "\n" in (table.columns[-1][-1].as_py() or "")):
+    if quoted and (len(table) != count or _count_lines(table.columns[-1][-1].as_py() or "")):
         return None
     return table
 
@@ -111,12 +116,12 @@ def _parse_strictly(
     taken: list[str] = []  # the lines of the current row
 
     def recorded() -> Iterator[str]:
-        for line in chain(io.StringIO(block), rest):
+        for line in chain(io.StringIO(block, newline=""), rest):
             taken.append(line)
             yield line
 
     reader = split(recorded(), layout.delimiter, quoting, strict=True)
-    rows, width, count = [], len(layout.names), block.count("\n")
+    rows, width, count = [], len(layout.names), _count_lines(block)
     while reader.line_num < count:
         line = before + reader.line_num + 1
         taken.clear()
@@ -132,16 +137,27 @@ def _parse_strictly(
             )
             raise _faulty(fault, taken, layout, quoting)
         if len(row) >= width and not any(row[width:]):
-            rows.append(row)
+            rows.append(_with_spaces(row, taken, layout.delimiter, quoting))
         elif any(cell.strip() for cell in row):
             fault = f"{path}, line {line}: expected {width} fields, found {len(row)}"
             raise _faulty(fault, taken, layout, quoting)
     return rows, reader.line_num
 
 
+def _with_spaces(
+    row: list[str], taken: list[str], delimiter: str, quoting: str | None
+) -> list[str]:
+    """The row with the spaces that began its cells, unless one of them came before a quote."""
+    if taken[0].startswith(" ") or any(f"{delimiter} " in line for line in taken):
+        spaced = next(split(taken, delimiter, quoting, skip_spaces=False))
+        if [cell.lstrip(" ") for cell in spaced] == [cell.lstrip(" ") for cell in row]:
+            return spaced
+    return row
+
+
 def _are_rows(taken: list[str], layout: FileLayout) -> bool:
     """Whether the first and last lines of a quoted value are whole rows, with numbers alike."""
-    first, last = (line.rstrip("\n").split(layout.delimiter) for line in (taken[0], taken[-1]))
+    first, last = (line.rstrip("\r\n").split(layout.delimiter) for line in (taken[0], taken[-1]))
     if not len(first) == len(last) == len(layout.names):
         return False
     if layout.delimiter == "\t":

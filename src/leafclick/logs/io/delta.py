@@ -1,11 +1,9 @@
 """The files of a Delta table's current version. Those that it has removed stay on disk."""
 
-import json
-import re
-from collections.abc import Iterator
+from functools import lru_cache
+from itertools import pairwise
 from pathlib import Path
-from typing import Any
-from urllib.parse import unquote
+from urllib.parse import unquote, urlsplit
 
 import pyarrow as pa
 
@@ -13,58 +11,59 @@ from leafclick.schema import InputError
 
 LOG = "_delta_log"
 REMEDY = "Export the table's rows as plain Parquet"
-_CHECKPOINT = re.compile(r"(\d{20})\.checkpoint(\.\d{10}\.\d{10})?\.parquet")
+Columns = dict[str, str | None]
 
 
-def current_files(table: Path) -> set[Path]:
-    added: dict[str, dict[str, Any]] = {}
-    metadata: dict[str, Any] = {}
+def table_of(path: Path) -> Path | None:
+    """The Delta table that a path is in, or is."""
+    return next((folder for folder in (path, *path.parents) if (folder / LOG).is_dir()), None)
+
+
+def current_files(table: Path) -> dict[Path, Columns]:
+    """Each file, with the value that each of the table's columns has if the file lacks it: that of
+    its partition, or none, for a column that was added later."""
+    return _current_files(table.absolute(), (table / LOG).stat().st_ctime_ns)
+
+
+@lru_cache(8)
+def _current_files(table: Path, _last_commit: int) -> dict[Path, Columns]:
     try:
-        for actions in _versions(table / LOG):
-            # One commit may remove a file and add it again, in either order.
-            for action in sorted(actions, key=lambda action: not action.get("remove")):
-                if remove := action.get("remove"):
-                    added.pop(remove["path"], None)
-                if add := action.get("add"):
-                    added[add["path"]] = add
-                metadata = action.get("metaData") or metadata
-    except (ValueError, KeyError, AttributeError, OSError, pa.ArrowException) as error:
-        raise InputError(f"{table / LOG} cannot be read ({error}). {REMEDY}.") from None
-    if feature := _unsupported(added, metadata):
-        raise InputError(f"{table} is a Delta table with {feature}. {REMEDY}.")
-    files = {table / unquote(path) for path in added}
-    for file in sorted(file for file in files if not file.is_file()):
-        raise InputError(
-            f"{file} belongs to the Delta table, and is missing. Copy the table again."
-        )
+        import deltalake  # slow to import, and not in the small install
+    except ImportError:
+        raise InputError(f"{table} is a Delta table. Run `pip install deltalake`.") from None
+    try:
+        version = deltalake.DeltaTable(table)
+        if version.metadata().configuration.get("delta.columnMapping.mode", "none") != "none":
+            raise InputError(f"{table} is a Delta table with column mapping. {REMEDY}.")
+        may_delete = "deletionVectors" in (version.protocol().reader_features or ())
+        if may_delete and pa.table(version.deletion_vectors()).num_rows:
+            raise InputError(f"{table} is a Delta table with deletion vectors. {REMEDY}.")
+        actions = pa.table(version.get_add_actions(flatten=True))
+    except (deltalake.exceptions.DeltaError, OSError) as error:
+        reason = str(error).splitlines()[0]
+        raise InputError(f"{table / LOG} cannot be read ({reason}). {REMEDY}.") from None
+    blank: Columns = dict.fromkeys(field.name for field in version.schema().fields)
+    partitioned = version.metadata().partition_columns
+    partitions = {n: actions[f"partition.{n}"].cast(pa.string()).to_pylist() for n in partitioned}
+    files = {}
+    for k, uri in enumerate(actions["path"].to_pylist()):  # `file_uris` garbles an absolute one
+        file = table / unquote(urlsplit(uri).path if uri.startswith("file:") else uri)
+        if not file.is_file():
+            raise InputError(f"{file} belongs to the Delta table, and is missing. Copy it again.")
+        files[file] = blank | {name: column[k] for name, column in partitions.items()}
     return files
 
 
-def _versions(log: Path) -> Iterator[list[dict[str, Any]]]:
-    """The actions of the last checkpoint, and of each commit after it."""
-    import pyarrow.parquet as pq  # slow to import, and scoring may not need it
-
-    checkpoints = [match for path in log.iterdir() if (match := _CHECKPOINT.fullmatch(path.name))]
-    start = max((int(match[1]) for match in checkpoints), default=-1)
-    parts = [
-        pq.ParquetFile(log / match[0]).read() for match in checkpoints if int(match[1]) == start
-    ]
-    yield [
-        action
-        for part in parts
-        for action in part.select({"add", "metaData"} & set(part.column_names)).to_pylist()
-    ]
-    last = max((int(path.stem) for path in log.glob("[0-9]" * 20 + ".json")), default=0)
-    for version in range(start + 1, last + 1):
-        yield list(map(json.loads, (log / f"{version:020}.json").read_bytes().splitlines()))
+def table_columns(file: Path) -> Columns:
+    table = table_of(file.absolute())
+    return current_files(table).get(file.absolute(), {}) if table else {}
 
 
-def _unsupported(added: dict[str, dict[str, Any]], metadata: dict[str, Any]) -> str | None:
-    if any(add.get("deletionVector") for add in added.values()):
-        return "deletion vectors"
-    if dict(metadata.get("configuration") or {}).get("delta.columnMapping.mode", "none") != "none":
-        return "column mapping"
-    partitions = metadata.get("partitionColumns") or []
-    if any(path.count("=") < len(partitions) for path in map(unquote, added)):
-        return "partition values that are not in its paths"
-    return None
+def refuse_unordered(files: list[Path]) -> None:
+    """For a log with no time column. A table's files have random names."""
+    for folder, following in pairwise(file.parent for file in files):
+        if folder == following and (table := table_of(folder)):
+            raise InputError(
+                f"{table} is a Delta table, whose rows have no order, and the log has no time "
+                "column. Name one with --time, or export the rows in order as one file."
+            )

@@ -1,18 +1,23 @@
 """The files that a path, a folder or a glob stands for."""
 
 import glob
+import logging
 import re
+from fnmatch import fnmatchcase
+from functools import lru_cache
 from itertools import takewhile
 from pathlib import Path
 from urllib.parse import unquote
 
 from leafclick.logs.io import delta
-from leafclick.logs.io.compression import SUFFIXES
+from leafclick.logs.io.compression import SUFFIXES, is_empty
 from leafclick.schema import InputError
 
-_NOT_LOGS = re.compile(
-    r"^[.~]|^_[^=]*$|^(readme|licen[cs]e)\b|\.(md|ya?ml|dvc|crc|md5|sha256)$", re.I
-)
+log = logging.getLogger(__name__)
+# Arrow's rule, for a file or a folder. As in Spark, a partition's name may start with _.
+_HIDDEN = re.compile(r"\.|_[^=]*$")
+# Files, and never folders, that people and their tools leave beside a log.
+_NOTES = re.compile(r"(?i)(readme|licen[cs]e)(\.txt|\.rst)?|~.*|.*\.(md|ya?ml|dvc|crc|md5|sha256)")
 _OTHER_TABLES = {"an Iceberg": "metadata/*.metadata.json", "a Hudi": ".hoodie"}
 _HIVE_NULL = "__HIVE_DEFAULT_PARTITION__"
 
@@ -26,22 +31,54 @@ def find_files(path: Path) -> list[Path]:
 
 def expand(pattern: Path, root: Path) -> list[Path]:
     """The files that a path, a folder or a glob stands for, with `day_2` before `day_10`."""
-    matches = [root / pattern]
-    if matches[0].is_file():
-        return matches
-    if not matches[0].exists():
+    if (root / pattern).is_file():
+        return [root / pattern]
+    names = [str(pattern)]
+    if not (root / pattern).exists():
         names = glob.glob(str(pattern), root_dir=root, recursive=True)  # noqa: PTH207
-        matches = [root / name for name in names]
-    files = _current({file for match in matches for file in _within(match)})
-    unpacked_too = {f for f in files if f.suffix in SUFFIXES and f.with_suffix("") in files}
-    return sorted(files - unpacked_too, key=_natural)
+    files: set[Path] = set()
+    left_out: set[Path] = set()
+    for name in map(Path, names):
+        if junk := _junk_in_match(name, pattern, root):
+            left_out.add(junk)
+        else:
+            _gather(root / name, files, left_out)
+    files = _current(files)
+    kept = {f for f in files if not (f.suffix in SUFFIXES and f.with_suffix("") in files)}
+    kept = {file for file in kept if not is_empty(file)} or kept
+    left_out = {path for path in left_out | (files - kept) if path.name != delta.LOG}
+    if left_out:
+        _tell_once(root / pattern, tuple(sorted(left_out)))
+    return sorted(kept, key=_natural)
 
 
-def _within(path: Path) -> list[Path]:
+def _is_junk(path: Path) -> bool:
+    return bool(_HIDDEN.match(path.name) or (_NOTES.fullmatch(path.name) and path.is_file()))
+
+
+def _junk_in_match(match: Path, pattern: Path, root: Path) -> Path | None:
+    """The folder or the file of a match that is junk, unless the pattern asks for it by name."""
+    asked = [part for part in pattern.parts if not part.startswith(("*", "?"))]
+    for path in [*reversed(match.parents), match]:
+        named = any(path.name == part or fnmatchcase(path.name, part) for part in asked)
+        if _is_junk(root / path) and path.name and not (named and _HIDDEN.match(path.name)):
+            return root / path
+    return None
+
+
+def _gather(path: Path, files: set[Path], left_out: set[Path]) -> None:
     if not path.is_dir():
-        return [path]
-    children = [child for child in path.iterdir() if not _NOT_LOGS.search(child.name)]
-    return [file for child in children for file in _within(child)]
+        files.add(path)
+    elif (path / delta.LOG).is_dir():
+        inside = path.absolute()
+        for file in delta.current_files(path):
+            files.add(path / file.relative_to(inside) if file.is_relative_to(inside) else file)
+    else:
+        for child in path.iterdir():
+            if _is_junk(child):
+                left_out.add(child)
+            else:
+                _gather(child, files, left_out)
 
 
 def _current(files: set[Path]) -> set[Path]:
@@ -54,8 +91,15 @@ def _current(files: set[Path]) -> set[Path]:
                 )
         if (folder / delta.LOG).is_dir():
             current = delta.current_files(folder)
-            files = {file for file in files if file in current or not file.is_relative_to(folder)}
+            files = {f for f in files if f.absolute() in current or not f.is_relative_to(folder)}
     return files
+
+
+@lru_cache(64)
+def _tell_once(pattern: Path, left_out: tuple[Path, ...]) -> None:
+    names = ", ".join(repr(path.name) for path in left_out[:10])
+    more = f" and {len(left_out) - 10:,} more" if len(left_out) > 10 else ""
+    log.warning("In %s, left out as hidden, empty, a note or a copy: %s%s.", pattern, names, more)
 
 
 def _natural(path: Path) -> tuple[list[int | str], Path]:

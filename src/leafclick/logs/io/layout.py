@@ -100,14 +100,18 @@ def unescaped(text: str, quoting: str | None) -> str:
 
 
 def split(
-    text: Iterable[str], delimiter: str, quoting: str | None, strict: bool = False
+    text: Iterable[str],
+    delimiter: str,
+    quoting: str | None,
+    strict: bool = False,
+    skip_spaces: bool = True,
 ) -> "Reader":
     csv.field_size_limit(max(csv.field_size_limit(), MAX_LINE))
     return csv.reader(
         (unescaped(line, quoting) for line in text),
         delimiter=delimiter,
         quoting=csv.QUOTE_NONE if quoting == "none" else csv.QUOTE_MINIMAL,
-        skipinitialspace=True,
+        skipinitialspace=skip_spaces,
         strict=strict,
     )
 

@@ -11,7 +11,7 @@ from leafclick.schema import Array
 
 MAX_ITEMS = 10_000
 BRACKETED = r"(?s)^(\[.*\]|\{[^:]*\})$"  # as JSON, Python, NumPy and PostgreSQL write a list
-RECORD = r"""^\[?\s*\{\s*(("[^"]*"|'[^']*')\s*:|\w+[=:])"""  # in JSON, Python or Athena
+RECORD = r"""^\[?\s*\{\s*(("[^"]*"|'[^']*')\s*:|\w+=.*\})"""  # in JSON, Python or Athena
 _SPACED_NUMBERS = re.compile(r"(\s*(nan|[-+]?\.?\d[\d.eE+-]*)(?!\S))*\s*")  # as NumPy prints them
 _QUOTED_OR_BARE = re.compile(r""""((?:[^"\\]|\\.)*)"|'((?:[^'\\]|\\.)*)'|([^\s,][^,]*)""")
 _ESCAPE = re.compile(r"(?:\\u[0-9a-fA-F]{4})+|\\.")

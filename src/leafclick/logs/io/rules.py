@@ -5,7 +5,7 @@ from typing import Any
 
 import pyarrow as pa
 
-from leafclick.logs.io import folders, values
+from leafclick.logs.io import delta, folders, values
 
 
 class Rules:
@@ -13,7 +13,7 @@ class Rules:
         return values.respelled(texts)
 
     def path_columns(self, path: Path) -> dict[str, str | None]:
-        return folders.partitions(path)
+        return folders.partitions(path) | delta.table_columns(path)
 
     def utc_columns(self, parquet_schema: Any) -> set[str]:
         """Spark and Hive write INT96 times in UTC, and Arrow reads them without a zone."""

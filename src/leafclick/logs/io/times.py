@@ -2,6 +2,8 @@
 
 import re
 from contextlib import suppress
+from functools import cache
+from zoneinfo import available_timezones
 
 import numpy as np
 import pyarrow as pa
@@ -102,16 +104,40 @@ def _as_numbers(texts: pa.Array) -> pa.Array | None:
 
 def from_pattern(texts: pa.Array, pattern: str, zone: str) -> pa.Array:
     """Null where the pattern does not fit. Arrow's own parser would accept 31 February."""
-    import pandas as pd
-
     distinct = texts.dictionary_encode()
-    has_offset = "%z" in pattern or "%Z" in pattern
-    written = distinct.dictionary.to_numpy(zero_copy_only=False)
+    written = without(distinct.dictionary, ("now", "today"))  # which pandas reads in any pattern
+    if "%Z" not in pattern:
+        return _from_datetimes(_parsed(written, pattern), zone).take(distinct.indices)
+    # pandas refuses a time at which the clocks change, so each zone is applied here.
+    zones = pa.array(map(_named_zone, written.to_pylist()), pa.string())
+    found = pa.nulls(len(written), pa.int64())
+    for name in zones.drop_null().unique().to_pylist():
+        own = pc.replace_substring(pc.if_else(pc.equal(zones, name), written, NO_TEXT), name, "UTC")
+        local = _parsed(own, pattern.replace("%Z", "UTC"))
+        found = pc.coalesce(found, _from_datetimes(local, _zones()[name.lower()]))
+    return found.take(distinct.indices)
+
+
+def _parsed(texts: pa.Array, pattern: str) -> pa.Array:
+    import pandas as pd  # slow to import, and not in the small install
+
+    written = texts.to_numpy(zero_copy_only=False)
     try:
-        parsed = pd.to_datetime(written, format=pattern, errors="coerce", utc=has_offset)
+        return pa.array(
+            pd.to_datetime(written, format=pattern, errors="coerce", utc="%z" in pattern)
+        )
     except ValueError as error:
         raise InputError(f"The time format {pattern!r} cannot be used: {error}") from None
-    return _from_datetimes(pa.array(parsed), zone).take(distinct.indices)
+
+
+def _named_zone(written: str | None) -> str | None:
+    words = re.findall(r"[A-Za-z][\w/+-]*", written or "")
+    return next((word for word in reversed(words) if word.lower() in _zones()), None)
+
+
+@cache
+def _zones() -> dict[str, str]:
+    return {name.lower(): name for name in available_timezones()}
 
 
 def _fill(found: pa.Array, texts: pa.Array, time: TimeColumn) -> pa.Array:

@@ -15,6 +15,7 @@ NO_TEXT = pa.nulls(1, pa.string())[0]  # pa.scalar would import pandas
 NOT_A_NUMBER = ("", "NA", "N/A", "n/a", "#N/A", "NULL", "null", "None", "<NA>", "\\N")
 FLAG_SPELLINGS = (("0", "1"), ("f", "t"), ("false", "true"), ("n", "y"), ("no", "yes"))
 FLAGS = {word: str(meaning) for pair in FLAG_SPELLINGS for meaning, word in enumerate(pair)}
+ROUNDED_ID = r"^\d([.,]\d{1,5})?E\+(1[1-9]|[23]\d)$"  # as a spreadsheet writes a long number
 NOT_PLAIN = "is a list or a record. Give a list the role multi, and name a field like device.os"
 TIME_AS_NUMBER = (
     "is a time, not a number. Give the column the role ignore, and add one with its age in hours "

@@ -7,13 +7,14 @@ which UTF-8 never has; a missing one is empty.
 import math
 import struct
 from bisect import bisect_left, bisect_right
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import cache
 from typing import Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from leafclick.logs.datasets.known import KnownCategories
 from leafclick.logs.datasets.roles.role import ColumnRole
 from leafclick.logs.io import cells, values
 from leafclick.logs.io.frames import EXACT
@@ -28,10 +29,6 @@ _float_bytes = struct.Struct("d").pack
 
 def pack_number(number: float | None) -> bytes:
     return _float_bytes(math.nan if number is None else number)
-
-
-def pack_category(category: str | None) -> bytes:
-    return category.encode() + END if category else END
 
 
 class Memory(dict):
@@ -52,9 +49,21 @@ class Memory(dict):
         return result
 
 
-def cell_packer(role: ColumnRole) -> Packer:
-    kinds, read = role.features().values(), role.read_cell
-    packers: list[Packer] = [pack_category if k == "categorical" else pack_number for k in kinds]
+def category_packer(known: KnownCategories | None) -> Packer:
+    def pack(category: str | None) -> bytes:
+        if category and known and known.meant_by(category):
+            raise cells.Unusual  # for the general path to warn of
+        return category.encode() + END if category else END
+
+    return pack
+
+
+def cell_packer(role: ColumnRole, known: Mapping[str, KnownCategories]) -> Packer:
+    read = role.read_cell
+    packers: list[Packer] = [
+        category_packer(known.get(name)) if kind == "categorical" else pack_number
+        for name, kind in role.features().items()
+    ]
 
     def pack_one(cell: Any) -> bytes:
         return packers[0](read(cell)[0])

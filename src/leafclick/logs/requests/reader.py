@@ -1,6 +1,6 @@
 """A small request as packed features."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import cache, lru_cache
 from itertools import chain, cycle
 from operator import call, itemgetter
@@ -10,6 +10,7 @@ import numpy as np
 import pyarrow as pa
 
 from leafclick.logs.datasets.dataset import Dataset
+from leafclick.logs.datasets.known import KnownCategories
 from leafclick.logs.datasets.roles.categorical import Categorical
 from leafclick.logs.io.cells import Unusual
 from leafclick.logs.io.frames import as_text, plain_value
@@ -50,14 +51,19 @@ class Shape(NamedTuple):
 class RequestReader:
     """Safe to call from several threads."""
 
-    def __init__(self, dataset: Dataset, side_tables: Sequence[pa.Table]) -> None:
+    def __init__(
+        self,
+        dataset: Dataset,
+        side_tables: Sequence[pa.Table],
+        known: Mapping[str, KnownCategories],
+    ) -> None:
         self._dataset, self._side_tables = dataset, side_tables
         self.features = [*dataset.meaning.roles, *([SLATE] if dataset.slate else [])]
         self._clock = dataset.time and Clock(dataset.time)
-        self._packers = {role.name: cell_packer(role) for role in dataset.roles}
+        self._packers = {role.name: cell_packer(role, known) for role in dataset.roles}
         if dataset.slate:
             never_a_flag = dataset.model_copy(update={"flags": ()})
-            self._packers[SLATE] = cell_packer(Categorical(dataset.slate, never_a_flag))
+            self._packers[SLATE] = cell_packer(Categorical(dataset.slate, never_a_flag), {})
         self._may_nest = bool(dataset.shown) or any("." in name for name in dataset.inputs)
         self._shape = lru_cache(_KEY_SETS)(self._find_shape)
         self._plan = lru_cache(_KEY_SETS)(self._make_plan)
