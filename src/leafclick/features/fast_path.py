@@ -10,7 +10,6 @@ from leafclick.features.keyed import (
     KeyedRows,
     categorical_columns,
     key_fields,
-    numeric_columns,
     position_column,
 )
 from leafclick.features.keys import keys_of_texts
@@ -44,7 +43,6 @@ class FastPath:
         for f, columns in enumerate(fields):
             self._fields[f, : len(columns)] = [texts.index(name) for name in columns]
         self._is_text = np.array([name in texts for name in self._reader.features])
-        self._number_count = len(numeric_columns(schema))
 
     def __reduce__(self) -> tuple[type, tuple]:
         return FastPath, self._arguments  # a model can be copied or sent to another process
@@ -53,9 +51,8 @@ class FastPath:
         """None if the request needs the general path. `now` is the time of rows that have none."""
         if (packed := self._reader.read(request)) is None:
             return None
-        numbers = np.empty((packed.rows, self._number_count))
         data = np.frombuffer(packed.data, np.uint8)  # numba is slow to accept bytes
-        texts = _unpack(data, packed.order, self._is_text, numbers.view(np.uint8))
+        texts, numbers = _unpack(data, packed.rows, packed.order, self._is_text)
         keys = keys_of_texts(texts, packed.rows, self._text_count, self._fields)
         times, slates = np.array(packed.times or [now] * packed.rows), None
         if self._has_slates:
@@ -69,11 +66,13 @@ class FastPath:
 
 
 @njit(cache=True, nogil=True)
-def _unpack(data: Array, order: Array, is_text: Array, number_bytes: Array) -> Array:
-    """Part packed rows into their numbers and their texts, each in the order of the features."""
+def _unpack(data: Array, rows: int, order: Array, is_text: Array) -> tuple[Array, Array]:
+    """Part packed rows into their texts and their numbers, each in the order of the features."""
     texts, written, read = np.empty(len(data), np.uint8), 0, 0
     starts, stops = np.empty_like(order), np.empty_like(order)
-    for row in number_bytes:
+    numbers = np.empty((rows, len(is_text) - is_text.sum()))
+    number_bytes, filled = numbers.reshape(-1).view(np.uint8), 0
+    for _ in range(rows):
         for feature in order:
             starts[feature] = read
             if is_text[feature]:
@@ -81,13 +80,12 @@ def _unpack(data: Array, order: Array, is_text: Array, number_bytes: Array) -> A
                     read += 1
             read += 1 if is_text[feature] else 8
             stops[feature] = read
-        filled = 0
         for feature in range(len(order)):
             for at in range(starts[feature], stops[feature]):
                 if is_text[feature]:
                     texts[written] = data[at]
                     written += 1
                 else:
-                    row[filled] = data[at]
+                    number_bytes[filled] = data[at]
                     filled += 1
-    return texts[:written]
+    return texts[:written], numbers

@@ -7,7 +7,7 @@ from typing import Self
 import numpy as np
 import pyarrow as pa
 
-from leafclick.features.keys import keys_of, number_as_key, salted
+from leafclick.features.keys import GOLDEN, keys_of, number_as_key, salted
 from leafclick.features.slates import slate_sizes
 from leafclick.jit import njit
 from leafclick.schema import LABEL, SLATE, TIME, WEIGHT, Array, Schema
@@ -79,18 +79,13 @@ class KeyedRows:
         top_position: float,
     ) -> Self:
         """Rows to score, from the log's own columns. `position` is as `position_column` gives."""
-        count, has_slates = len(times), slates is not None
+        has_slates = slates is not None
         sizes = _NO_SIZES if slates is None else slate_sizes(slates)
-        numbers, contexts = _in_context(numbers, sizes, has_slates, position, float(top_position))
-        return cls(
-            keys=keys,
-            numbers=numbers,
-            times=times,
-            slates=np.zeros(count, np.uint64) if slates is None else slates,
-            contexts=number_as_key(contexts),
-            labels=np.zeros(count),
-            weights=np.ones(count),
+        numbers, contexts, labels, weights = _completed(
+            numbers, sizes, has_slates, position, float(top_position)
         )
+        slates = np.zeros(len(times), np.uint64) if slates is None else slates
+        return cls(keys, numbers, times, slates, contexts, labels, weights)
 
     def __len__(self) -> int:
         return len(self.times)
@@ -117,13 +112,14 @@ class KeyedRows:
 
 
 @njit(cache=True, nogil=True)
-def _in_context(
+def _completed(
     given: Array, sizes: Array, has_slates: bool, position: int, top_position: float
-) -> tuple[Array, Array]:
-    """The numbers as `KeyedRows` holds them, and each row's context as a whole number.
+) -> tuple[Array, Array, Array, Array]:
+    """The numbers, contexts, labels and weights of rows to score. Making all four here saves a
+    request several calls to NumPy.
 
     A context is a band of slate sizes, four to each doubling, with a band of depths below the top
-    position, two to each doubling. Saved models hold these numbers, so they must never change.
+    position, two to each doubling. Saved models hold their keys, so they must never change.
     """
     rows, width = given.shape
     numbers, contexts = np.empty((rows, width + has_slates)), np.zeros(rows)
@@ -140,4 +136,5 @@ def _in_context(
                 numbers[i, position] = top_position
             depth = max(numbers[i, position] - top_position, 0)
             contexts[i] += np.rint(2 * np.log2(depth + 1))
-    return numbers, contexts
+    context_keys = (contexts.astype(np.uint64) + np.uint64(1)) * GOLDEN  # as `number_as_key`
+    return numbers, context_keys, np.zeros(rows), np.ones(rows)

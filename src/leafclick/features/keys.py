@@ -11,7 +11,7 @@ from leafclick.schema import Array
 
 MISSING = 0
 _SEED = np.uint64(0xCBF29CE484222325)
-_GOLDEN = np.uint64(0x9E3779B97F4A7C15)
+GOLDEN = np.uint64(0x9E3779B97F4A7C15)
 
 
 def keys_of(columns: Sequence[pa.Array | pa.ChunkedArray]) -> Array:
@@ -82,10 +82,10 @@ def _salted(keys: Array, fields: Array) -> Array:
     for i in range(len(keys)):
         for k, field in enumerate(fields):
             key = keys[i, field] if field >= 0 else uint64(1)
-            out[i, k] = key ^ uint64(k + 1) * _GOLDEN if key != MISSING else key
+            out[i, k] = key ^ uint64(k + 1) * GOLDEN if key != MISSING else key
     return out
 
 
 def number_as_key(numbers: Array) -> Array:
     """Keys for whole numbers from 0, spread evenly as the hashes of text are."""
-    return numbers.astype(np.uint64) * _GOLDEN + _GOLDEN
+    return numbers.astype(np.uint64) * GOLDEN + GOLDEN

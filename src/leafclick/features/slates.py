@@ -12,6 +12,7 @@ from leafclick.schema import SLATE, Array
 
 SIZE = Feature("slate size", "contextual", "count", (SLATE,))
 SMALL_SLATE = 128  # rows
+_ALONE = np.ones(1)
 _ONE_ROW = np.arange(1), np.arange(2)
 
 
@@ -26,6 +27,8 @@ def group_rows(slates: Array) -> tuple[Array, Array]:
 
 
 def slate_sizes(slates: Array) -> Array:
+    if len(slates) == 1:
+        return _ALONE
     order, starts = group_rows(slates)
     sizes, counts = np.empty(len(slates)), starts[1:] - starts[:-1]
     sizes[order] = counts.repeat(counts)
