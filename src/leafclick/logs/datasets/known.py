@@ -17,7 +17,7 @@ from leafclick.schema import InputError
 MOST_SPELLINGS = 10_000  # a column with more categories holds ids, whose case may matter
 # A list as JSON or Python writes it, or a record. [deleted] and [18-24] are plain categories.
 _NESTED = rf"""{RECORD}|^\[\s*(["'].*["']|\[.*\]|-?[\d.]+(,\s*-?[\d.]+)*|)\s*\]$"""
-_MARKS = " .,;:!'\"[]{}"  # that may have been added at either end
+_MARKS = "\0 .,;:!'\"[]{}"  # that may have been added at either end
 
 
 def _folded(category: str) -> str:
