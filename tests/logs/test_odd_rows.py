@@ -82,6 +82,11 @@ def test_a_value_that_no_file_could_hold_is_refused_with_its_place(name, value):
         typed_frame([ROW, ROW | {name: value}], FLAT, [])
 
 
+def test_a_field_that_is_not_read_may_hold_anything():
+    row = ROW | {"device": {"OS": "ios", "token": b"\xff", "session": object(), "more": deep(600)}}
+    assert typed_frame([row], FLAT, [])["device.os"].to_pylist() == ["ios"]
+
+
 def test_an_enum_is_its_value_and_a_negative_zero_is_zero():
     device = Enum("Device", {"PHONE": "phone"}, type=str)
     rows = [ROW | {"ad": ad} for ad in (device.PHONE, -0.0, "x")]

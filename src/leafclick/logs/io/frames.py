@@ -13,7 +13,7 @@ from pydantic import BaseModel
 
 from leafclick.logs.io import values
 from leafclick.logs.io.batch import Batch, Place
-from leafclick.logs.io.layout import check_names, match
+from leafclick.logs.io.layout import check_names, fold, match
 from leafclick.logs.io.nested import MAX_DEPTH
 from leafclick.schema import InputError
 
@@ -43,17 +43,23 @@ def frame_batch(rows: Frame, wanted: Collection[str], may_list: Collection[str] 
             f"not as {type(rows).__name__}."
         )
     names = check_names(_SOURCE, [str(key).encode(errors="replace").decode() for key in keys])
-    records = [name[:at] for name in wanted for at, mark in enumerate(name) if mark == "."]
-    used = {match(name, names) for name in [*wanted, *records]}
-    may_nest = {match(name, names) for name in [*may_list, *records]}
-    columns = {
-        name: _column(rows, key, name, name in may_nest) if name in used else pa.nulls(len(rows))
-        for name, key in zip(names, keys, strict=True)
-    }
+    parents = [name[:at] for name in wanted for at, mark in enumerate(name) if mark == "."]
+    whole, records, lists = (
+        {match(n, names) for n in some} for some in (wanted, parents, may_list)
+    )
+    fields = {fold(field) for name in wanted for field in name.split(".")[1:]}
+    columns = {name: pa.nulls(len(rows)) for name in names}
+    for name, key in zip(names, keys, strict=True):
+        if name in whole:
+            columns[name] = _column(rows, key, name, may_nest=name in lists or name in records)
+        elif name in records:
+            columns[name] = _column(rows, key, name, may_nest=True, fields=fields)
     return Batch(pa.table(columns), _SOURCE)
 
 
-def _column(rows: Any, key: object, name: str, may_nest: bool) -> pa.Array:
+def _column(
+    rows: Any, key: object, name: str, may_nest: bool, fields: set[str] | None = None
+) -> pa.Array:
     if isinstance(rows, list | tuple):
         cells = [row.get(key) for row in rows]
     else:
@@ -63,7 +69,7 @@ def _column(rows: Any, key: object, name: str, may_nest: bool) -> pa.Array:
         cells = rows[key].tolist()
     for index, cell in enumerate(cells):
         try:
-            cells[index] = cell = plain_value(cell)
+            cells[index] = cell = plain_value(_pruned(cell, fields) if fields else cell)
             if isinstance(cell, list | dict) and not may_nest:
                 raise values.BadValue(0, values.NOT_PLAIN)
         except values.BadValue as bad:
@@ -75,6 +81,16 @@ def _column(rows: Any, key: object, name: str, may_nest: bool) -> pa.Array:
         return pa.array(cells, pa.float64())
     texts = map(as_text, cells)
     return pa.array([json.dumps(t) if isinstance(t, list | dict) else t for t in texts], "string")
+
+
+def _pruned(cell: Any, fields: set[str], depth: int = 0) -> Any:
+    """Records with only these fields, so that no other can be at fault."""
+    if isinstance(cell, Mapping) and depth <= MAX_DEPTH:
+        kept = [key for key in cell if fields.issuperset(map(fold, str(key).split(".")))]
+        return {key: _pruned(cell[key], fields, depth + 1) for key in kept}
+    if isinstance(cell, list | tuple) and depth <= MAX_DEPTH:
+        return [_pruned(item, fields, depth + 1) for item in cell]
+    return cell
 
 
 def plain_value(value: Any, depth: int = 0) -> Any:
