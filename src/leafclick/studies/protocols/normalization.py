@@ -125,7 +125,11 @@ def _converged(inputs: StudyInputs, findings: Findings) -> None:
 def _tuned(config: TrainingConfig, start: Choices, data: TrainingData, variant: Variant) -> Fit:
     sample = data.train.matrix[:: len(data.train) // SCALER_ROWS + 1]
     scaler = fit_scaler(sample, data.features, variant, config.linear.clip_outliers)
-    learner = replace(like(config.linear, scaler, start), separately=GROUPS)
+    learner = like(config.linear, scaler, start)
+    if variant == start.normalization:  # the search has been made
+        learner = replace(learner.with_choices(start), separately=())
+    elif "bins" in (variant, start.normalization):  # bins take over some of the categories' work
+        learner = replace(learner, separately=GROUPS)
     return learner.fit(data.train.sampled(config.sampling, config.seed), data.validation)
 
 
