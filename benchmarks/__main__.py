@@ -14,6 +14,7 @@ PARTS = [
     "joiner",
     "coverage",
     "accuracy",
+    "shortcuts",
 ]
 
 if __name__ == "__main__":

@@ -21,13 +21,11 @@ import pandas as pd
 import yaml
 
 from benchmarks.peers.problem import Log
-from benchmarks.project import ROOT, project, repro
+from benchmarks.project import ROOT, is_present, project, repro
 from leafclick.evaluation.bootstrap import Bootstrap
 from leafclick.evaluation.days import local_days
 from leafclick.evaluation.intervals import Draws, gain, interval
 from leafclick.features.refresh import schedule
-from leafclick.logs.datasets.dataset import load_preset
-from leafclick.logs.datasets.files import source_files
 from leafclick.logs.datasets.split import Split
 from leafclick.schema import LABEL, SLATE, TIME, InputError, Schema, microseconds
 from leafclick.stages import paths
@@ -65,19 +63,10 @@ def main(projects: list[Path] | None = None) -> None:
 
 
 def _default_projects() -> Iterator[Path]:
-    for name in [*filter(_is_present, LOGS), *SIMULATED]:
+    for name in [*filter(is_present, LOGS), *SIMULATED]:
         with project({"dataset": name}) as folder:
             repro(folder, "evaluate")
             yield folder
-
-
-def _is_present(name: str) -> bool:
-    try:
-        source_files(load_preset(name))
-    except InputError as error:
-        print(f"Skipping {name}: {error}", file=sys.stderr)
-        return False
-    return True
 
 
 def _is_simulated(folder: Path) -> bool:
@@ -86,9 +75,9 @@ def _is_simulated(folder: Path) -> bool:
 
 def _compare(folder: Path) -> float:
     """Print one log's rows, and return the lead of `best` over the best peer."""
-    log, dataset = load(folder), _params(folder)["dataset"]
+    log, dataset = load(folder), params_of(folder)["dataset"]
     dataset += " (simulated)" if _is_simulated(folder) else ""
-    bootstrap = _bootstrap(log, folder)
+    bootstrap = bootstrap_of(log, folder)
     ours = pd.read_parquet(folder / paths.PREDICTIONS)
     assert np.array_equal(ours["label"], log.y[log.split.test])
     results = {f"`{name}`": Result(ours[name].to_numpy(), None) for name in OURS}
@@ -115,7 +104,7 @@ def _pipeline_cpu(folder: Path) -> float | None:
     return sum(json.loads(line)["cpu"] for line in costs.read_text().splitlines())
 
 
-def _params(folder: Path) -> dict:
+def params_of(folder: Path) -> dict:
     return yaml.safe_load((folder / "params.yaml").read_bytes())
 
 
@@ -134,7 +123,7 @@ def load(folder: Path) -> Log:
         x["hour"] = hours.to_numpy(float)
     if schema.slate:
         x["slate_size"] = rows.groupby(SLATE)[TIME].transform("size").fillna(1).astype(float)
-    refresh = _params(folder)["serving"]["refresh"]
+    refresh = params_of(folder)["serving"]["refresh"]
     return Log(
         x=x,
         y=rows[LABEL].to_numpy(),
@@ -147,7 +136,7 @@ def load(folder: Path) -> Log:
     )
 
 
-def _bootstrap(log: Log, folder: Path) -> Bootstrap:
+def bootstrap_of(log: Log, folder: Path) -> Bootstrap:
     test, timezone = log.split.test, read_json(folder / paths.SCHEMA)["timezone"]
     users = log.x[log.user].cat.codes.to_numpy(int) + 1 if log.user else np.zeros(len(log.y), int)
     background, days = log.y[log.split.train].mean(), local_days(log.times[test], timezone)

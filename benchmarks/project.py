@@ -5,6 +5,7 @@ import json
 import os
 import shutil
 import subprocess
+import sys
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -89,7 +90,8 @@ def is_present(log: str) -> bool:
     dataset = load_preset(log)
     try:
         return bool(dataset.simulate or source_files(dataset))
-    except InputError:
+    except InputError as error:
+        print(f"Skipping {log}: {error}", file=sys.stderr)
         return False
 
 

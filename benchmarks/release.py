@@ -4,7 +4,6 @@ The release must be in this clone's history. The two run at once, so they share 
 """
 
 import subprocess
-import sys
 import tempfile
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -29,10 +28,7 @@ def released() -> Iterator[Path]:
 def main() -> None:
     print(f"| Log | Work | Now | At `{RELEASE}` | Ratio |\n|---|---|--:|--:|--:|")
     with released() as release, ThreadPoolExecutor(2) as pool:
-        for log in LOGS:
-            if not is_present(log):
-                print(f"Skipping {log}, which LEAFCLICK_DATA lacks.", file=sys.stderr)
-                continue
+        for log in filter(is_present, LOGS):
             now, then = pool.map(default_run, (ROOT, release), (log, log))
             _print_rows(log, now, then)
 
