@@ -20,6 +20,17 @@ from leafclick.logs.simulator import parse_simulation, write_log
 from leafclick.schema import InputError
 
 NAMES = [*sorted(path.stem for path in ROOT.glob("conf/datasets/*.yaml")), "tags"]
+# Not the default: two forests that are not stopped early, with 500 trees of 12 leaves in all.
+NAMES += ["simulated+500", "simulated_news+500"]
+LARGE = {
+    "best.recipes": ["averaged"],
+    "best.trees.trees_on_lr": {},
+    "linear.c": [0.001],
+    "trees.max_trees": 250,
+    "trees.patience": None,
+    "trees.tuning": [],
+    "normalizations": ["standard"],
+}
 ROWS, HELD_OUT = 100_000, 0.2  # the most rows of a log to use, and the share to keep for requests
 # For a made-up log, the first and the last of the columns that each side table supplies.
 SIDE_COLUMNS = {
@@ -32,7 +43,7 @@ SIDE_COLUMNS = {
 def prepare(name: str, folder: Path) -> None:
     """Write `model`, the later rows `requests.parquet`, and `source.txt` to say what they are."""
     folder.mkdir(parents=True, exist_ok=True)
-    dataset, log, sides, source = _log(name, folder)
+    dataset, log, sides, source = _log(name.removesuffix("+500"), folder)
     cut = round(len(log) * (1 - HELD_OUT))
     pq.write_table(log[:cut], folder / "log.parquet")
     pq.write_table(log[cut:], folder / "requests.parquet")
@@ -40,7 +51,7 @@ def prepare(name: str, folder: Path) -> None:
     declared["files"] = [str(folder / "log.parquet")]
     for side, path in zip(declared.get("side_tables", []), sides, strict=True):
         side["file"] = str(path)
-    with project({"dataset": "served"}) as root:
+    with project({"dataset": "served"} | (LARGE if name.endswith("+500") else {})) as root:
         (root / "conf/datasets/served.yaml").write_text(json.dumps(declared))
         repro(root, "package")
         shutil.copytree(root / "artifacts/model", folder / "model")

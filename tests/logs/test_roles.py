@@ -41,7 +41,7 @@ class Word(ColumnRole):
 
     def read_cell(self, cell):
         if (word := cells.category(cell, self.missing)) is None:
-            return [None, None, None]
+            return [None, np.nan, np.nan]
         return [word[0], len(word), word in self.dataset.common_values[self.name]]
 
     def lacks_defaults(self):

@@ -49,31 +49,32 @@ def category(cell: Any, missing: Sequence[str] = ()) -> str | None:
     raise Unusual
 
 
-def number(cell: Any, missing: tuple[str, ...], decimal: str) -> float | None:
+def number(cell: Any, missing: tuple[str, ...], decimal: str) -> float:
+    """NaN if it is missing."""
     if type(cell) is float and not missing and abs(cell) <= EXACT:
         return cell
     cell = plain_value(cell)
     if isinstance(cell, bool | str) and str(cell) in BOOLEANS:
         cell = category(cell, missing)
     if cell is None:
-        return None
+        return math.nan
     if isinstance(cell, str):
         if decimal != ".":  # text among floats would make the general path look for this mark
             raise Unusual
         if cell in NOT_A_NUMBER or cell in missing:
-            return None
+            return math.nan
         if not _PLAIN_NUMBER.fullmatch(cell):
             raise Unusual
     elif not isinstance(cell, int | float) or (decimal != "." and abs(cell) > EXACT):
         raise Unusual
     if math.isinf(found := float(cell)):
         raise Unusual
-    return None if missing and found in numbers_among(missing) else found
+    return math.nan if missing and found in numbers_among(missing) else found
 
 
 def items(cell: Any, separators: str) -> Sequence[Any]:
     """The items of a list, or of text that is written as one."""
-    cell = plain_value(cell)
+    cell = cell if type(cell) is list else plain_value(cell)
     if cell is None:
         return []
     if isinstance(cell, str) and cell.isprintable():

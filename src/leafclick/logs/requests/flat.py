@@ -16,29 +16,38 @@ MOST_ROWS = 1000  # with more, the general path is as quick
 
 def with_fields(rows: Rows, fields: dict[str, list[str]]) -> Rows:
     """`fields` has a path of keys for each name, such as device and os for `device.os`."""
-    flat, records = [row.copy() for row in rows], {}
+    flat = [row.copy() for row in rows]
     for name, (key, *path) in fields.items():
-        if key not in records:
-            records[key] = [as_text(plain_value(row[key])) for row in rows]
-        column = records[key]
+        column = [row[key] for row in rows]
         for field in path:
             column = _field(column, field)
         for row, cell in zip(flat, column, strict=True):
-            row[name] = cell
+            row[name] = cell if type(cell) is str else as_text(plain_value(cell))
     return flat
 
 
 def _field(column: list[Any], name: str) -> list[Any]:
-    """The field of each cell: of a record, or of each record in a list. Others raise TypeError."""
+    """The field of each cell: of a record, or of each record in a list."""
+    if set(map(type, column)) == {dict}:
+        key = _key_among(column, name)
+        return [record.get(key) for record in column]
+    column = [plain_value(cell) for cell in column]
     records = [one for cell in column for one in (cell if type(cell) is list else [cell])]
-    keys = set().union(*[dict.keys(record) for record in records if record is not None])
-    if any("." in key for key in keys):
+    key = _key_among([record for record in records if record is not None], name)
+
+    def get(record: dict | None) -> Any:
+        return None if record is None else record.get(key)
+
+    return [list(map(get, cell)) if type(cell) is list else get(cell) for cell in column]
+
+
+def _key_among(records: list[dict], name: str) -> str | None:
+    if not {dict}.issuperset(map(type, records)):
         raise Unusual
-    key = match(name, list(keys))
-    return [
-        [one and one.get(key) for one in cell] if type(cell) is list else (cell or {}).get(key)
-        for cell in column
-    ]
+    keys = set[Any]().union(*records)
+    if any(type(key) is not str or "." in key for key in keys):
+        raise Unusual
+    return match(name, list(keys))
 
 
 class ListForm:
@@ -56,7 +65,8 @@ class ListForm:
         self._by_item = [keys[name] for name in dataset.item_columns if name in keys]
 
     def is_listed(self, rows: Rows) -> bool:
-        shown = [plain_value(row[self._shown]) for row in rows]
+        shown = [row[self._shown] for row in rows]
+        shown = [cell if type(cell) in (list, str) else plain_value(cell) for cell in shown]
         return any(type(c) is list or (type(c) is str and self._marks.search(c)) for c in shown)
 
     def one_row_per_item(self, rows: Rows) -> Rows:

@@ -6,6 +6,7 @@ which UTF-8 never has; a missing one is empty.
 
 import math
 import struct
+from array import array
 from bisect import bisect_left, bisect_right
 from collections.abc import Callable, Mapping, Sequence
 from functools import cache
@@ -22,13 +23,9 @@ from leafclick.logs.io.frames import EXACT
 Packer = Callable[[Any], bytes]  # from one cell of a row, to the features that it gives
 END = b"\xff"
 CACHED = 8192  # values of each column
-_BLOCK = 65_536  # rows of a side table that are packed together, when one of them is first needed
+_BLOCK = 16_384  # rows of a side table that are packed together, when one of them is first needed
 _STRIDE = 16
-_float_bytes = struct.Struct("d").pack
-
-
-def pack_number(number: float | None) -> bytes:
-    return _float_bytes(math.nan if number is None else number)
+pack_number = struct.Struct("d").pack
 
 
 class Memory(dict):
@@ -59,19 +56,28 @@ def category_packer(known: KnownCategories | None) -> Packer:
 
 
 def cell_packer(role: ColumnRole, known: Mapping[str, KnownCategories]) -> Packer:
-    read = role.read_cell
-    packers: list[Packer] = [
-        category_packer(known.get(name)) if kind == "categorical" else pack_number
-        for name, kind in role.features().items()
-    ]
+    read, features = role.read_cell, role.features()
+    categories = {
+        at: category_packer(known.get(name))
+        for at, name in enumerate(features)
+        if features[name] == "categorical"
+    }
+    only: Packer = categories.get(0, pack_number)
 
     def pack_one(cell: Any) -> bytes:
-        return packers[0](read(cell)[0])
+        return only(read(cell)[0])
 
     def pack_several(cell: Any) -> bytes:
-        return b"".join([pack(value) for pack, value in zip(packers, read(cell), strict=True)])
+        """The numbers between two categories are packed at once."""
+        found: Sequence[Any] = read(cell)
+        assert len(found) == len(features)  # the kernel that unpacks them does not check
+        packed, start = b"", 0
+        for at, pack_category in categories.items():
+            packed += array("d", found[start:at]).tobytes() + pack_category(found[at])
+            start = at + 1
+        return packed + array("d", found[start:]).tobytes()
 
-    pack = pack_one if len(packers) == 1 else pack_several
+    pack = pack_one if len(features) == 1 else pack_several
     memory = Memory(pack)
 
     def pack_list(cell: Any) -> bytes:

@@ -121,7 +121,7 @@ class RequestReader:
                 packed += names
         for name in [name for name in dataset.features if name not in packed]:
             if name == dataset.position and name not in carried:
-                steps.append((min(keys), lambda _: pack_number(None)))
+                steps.append((min(keys), lambda _: pack_number(np.nan)))
             else:
                 steps.append((carried[name], self._packers[name]))
             packed.append(name)

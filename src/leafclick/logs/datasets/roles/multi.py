@@ -25,8 +25,10 @@ class Multi(ColumnRole):
     holds_lists = True
 
     @cached_property
-    def common(self) -> list[str]:
-        return list(dict.fromkeys(self.dataset.common_values.get(self.name, ())))
+    def common(self) -> dict[str, int]:
+        """Each common value, with the index of its feature."""
+        listed = dict.fromkeys(self.dataset.common_values.get(self.name, ()))
+        return {value: index for index, value in enumerate(listed)}
 
     def features(self) -> dict[str, Role]:
         present: dict[str, Role] = {f"{self.name}={value}": "numeric" for value in self.common}
@@ -41,7 +43,7 @@ class Multi(ColumnRole):
         pairs = pa.table({"row": lists.parents(column), "value": column.flatten()}).drop_null()
         pairs = pairs.group_by(["row", "value"], use_threads=False).aggregate([])  # no repeats
         rows = pairs["row"].to_numpy()
-        which = pc.index_in(pairs["value"], pa.array(self.common, pa.string()))
+        which = pc.index_in(pairs["value"], pa.array(list(self.common), pa.string()))
         is_common = which.is_valid().to_numpy()
         present = np.zeros((len(self.common), len(column)))
         present[which.drop_null().to_numpy(), rows[is_common]] = 1
@@ -54,9 +56,13 @@ class Multi(ColumnRole):
     def read_cell(self, cell: Any) -> list[str | float | None]:
         items = cells.items(cell, self.dataset.read.list_separators)
         found = {category for item in items if (category := cells.category(item, self.missing))}
-        common = self.common
-        other = min(found.difference(common), default=None)
-        return [*[value in found for value in common], len(found), other]
+        present, others = [0.0] * len(self.common), []
+        for category in found:
+            if category in self.common:
+                present[self.common[category]] = 1.0
+            else:
+                others.append(category)
+        return [*present, len(found), min(others) if others else None]
 
     def lacks_defaults(self) -> bool:
         return self.name not in self.dataset.common_values

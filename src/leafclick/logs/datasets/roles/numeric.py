@@ -23,7 +23,7 @@ class Numeric(ColumnRole):
         decimal, thousands = reading.decimal, reading.thousands
         return batch.read(self.name, values.numbers, self.missing, decimal, thousands)
 
-    def read_cell(self, cell: Any) -> list[float | None]:
+    def read_cell(self, cell: Any) -> list[float]:
         return [cells.number(cell, self.missing, self.dataset.read.decimal)]
 
 

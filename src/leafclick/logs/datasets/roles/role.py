@@ -44,7 +44,8 @@ class ColumnRole(ABC):
     def read_cell(self, cell: Any) -> Sequence[str | float | None]:
         """The features of one Python value, in which 1 and 1.0 mean the same.
 
-        Raising `Unusual` sends the request down the general path.
+        A missing category is None, and a missing number NaN. Raising `Unusual` sends the request
+        down the general path.
         """
         raise Unusual
 
