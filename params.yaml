@@ -22,7 +22,7 @@ features:
 
 # For linear models: any of none, minmax, standard and bins. minmax and standard first take the log
 # of a count and the log-odds of a rate.
-normalizations: [standard, bins]
+normalizations: [standard, minmax, bins]
 
 sampling:
   uniform_rate: 1.0   # the share of training rows to keep
@@ -43,7 +43,6 @@ trees:
   max_bins: 63           # thresholds to choose among for each feature; null is LightGBM's own 255
   quantized: true        # round the gradients to small integers, which are quicker to add up
   tuning:                # changes to try beside the settings above; validation rows pick one
-    - {random_splits: true}
     - {random_splits: true, max_categories: 10000000, feature_fraction: 0.5}
     - {random_splits: true, max_leaves: 48, l2: 100}
 
@@ -51,16 +50,17 @@ linear:
   # The inverse penalties that validation rows choose among, as scikit-learn's C.
   c: [0.000001, 0.000003, 0.00001, 0.00003, 0.0001, 0.0003, 0.001, 0.003, 0.01, 0.03, 0.1, 0.3, 1, 3, 10]
   clip_outliers: true  # hold numeric features within the range of the training rows' inliers
-  # A normalization after the first is tuned in full only if a quick fit comes this close to the
-  # first one's loss; null tunes them all.
-  screening_margin: 0.002
+  # Normalizations after the first start from its penalties. bins is tuned further only if that
+  # comes this close to the first one's loss. null tunes each one from the start.
+  screening_margin: 0.005
 
 best:
   recipes: [stacked_on_lr, lr, trees, trees_on_lr, trees_without_counters]  # in order of preference
   cross_validate: true  # judge averages out of sample, and prefer the earlier of two close recipes
   trees:                # the changes to `trees` of the recipes that grow a forest of their own
     trees_on_lr: {max_leaves: 31, l2: 100}
-    trees_without_counters: {random_splits: true, max_categories: 10000000, feature_fraction: 0.5}
+    trees_without_counters:
+      {random_splits: true, max_categories: 10000000, feature_fraction: 0.5, max_bins: 255}
 
 refit: true  # after tuning, fit the measured models again on the training and validation rows
 

@@ -119,21 +119,25 @@ def fit_plain(
 ) -> list[Fit[ForestLinear]]:
     """Plain LR under each normalization.
 
-    With `screening_margin`, each one after the first gets a quick fit, and is tuned in full only
-    if that comes close enough to the first to have a chance of being chosen.
+    With `screening_margin`, those after the first take its penalties on the categories. Where
+    those may not suit, they are tuned too, if the fit comes close enough to have a chance.
     """
-    margin = config.screening_margin
 
     def tuned(scaler: Scaler) -> Fit[ForestLinear]:
         return plain(config, scaler, EXACT).fit(train, validation, executor)
 
-    def screened(scaler: Scaler) -> Fit[ForestLinear]:
-        quick = like(config, scaler, first.choices).fit(train, validation, executor)
-        return tuned(scaler) if quick.loss <= first.loss * (1 + (margin or 0)) else quick
-
-    if margin is None:
+    if config.screening_margin is None:
         return parallel_map(tuned, scalers, "plain LR")
     first = tuned(scalers[0])
+    close_enough = first.loss * (1 + config.screening_margin)
+
+    def screened(scaler: Scaler) -> Fit[ForestLinear]:
+        learner = like(config, scaler, first.choices)
+        if penalties_carry_over(first.choices, scaler):
+            return replace(learner, tolerance=EXACT).fit(train, validation, executor)
+        quick = learner.fit(train, validation, executor)
+        return tuned(scaler) if quick.loss <= close_enough else quick
+
     return [first, *parallel_map(screened, scalers[1:], "plain LR")]
 
 
@@ -141,6 +145,11 @@ def like(config: LinearConfig, scaler: Scaler, other: Choices) -> Linear:
     """Plain LR with the penalties of `other`, except on the numbers, which it scales anew."""
     c = {group: value for group, value in other.c.items() if group != "numbers"}
     return Linear(config, scaler=scaler, separately=("numbers",), c=c)
+
+
+def penalties_carry_over(other: Choices, scaler: Scaler) -> bool:
+    """Scaling the numbers leaves the categories the same work to do, but binning them does not."""
+    return "bins" not in (other.normalization, scaler.variant)
 
 
 @dataclass(frozen=True)

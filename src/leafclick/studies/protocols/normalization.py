@@ -22,7 +22,7 @@ from leafclick.studies.trial import Outcome
 from leafclick.training.choices import Choices
 from leafclick.training.data import TrainingData
 from leafclick.training.learner import Fit
-from leafclick.training.linear import like
+from leafclick.training.linear import like, penalties_carry_over
 from leafclick.training.settings import TrainingConfig
 
 CONVERGED, CANCER, LOG = "at convergence", "breast cancer", "click log"
@@ -128,7 +128,7 @@ def _tuned(config: TrainingConfig, start: Choices, data: TrainingData, variant: 
     learner = like(config.linear, scaler, start)
     if variant == start.normalization:  # the search has been made
         learner = replace(learner.with_choices(start), separately=())
-    elif "bins" in (variant, start.normalization):  # bins take over some of the categories' work
+    elif not penalties_carry_over(start, scaler):
         learner = replace(learner, separately=GROUPS)
     return learner.fit(data.train.sampled(config.sampling, config.seed), data.validation)
 
