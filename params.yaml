@@ -9,6 +9,7 @@ split:              # shares of the days; of the rows, if the log has no timesta
 
 serving:
   refresh: 1h       # how often you will run `leafclick update`: a duration, 0s (continuous) or never
+  lateness: 6h      # how far behind the newest rows a row may still arrive in an update
 
 features:
   windows: [1h, 1d]          # history is counted over each of these, and over all time

@@ -17,6 +17,7 @@ TIME = "@time"  # int64 microseconds since 1970 UTC; with no time column, row n 
 # These are present only where the dataset declares them.
 WEIGHT = "@weight"  # float64 above 0: how many impressions the row stands for
 SLATE = "@slate"  # text. A slate's rows share a time, and are adjacent in a labelled log.
+ROW_ID = "@row_id"  # text: the dataset's row_id columns, joined
 BASELINE = "@baseline"  # float64: the incumbent model's probability
 SEGMENT = "@segment:"  # text; the prefix of each segment column's name
 
@@ -29,6 +30,10 @@ _UNITS = {"s": SECOND, "m": 60 * SECOND, "h": HOUR, "d": DAY}
 
 class InputError(ValueError):
     """A fault in the user's data or settings. Commands print its message with no traceback."""
+
+
+class EmptyFile(InputError):
+    """A file with neither a header nor rows. An update passes over it."""
 
 
 class NotEnoughData(InputError):

@@ -76,6 +76,15 @@ def recover(parent: Path) -> None:
                     _discard(partial)
 
 
+def being_replaced(target: Path) -> Path | None:
+    """Where a folder is, if `atomic` has moved it aside and the new one is not yet in its place."""
+    for partial in target.parent.glob(".partial-????????"):
+        with suppress(OSError):  # it is another user's
+            if (partial / "old" / target.name).is_dir():
+                return partial / "old" / target.name
+    return None
+
+
 def _discard(partial: Path) -> None:
     for old in partial.glob("old/*"):
         target = partial.with_name(old.name)
@@ -153,7 +162,16 @@ def share(source: Path, target: Path) -> None:
     try:
         target.hardlink_to(source)
     except OSError:
-        shutil.copyfile(source, target)
+        shutil.copy2(source, target)
+
+
+def sync(path: Path) -> None:
+    """Wait until a file's content, or a folder's list of names, is on the disk."""
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)
 
 
 def read_arrays(path: Path) -> dict[str, Array]:

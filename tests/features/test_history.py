@@ -256,13 +256,6 @@ def test_the_state_stays_bounded_while_new_ids_keep_coming():
     assert sizes[2] < 0.7 * sizes[10] and max(sizes[10:]) < 1.1 * sizes[10]
 
 
-def test_a_repeated_row_is_told_from_a_new_one_at_the_same_time():
-    featurizer = blank()
-    columns = {LABEL: [0] * 5, TIME: [1, 2, 2, 2, 3], "user": list("aabbc"), "ad": list("xxxxx")}
-    rows = featurizer.keyed(pa.table(columns))
-    assert featurizer.including(rows[:3]).history.has_seen(rows).tolist() == [1, 1, 1, 0, 0]
-
-
 def test_an_effect_is_close_to_the_exact_posterior():
     labels = (np.random.default_rng(0).random(300) < 0.4) * 1.0
     draft, ones = StateStore(effects.WIDTH).draft(np.ones((300, 1), np.uint64)), np.ones(300)

@@ -136,13 +136,6 @@ def test_seen_rows_are_refused_or_counted(deployed, model):
     np.testing.assert_array_equal(*(m.predict_proba(later[200:]) for m in (caught_up, whole)))
 
 
-def test_a_stray_timestamp_is_refused_and_a_late_update_is_not(deployed, model):
-    late = deployed[2][:50].assign(time=lambda rows: rows["time"] + pd.Timedelta(days=365))
-    with pytest.raises(ValueError, match="ends with 2 rows from 2025"):
-        model.update(pd.concat([late[:2], deployed[2][:50]]))
-    assert model.update(late).as_of == late["time"].max()
-
-
 def test_an_old_row_keeps_its_own_hour(deployed, model):
     rows = deployed[1][::1000]
     with pytest.warns(UserWarning, match="older"):

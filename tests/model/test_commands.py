@@ -8,11 +8,11 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pandas as pd
 import pytest
-from projects import ROOT, contents, leafclick, read, run, unpack_release
+from projects import contents, leafclick, read, unpack_release
 from sklearn.metrics import log_loss, roc_auc_score
 
 from leafclick import load_model
-from leafclick.commands.model import update
+from leafclick.commands.update import update
 from leafclick.model import saved
 from leafclick.schema import InputError
 
@@ -134,16 +134,16 @@ def test_update_writes_what_the_python_call_gives_and_refuses_a_repeat(model, la
 def test_two_updates_at_once_take_turns(model, later):
     file = written(later[:500], model.with_name("new.csv"))
     with ThreadPoolExecutor() as pool:
-        runs = [pool.submit(update, model, file, model, False) for _ in range(2)]
+        runs = [pool.submit(update, model, [file], model, False) for _ in range(2)]
     assert sorted(isinstance(run.exception(), InputError) for run in runs) == [False, True]
 
 
 def test_a_model_that_is_replaced_while_it_loads_is_never_a_mixture(model, later, monkeypatch):
     newer, load = load_model(model).update(later), saved.load_featurizer
 
-    def replace_after_loading(folder):
+    def replace_after_loading(folder, mapped):
         monkeypatch.undo()
-        featurizer = load(folder)
+        featurizer = load(folder, mapped)
         newer.save(model)
         return featurizer
 
@@ -161,18 +161,3 @@ def test_predict_keeps_columns_as_they_were_written(model, later, tmp_path):
     with pytest.raises(InputError, match="no column 'absent'"):
         leafclick("predict", model, tmp_path / "in.csv", "-o", tmp_path / "q.csv", "--keep=absent")
     assert not (tmp_path / "q.csv").exists()
-
-
-@pytest.mark.slow
-def test_the_manuals_hourly_job_updates_the_model_and_survives_a_repeat(model, later, tmp_path):
-    manual = (ROOT / "docs/operations.md").read_text()
-    (tmp_path / "refresh.sh").write_text(re.search(r"```sh\n(#!/bin/sh.*?)```", manual, re.S)[1])
-    cron = re.search(r"(?m)^(?:[\d*]+ ){5}(.*)", manual)[1].replace("/srv/clicks", str(tmp_path))
-    (tmp_path / "incoming").mkdir()
-    written(later[:600], tmp_path / "incoming/10.csv")
-    written(later[500:900], tmp_path / "incoming/11 late.csv")
-    for _ in range(2):  # the second run finds nothing to do
-        run(tmp_path, "sh", "-c", cron)
-    assert load_model(model).as_of == later["time"][899]
-    assert sorted(path.name for path in tmp_path.glob("done/*")) == ["10.csv", "11 late.csv"]
-    assert "Left out 100 of 400" in (tmp_path / "refresh.log").read_text()

@@ -1,3 +1,4 @@
+from contextlib import suppress
 from dataclasses import replace
 
 import mlflow
@@ -56,6 +57,43 @@ def test_the_champion_moves_only_to_a_model_that_has_earned_it_and_moves_back(co
     refused("no champion before version 2", "--rollback")
     store.client.set_registered_model_alias("leafclick", "champion", "1")
     refused("the other model has seen", good, "later.csv")
+
+
+def test_with_a_deployment_both_models_know_the_same_rows_and_the_winner_is_deployed(
+    copy, monkeypatch, caplog
+):
+    """The challenger is the champion itself, a day fresher. Only that could make it look better."""
+    monkeypatch.chdir(copy)
+    log = pd.read_parquet("artifacts/log/log.parquet")
+    log = log[read(copy / "reports/split.json")["test_start"] :]
+    rows = log.assign(click=log["@label"], time=pd.to_datetime(log["@time"], unit="us", utc=True))
+    rows = rows.drop(columns=["@label", "@time"])
+    first, second, last = (day for _, day in rows.groupby(rows["time"].dt.date))
+    fix = -np.log(read(copy / "reports/metrics.json")["models"]["best"]["calibration"])
+    old = load_model(shifted(load_model("artifacts/backtest"), fix, "old"))
+    old.update(first).save("new")
+    for name, day in {"first": first, "second": second, "last": last, "all": rows}.items():
+        day.to_parquet(f"{name}.parquet")
+
+    leafclick("promote", "old", "all.parquet", "--deployment", "live")
+    for name in ("first", "second", "last"):
+        leafclick("update", "live", f"{name}.parquet")
+    served = load_model("live")
+    said = leafclick("promote", "new", "last.parquet", "--deployment", "live")
+    assert "gain over the model in live is 0.00% of the loss (0.00% to 0.00%)" in said
+    assert load_model("live").as_of == served.as_of and "staler" not in caplog.text
+    assert (copy / "live/latest").readlink().name == "v000005"
+
+    leafclick("promote", "--rollback")
+    assert f"knows the log only up to {old.as_of}" in caplog.text
+    with suppress(InputError):  # whether it wins is beside the point
+        leafclick("promote", "new", "last.parquet")
+    assert "the champion is staler" in caplog.text
+    leafclick("deploy", "models:/leafclick/2", "live")
+    probes = last.assign(time=served.as_of)
+    np.testing.assert_array_equal(*(m.predict_proba(probes) for m in (load_model("live"), served)))
+    with pytest.raises(InputError, match="MLflow"):
+        leafclick("deploy", "models:/leafclick@nobody", "live")
 
 
 @pytest.mark.parametrize(

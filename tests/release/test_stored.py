@@ -62,6 +62,30 @@ def test_a_model_saved_again_in_todays_format_loses_nothing(stored, version, nam
     assert_scores(load_model(tmp_path / "updated"), table(version, "scores_after_update"), name)
 
 
+@pytest.mark.parametrize(("version", "name"), MODELS)
+def test_a_model_can_be_deployed_updated_and_restored(stored, version, name, tmp_path):
+    live, rows = tmp_path / "live", HERE / f"format_{version}/update.csv"
+    leafclick("deploy", stored[version] / name, live)
+    leafclick("update", live, rows)
+    assert_scores(load_model(live), table(version, "scores_after_update"), name)
+    leafclick("update", live, "--undo")
+    assert_scores(load_model(live), table(version, "scores"), name)
+    leafclick("update", live, rows)
+    leafclick("deploy", stored[version] / name, live)
+    leafclick("deploy", "--rollback", live)
+    assert_scores(load_model(live), table(version, "scores_after_update"), name)
+
+
+@pytest.mark.parametrize("version", VERSIONS)
+def test_a_folder_that_the_live_trainer_published_in_is_a_deployment(stored, version, tmp_path):
+    shutil.copytree(stored[version] / "live_bopr", tmp_path / "v000007")
+    (tmp_path / "latest").symlink_to("v000007")
+    leafclick("update", tmp_path, HERE / f"format_{version}/update.csv")
+    assert_scores(load_model(tmp_path), table(version, "scores_after_update"), "live_bopr")
+    leafclick("update", tmp_path, "--undo")
+    assert_scores(load_model(tmp_path), table(version, "scores"), "live_bopr")
+
+
 @pytest.mark.parametrize("file", LEARNERS)
 def test_an_online_learner_goes_on_learning_as_it_did(file):
     state = HERE / file

@@ -8,6 +8,7 @@ from projects import contents
 
 from leafclick import load_model
 from leafclick.commands.model import predict
+from leafclick.deployment.operations import publish
 from leafclick.features.history import History
 from leafclick.features.refresh import schedule
 from leafclick.features.replay import Replay
@@ -15,7 +16,6 @@ from leafclick.features.totals import WHOLE_LOG
 from leafclick.linear.online import SGD
 from leafclick.schema import HOUR, LABEL, SECOND, TIME, InputError
 from leafclick.storage import chunks
-from leafclick.stream import versions
 from leafclick.stream.example import example, labelled
 from leafclick.stream.history import COUNTED, GuardedHistory
 from leafclick.stream.joiner import Counts
@@ -183,7 +183,7 @@ def test_a_published_model_answers_as_the_trainer_does(world, model, rows, setti
     trainer, later = begin(model, settings), world[1][15_000:]
     feed(trainer, rows[:15_000])
     featurizer, predictor = trainer.snapshot()
-    versions.publish(replace(model, featurizer=featurizer, predictor=predictor), tmp_path)
+    publish(replace(model, featurizer=featurizer, predictor=predictor), tmp_path)
     expected = trainer.predict(rows[15_000:])
     assert load_model(tmp_path / "latest").predict_proba(later)[:, 1] == pytest.approx(expected)
     assert model.predict_proba(later)[:, 1] != pytest.approx(expected)
@@ -199,10 +199,10 @@ def test_bopr_starts_from_about_what_the_logistic_model_says(model, rows):
 
 def test_five_versions_are_kept_and_a_killed_publication_is_swept_up(model, tmp_path):
     for _ in range(5):
-        fifth = versions.publish(model, tmp_path)
+        fifth = publish(model, tmp_path)
     before = contents(fifth)
     (tmp_path / ".drafts/v000006").mkdir(parents=True)
-    versions.publish(replace(model, predictor=replace(model.predictor, intercept=0.5)), tmp_path)
+    publish(replace(model, predictor=replace(model.predictor, intercept=0.5)), tmp_path)
     names = sorted(path.name for path in tmp_path.iterdir() if path.name != ".lock")
     assert names == ["latest", *(f"v00000{n}" for n in range(2, 7))]
     assert load_model(tmp_path / "latest").predictor.intercept == 0.5

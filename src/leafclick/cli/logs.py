@@ -34,6 +34,10 @@ Baseline = Annotated[str | None, Option(help="The column with your current model
 Segments = Annotated[
     list[str] | None, Option("--segment", help="A column to break results down by. Repeatable.")
 ]
+RowId = Annotated[
+    list[str] | None,
+    Option(help="A column that identifies a row, so that a later version replaces it. Repeatable."),
+]
 
 
 @app.command()
@@ -57,6 +61,7 @@ def inspect(
     negative_rate: NegativeRate = None,
     baseline: Baseline = None,
     segments: Segments = None,
+    row_id: RowId = None,
     as_json: Annotated[bool, Option("--json", help="Print JSON.")] = False,
 ) -> None:
     """Show how a click log is read: its rows, its days and each column's role."""

@@ -8,7 +8,7 @@ from typer import Argument, Option
 
 app = typer.Typer()
 
-Model = Annotated[Path, Argument(help="A model folder, such as artifacts/model.")]
+Model = Annotated[Path, Argument(help="A model folder, such as artifacts/model, or a deployment.")]
 Labelled = Annotated[Path, Argument(help="Labelled rows: a file, a folder or a quoted glob.")]
 
 
@@ -28,18 +28,55 @@ def predict(
 
 
 @app.command()
-def update(
-    model: Model,
-    file: Labelled,
-    output: Annotated[Path, Option("--output", "-o", help="The folder to write. It may be MODEL.")],
-    skip_seen: Annotated[
-        bool, Option("--skip-seen", help="Leave out rows that the model has seen, and count them.")
+def deploy(
+    model: Annotated[
+        str | None, Argument(help="A model folder, or an address like models:/leafclick@champion.")
+    ] = None,
+    folder: Annotated[Path | None, Argument(help="The deployment. It is made if need be.")] = None,
+    rollback: Annotated[
+        bool, Option("--rollback", help="Restore the model deployed before. Give only FOLDER.")
     ] = False,
 ) -> None:
-    """Advance a model's history with labelled rows that came after it."""
-    from leafclick.commands.model import update
+    """Put a model in service in a deployment, caught up with the rows that it has learnt."""
+    from leafclick.commands import update
 
-    update(model, file, output, skip_seen)
+    if model and folder and not rollback:
+        update.deploy(model, folder)
+    elif model and rollback and not folder:
+        update.roll_back(Path(model))
+    else:
+        raise typer.BadParameter("give either MODEL and FOLDER, or --rollback and FOLDER")
+
+
+@app.command()
+def update(
+    model: Annotated[Path, Argument(help="A deployment; or, with -o, a model folder.")],
+    files: Annotated[
+        list[Path] | None, Argument(help="Labelled rows: files, folders or quoted globs.")
+    ] = None,
+    output: Annotated[
+        Path | None, Option("--output", "-o", help="The model folder to write. It may be MODEL.")
+    ] = None,
+    skip_seen: Annotated[
+        bool,
+        Option("--skip-seen", help="Leave out repeated and too-late rows, and count each kind."),
+    ] = False,
+    accept: Annotated[
+        bool, Option("--accept", help="Learn rows whose clicks are far from those expected.")
+    ] = False,
+    undo: Annotated[
+        bool, Option("--undo", help="Take a deployment's last update back, rows included.")
+    ] = False,
+) -> None:
+    """Advance a model's history with labelled rows, which may come late and in any order."""
+    from leafclick.commands import update
+
+    if undo and not (files or output):
+        update.undo(model)
+    elif files and not undo:
+        update.update(model, files, output, skip_seen, accept)
+    else:
+        raise typer.BadParameter("give either the files to learn from, or --undo alone")
 
 
 @app.command()
@@ -78,16 +115,22 @@ def export(model: Model, output: Annotated[Path, Argument(help="The file to writ
 def promote(
     model: Annotated[Path | None, Argument(help="The model folder to promote.")] = None,
     file: Annotated[
-        Path | None, Argument(help="Labelled rows that neither model has seen.")
+        Path | None, Argument(help="Labelled rows that neither model was trained on.")
     ] = None,
     rollback: Annotated[bool, Option("--rollback", help="Restore the previous champion.")] = False,
+    deployment: Annotated[
+        Path | None,
+        Option(
+            help="Compare with this deployment's model as it was served, and deploy the winner."
+        ),
+    ] = None,
 ) -> None:
     """Make a model the registry's champion, if it is calibrated and no worse than that."""
     from leafclick.commands import promote
 
     if rollback and not model:
-        promote.rollback()
+        promote.rollback(deployment)
     elif model and file and not rollback:
-        promote.promote(model, file)
+        promote.promote(model, file, deployment)
     else:
         raise typer.BadParameter("give either MODEL and FILE, or --rollback alone")

@@ -34,6 +34,7 @@ def init(
     negative_rate: logs.NegativeRate = None,
     baseline: logs.Baseline = None,
     segments: logs.Segments = None,
+    row_id: logs.RowId = None,
     absolute_paths: Annotated[
         bool, Option("--absolute-paths", help="Record the log's absolute path.")
     ] = False,

@@ -5,11 +5,10 @@ from collections.abc import Sequence
 from pathlib import Path
 
 import pyarrow as pa
-from filelock import FileLock
 from pyarrow import csv
 
 from leafclick.commands.terminal import print_table, warnings_logged
-from leafclick.logs.datasets.rows import KEPT, labelled_file, typed_batches
+from leafclick.logs.datasets.rows import KEPT, typed_batches
 from leafclick.model.export import as_lightgbm
 from leafclick.model.model import load_model
 from leafclick.model.rules import rules
@@ -45,19 +44,6 @@ def _header(names: Sequence[str]) -> bytes:
         name if name.isidentifier() else '"' + name.replace('"', '""') + '"' for name in names
     )
     return f"{','.join(quoted)}\n".encode()
-
-
-def update(folder: Path, file: Path, output: Path, skip_seen: bool) -> None:
-    source, target = folder.resolve(), output.resolve()
-    if source in target.parents:
-        raise InputError(f"{output} is inside the model. Give {folder} itself, or another folder.")
-    # Two updates of one model in place take turns, so that the second keeps what the first learnt.
-    with FileLock(target.with_name(f".{target.name}.lock")), warnings_logged():
-        model = load_model(folder)
-        tables = labelled_file(file, model.dataset, model.side_tables)
-        updated = model.learn(tables, skip_seen, str(file))
-        updated.save(output)
-    log.info("Wrote %s%s", output, f", as of {updated.as_of}" if updated.as_of else "")
 
 
 def explain(folder: Path, top: int) -> None:

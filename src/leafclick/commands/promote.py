@@ -5,11 +5,15 @@ import math
 import shutil
 import tempfile
 from collections.abc import Iterator, Mapping
+from datetime import timedelta
 from pathlib import Path
 
 from leafclick import config
+from leafclick.commands.update import put_in_service
+from leafclick.deployment import catch_up
 from leafclick.model.model import Model, load_model
-from leafclick.monitoring.assessment import Assessment, assess
+from leafclick.model.saved import LATEST, is_deployment
+from leafclick.monitoring.assessment import Assessment, assess, first_time
 from leafclick.records import Run
 from leafclick.schema import Frozen, InputError
 from leafclick.storage import project_root
@@ -30,26 +34,37 @@ from leafclick.tracking.store import Store, open_store
 
 log = logging.getLogger(__name__)
 FEWEST_CLICKS = 30
+STALER = timedelta(hours=1)  # a head start that is worth pointing out
 
 
 class Params(Frozen, frozen=True):
     tracking: TrackingConfig = TrackingConfig()
 
 
-def promote(folder: Path, file: Path) -> None:
+def promote(folder: Path, file: Path, deployment: Path | None = None) -> None:
     settings = _settings()
     load_model(folder)  # which names a folder that is no model, before it is copied
+    source = folder / LATEST if is_deployment(folder) else folder
     with tempfile.TemporaryDirectory(prefix="leafclick-") as scratch:
         # An update may replace the folder during the replay, and we must register what we tested.
-        _promote(shutil.copytree(folder, Path(scratch, "model")), file, settings)
+        copy = shutil.copytree(source, Path(scratch, "model"))
+        _promote(copy, file, settings, deployment)
+        if deployment:
+            put_in_service(load_model(copy), str(folder), deployment)
 
 
-def _promote(folder: Path, file: Path, settings: TrackingConfig) -> None:
+def _promote(folder: Path, file: Path, settings: TrackingConfig, deployment: Path | None) -> None:
     """The store's lock is not held during the replay, which may be long."""
     model, name = load_model(folder), settings.model_name
-    current, rival = _champion(name)
-    found = assess(model, file, against=rival)
-    print(summary := _summary(found, current))
+    if deployment and is_deployment(deployment):
+        current, rival_name = _champion_address(name), f"the model in {deployment}"
+        rival, challenger = catch_up.as_of(deployment, first_time(model, file), model)
+        found = assess(challenger, file, against=rival)
+    else:
+        current, registered_rival = _champion(name)
+        found, rival_name = assess(model, file, against=registered_rival), current or ""
+        _warn_if_staler(registered_rival, model)
+    print(summary := _summary(found, rival_name))
     for warning in found.warnings:
         log.warning("warning: %s", warning)
     if reasons := list(objections(found.metrics, found.difference, settings)):
@@ -60,6 +75,17 @@ def _promote(folder: Path, file: Path, settings: TrackingConfig) -> None:
         described = f"Its metrics are from a replay of {code(file.name)}.{known}\n\n{summary}"
         promoted = _register(store, Registration(name, folder, described), found, file, current)
     print(f"The champion, models:/{name}@{ALIAS}, is {promoted}.")
+
+
+def _warn_if_staler(rival: Model | None, model: Model) -> None:
+    if rival and rival.as_of and model.as_of and model.as_of - rival.as_of > STALER:
+        log.warning(
+            "warning: the champion is staler than the model: as registered, it knows the log up "
+            "to %s, and the model up to %s. The gain includes that head start, which a champion "
+            "that is being updated does not give. Use --deployment to compare with what is served.",
+            rival.as_of,
+            model.as_of,
+        )
 
 
 def objections(
@@ -84,6 +110,12 @@ def objections(
         )
 
 
+def _champion_address(name: str) -> str | None:
+    with open_store(project_root()) as store:
+        version = champion(store, name)
+    return address(version) if version else None
+
+
 def _champion(name: str) -> tuple[str | None, Model | None]:
     with open_store(project_root()) as store:
         if (version := champion(store, name)) is None:
@@ -92,13 +124,13 @@ def _champion(name: str) -> tuple[str | None, Model | None]:
             return address(version), load_model(folder)
 
 
-def _summary(found: Assessment, current: str | None) -> str:
+def _summary(found: Assessment, rival: str) -> str:
     metrics = found.metrics
     measured = f"NE {metrics['ne']:.4f}, calibration {metrics['calibration']:.3f}"
     against = "There was no champion to compare with"
     if found.difference:
         gain, low, high = (found.difference[f"gain{end}"] for end in ("", "_low", "_high"))
-        against = f"Its gain over {current} is {gain:.2%} of the loss ({low:.2%} to {high:.2%})"
+        against = f"Its gain over {rival} is {gain:.2%} of the loss ({low:.2%} to {high:.2%})"
     return f"On {metrics['rows']:,} rows: {measured}. {against}."
 
 
@@ -126,10 +158,22 @@ def _register(
     return address(version)
 
 
-def rollback() -> None:
+def rollback(deployment: Path | None = None) -> None:
     name = _settings().model_name
     with open_store(project_root()) as store:
-        print(f"The champion is {address(roll_back(store, name))} again.")
+        version = roll_back(store, name)
+        print(f"The champion is {address(version)} again.")
+        with downloaded(store, version) as folder:
+            model = load_model(folder)
+    if deployment:
+        put_in_service(model, address(version), deployment)
+    elif model.as_of:
+        log.warning(
+            "warning: its history is as it was registered, and knows the log only up to %s. "
+            "`leafclick deploy %s FOLDER` catches it up with a deployment's rows.",
+            model.as_of,
+            address(version),
+        )
 
 
 def _settings() -> TrackingConfig:

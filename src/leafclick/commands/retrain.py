@@ -46,7 +46,9 @@ def retrain(output: Path) -> None:
             data = TrainingData.load(paths.FEATURES)
             featurizer, models = package.refit_on_every_row(["best"], data, params, tuning)
             profile = package.profile_of(data, len(data.rows), data.rows.click_rate)
-        Model(dataset, side_tables, featurizer, models["best"], profile).save(output)
+            model = Model(dataset, side_tables, featurizer, models["best"], profile)
+            model = package.with_recent_rows(model)
+        model.save(output)
     log.info("Wrote %s. No rows have measured it: `leafclick promote` does, on later ones.", output)
     if len(data.rows) > OUTGROWN * (tuned_on := read_json(paths.SPLIT)["rows"]):
         log.warning(

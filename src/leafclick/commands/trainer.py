@@ -5,10 +5,10 @@ from pathlib import Path
 
 from leafclick.commands.stream import print_dead_letters
 from leafclick.model.model import load_model
+from leafclick.model.saved import LATEST
 from leafclick.records import Run
 from leafclick.schema import SECOND, InputError, microseconds, parse
 from leafclick.storage import project_root
-from leafclick.stream import versions
 from leafclick.stream.live.broker import Broker
 from leafclick.stream.live.training import TrainerJob, request_acceptance, run_trainer
 from leafclick.stream.trainer import TrainerConfig
@@ -31,7 +31,7 @@ def trainer(model: Path, out: Path, learning: dict, every: str, broker: Broker) 
     for name, value in done.progressive.metrics(done.background_ctr).items():
         print(f"{name:<22}{value:>12.4f}")
     print_dead_letters(dead_letters, broker)
-    print(f"The newest model is {out / versions.LATEST}")
+    print(f"The newest model is {out / LATEST}")
 
 
 def accept(broker: Broker) -> None:

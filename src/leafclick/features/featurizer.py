@@ -47,12 +47,12 @@ class Featurizer:
         return KeyedRows.of(table, self.schema, self.top_position)
 
     def including(self, rows: KeyedRows, earliest_cutoff: int | None = None) -> Self:
-        return self._with(self.history.including(rows, earliest_cutoff))
+        return self.with_history(self.history.including(rows, earliest_cutoff))
 
     def advanced_to(self, time: int) -> Self:
-        return self._with(replace(self.history, as_of=time))
+        return self.with_history(replace(self.history, as_of=time))
 
-    def _with(self, history: History) -> Self:
+    def with_history(self, history: History) -> Self:
         changed = replace(self, history=history)
         vars(changed)["codes"] = self.codes  # which would be slow to build again
         return changed

@@ -151,14 +151,6 @@ class History:
         """What a component's store must keep, to serve the cutoffs from `earliest_cutoff` on."""
         return component.limits(self.traffic.last_row_before(self.earliest_cutoff))
 
-    def has_seen(self, rows: KeyedRows) -> Array:
-        """Which rows are earlier than `as_of`, or repeat one that was learnt at that time."""
-        seen = rows.times < self.as_of
-        tied = np.flatnonzero(rows.times == self.latest)
-        known = ties.numbered(self.latest_rows)
-        seen[tied] |= np.isin(ties.numbered(rows[tied].fingerprints()), known)
-        return seen
-
     # Featurizing
 
     def served(self, times: Array) -> tuple[Array, Array]:

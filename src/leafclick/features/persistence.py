@@ -60,6 +60,11 @@ def save_history(featurizer: Featurizer, folder: Path, sharing: bool = False) ->
     write_json(folder / SETTINGS, settings)
 
 
+def is_history_file(name: str) -> bool:
+    """Whether `save_history` writes this file."""
+    return name in (SETTINGS, LATEST_ROWS) or name.endswith(".states")
+
+
 def _shareable(store: StateStore) -> list[Path]:
     """The files of the lowest tiers, as far as each is much larger than all those above it."""
     files = []

@@ -38,10 +38,15 @@ def numbered(hashes: Array) -> Array:
     >>> np.isin(three, two).tolist()
     [True, False, True, False]
     """
+    return mixed(hashes, earlier_copies(hashes))
+
+
+def earlier_copies(hashes: Array) -> Array:
+    """For each hash, how many equal ones come before it."""
     order = np.argsort(hashes, kind="stable")
-    ordered, earlier_copies = hashes[order], np.empty(len(hashes), np.int64)
-    earlier_copies[order] = np.arange(len(hashes)) - np.searchsorted(ordered, ordered)
-    return mixed(hashes, earlier_copies)
+    ordered, copies = hashes[order], np.empty(len(hashes), np.int64)
+    copies[order] = np.arange(len(hashes)) - np.searchsorted(ordered, ordered)
+    return copies
 
 
 def in_order(times: Array, hashes: Array) -> Array:

@@ -3,7 +3,7 @@
 import warnings
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from datetime import UTC, datetime, timedelta
+from datetime import datetime
 from functools import cached_property
 from os import PathLike
 from pathlib import Path
@@ -13,33 +13,26 @@ import numpy as np
 import pyarrow as pa
 
 from leafclick.features.fast_path import FastPath
-from leafclick.features.featurizer import Featurizer
 from leafclick.features.keyed import KeyedRows
-from leafclick.features.profile import Profile
 from leafclick.features.replay import replaying
-from leafclick.logs.datasets.dataset import Dataset
+from leafclick.logs.datasets.arrivals import Export, RawExport, merge_exports
 from leafclick.logs.datasets.known import KnownCategories, check_categories, known_categories
-from leafclick.logs.datasets.rows import labelled_frame, typed_frame
-from leafclick.model.predictor import Predictor
-from leafclick.model.saved import read_model, write_model
-from leafclick.schema import DAY, SECOND, TIME, Array, InputError, Refresh
+from leafclick.logs.datasets.rows import labelled_batches, labelled_frame, typed_frame
+from leafclick.model.saved import ModelParts, read_model, write_model
+from leafclick.model.updates.tally import as_datetime
+from leafclick.model.updates.update import Update, UpdateReport
+from leafclick.schema import HOUR, TIME, Array, Refresh, microseconds
 
-MOST_STRAYS, STRAY_GAP = 20, 14 * DAY
+STALE_AFTER = 12  # missed refreshes, each taken to be at least an hour
 
 
 @dataclass(frozen=True)
-class Model:
+class Model(ModelParts):
     """A click model that scores raw rows. It never changes, so threads can share it.
 
     `load_model` opens one. Its public parts are `predict_proba`, `update`, `save`, `features` and
     `as_of`.
     """
-
-    dataset: Dataset
-    side_tables: Sequence[pa.Table]
-    featurizer: Featurizer
-    predictor: Predictor
-    profile: Profile | None = None  # a model of format 1 has none
 
     @property
     def as_of(self) -> datetime | None:
@@ -50,7 +43,7 @@ class Model:
         >>> model.as_of.date()
         datetime.date(2024, 3, 5)
         """
-        return _datetime(self.featurizer.history.as_of) if self.dataset.time else None
+        return as_datetime(self.featurizer.history.as_of) if self.dataset.time else None
 
     def predict_proba(self, frame: Any) -> Array:
         """Score raw rows.
@@ -101,15 +94,20 @@ class Model:
     def update(self, frame: Any, skip_seen: bool = False) -> Self:
         """Learn from labelled rows: advance the counters and the entity effects.
 
-        The trees and the linear weights stay as they are. Many small updates equal one large one.
+        The trees and the linear weights stay as they are. Many small updates equal one large one,
+        in any order, as long as no row is more than `serving.lateness` behind the newest. With a
+        `row_id` in the dataset file, a revised row replaces its earlier version.
+
+        It warns of a gap in the rows, of clicks that are far from those expected, and of rows that
+        are dated far ahead. Those wait until the others have caught up with them.
 
         Parameters
         ----------
         frame : pandas.DataFrame, list of dict, or pyarrow.Table
-            Labelled rows that are later than `as_of`, in any order.
+            Labelled rows, in any order.
         skip_seen : bool, default False
-            Leave out the rows that are not later, with a warning that counts them. Otherwise they
-            are refused, since they would count twice.
+            Leave out the rows that the model has seen, and those that come too late, with a
+            warning that counts each kind. Otherwise they are refused.
 
         Returns
         -------
@@ -122,7 +120,10 @@ class Model:
         datetime.date(2024, 3, 6)
         """
         table = labelled_frame(frame, self.dataset, self.side_tables)
-        return self.learn([table], skip_seen, "The frame")
+        updated, report = self.learn([Export("The frame", [table])], skip_seen)
+        for message in (*report.warnings, *report.alarms):
+            warnings.warn(message, stacklevel=2)
+        return updated
 
     def save(self, path: str | PathLike[str]) -> None:
         """Write the model, whole or not at all.
@@ -130,7 +131,7 @@ class Model:
         Parameters
         ----------
         path : str or path-like
-            A new or empty folder, or a model to replace.
+            A new or empty folder, or a model to replace. Its mode and your own files in it stay.
 
         Examples
         --------
@@ -138,8 +139,7 @@ class Model:
         >>> load_model(folder / "copy").as_of == model.as_of
         True
         """
-        parts = self.dataset, self.side_tables, self.featurizer, self.predictor, self.profile
-        write_model(Path(path), *parts)
+        write_model(Path(path), self)
 
     @property
     def refresh(self) -> str:
@@ -152,28 +152,22 @@ class Model:
     def predict_typed(self, table: pa.Table) -> Array:
         return self.predictor.probabilities(self._matrix(self._keyed(table)))
 
-    def learn(self, tables: Iterable[pa.Table], skip_seen: bool, source: str) -> Self:
-        """`update`, for typed tables in time order."""
-        featurizer, skipped, total, last = self.featurizer, 0, 0, np.empty(0, np.int64)
-        for table in tables:
-            rows = self._labelled(table)
-            seen = self.featurizer.history.has_seen(rows)
-            if seen.any() and not skip_seen:
-                raise InputError(
-                    f"{source} has rows that the model has seen: it knows the log up to "
-                    f"{self.as_of}, and one row is from {_datetime(rows.times[seen][0])}. Leave "
-                    "those out, or pass skip_seen=True (--skip-seen)."
-                )
-            rows, skipped, total = rows[~seen], skipped + int(seen.sum()), total + len(rows)
-            featurizer = featurizer.including(rows[featurizer.history.learning_order(rows)])
-            last = np.append(last, rows.times)[-2 * MOST_STRAYS - 1 :]
-        _refuse_strays(last, source)
-        if skipped:
-            message = f"Left out {skipped:,} of {total:,} rows, which the model has seen."
-            warnings.warn(message, stacklevel=3)
-        if not self.dataset.time:
-            featurizer = featurizer.advanced_to(self.featurizer.history.as_of + total * SECOND)
-        return replace(self, featurizer=featurizer)
+    def typed(self, exports: Sequence[RawExport]) -> list[Export]:
+        return [
+            Export(name, labelled_batches(batches, self.dataset, self.side_tables, files))
+            for name, batches, files in exports
+        ]
+
+    def learn(self, exports: Sequence[Export], skip_seen: bool) -> tuple[Self, UpdateReport]:
+        """`update`, for typed rows. It gives no warnings, but returns them."""
+        exports = [Export(name, map(self._checked, tables)) for name, tables in exports]
+        arrivals, has_weights = merge_exports(exports, self.dataset), bool(self.dataset.weight)
+        update = Update(self.featurizer, self.recent, self.predictor, arrivals, has_weights)
+        report = update.run(skip_seen)
+        updated = replace(self, featurizer=update.featurizer, recent=update.recent)
+        for name in {"_fast_path", "_known"} & vars(self).keys():  # slow to build again
+            vars(updated)[name] = vars(self)[name]
+        return updated, report
 
     def replay(
         self, tables: Iterable[pa.Table], refresh: Refresh | None = None
@@ -183,14 +177,13 @@ class Model:
         for table in tables:
             yield table, self.predictor.probabilities(transform(self._labelled(table)))
 
-    def has_seen(self, table: pa.Table) -> Array:
-        """Which rows of a typed, labelled table the model has learnt from."""
-        return self.featurizer.history.has_seen(self._labelled(table))
+    def _checked(self, table: pa.Table) -> pa.Table:
+        check_categories(table, self._known)
+        return table
 
     def _labelled(self, table: pa.Table) -> KeyedRows:
         """With no timestamps, the rows are counted from 0 and follow those that are known."""
-        check_categories(table, self._known)
-        rows = self.featurizer.keyed(table)
+        rows = self.featurizer.keyed(self._checked(table))
         start = 0 if self.dataset.time else self.featurizer.history.as_of
         return replace(rows, times=rows.times + start)
 
@@ -218,6 +211,8 @@ class Model:
                 "their labels. Their scores will look better than they are.",
                 stacklevel=4,
             )
+        if len(rows) and rows.times[-1] > self._stale_from:
+            self._warn_of_staleness(int(rows.times[-1]))
         matrix = self.featurizer.as_served(rows)
         for name in self.featurizer.unfamiliar_columns(rows, matrix):
             warnings.warn(
@@ -227,6 +222,22 @@ class Model:
             )
         return matrix
 
+    @cached_property
+    def _stale_from(self) -> float:
+        if self.refresh == "never" or not self.featurizer.history.features:
+            return np.inf
+        return self.featurizer.history.as_of + STALE_AFTER * max(microseconds(self.refresh), HOUR)
+
+    def _warn_of_staleness(self, time: int) -> None:
+        vars(self)["_stale_from"] = np.inf  # once is enough
+        hours = (time - self.featurizer.history.as_of) / HOUR
+        warnings.warn(
+            f"The model is stale: it knows the log up to {self.as_of}, {hours:,.0f} hours before "
+            f"these rows, and was trained for a refresh of {self.refresh}. Update it, or load its "
+            "latest version.",
+            stacklevel=5,
+        )
+
 
 def load_model(path: str | PathLike[str]) -> Model:
     """Open a saved model.
@@ -235,6 +246,7 @@ def load_model(path: str | PathLike[str]) -> Model:
     ----------
     path : str or path-like
         A model folder, such as the pipeline's ``artifacts/model``, from this or an earlier release.
+        Or a deployment, for its latest version.
 
     Returns
     -------
@@ -246,19 +258,4 @@ def load_model(path: str | PathLike[str]) -> Model:
     >>> bool(0 < p_click.mean() < 1)
     True
     """
-    return Model(*read_model(Path(path)))
-
-
-def _refuse_strays(last: Array, source: str) -> None:
-    """A few wrong timestamps would move `as_of` past every true row that is still to come."""
-    gaps = np.flatnonzero(np.diff(last) > STRAY_GAP)
-    if len(gaps) and (strays := len(last) - 1 - gaps[0]) < len(last) / 2:
-        raise InputError(
-            f"{source} ends with {strays} rows from {_datetime(last[-strays])} on, long after the "
-            f"others, which end at {_datetime(last[-strays - 1])}. Correct their times or, if they "
-            "are right, pass them in an update of their own."
-        )
-
-
-def _datetime(time: int) -> datetime:
-    return datetime(1970, 1, 1, tzinfo=UTC) + timedelta(microseconds=int(time))
+    return Model(**vars(read_model(Path(path))))

@@ -1,56 +1,116 @@
 """The saved model: one folder with all that is needed to score raw rows. It holds no pickle."""
 
+import errno
+import os
+import shutil
 from collections.abc import Sequence
 from contextlib import suppress
+from dataclasses import dataclass
 from pathlib import Path
 
 import pyarrow as pa
 
+from leafclick.features import persistence
 from leafclick.features.featurizer import Featurizer
-from leafclick.features.persistence import load_featurizer, save_featurizer
+from leafclick.features.persistence import load_featurizer, save_featurizer, save_history
 from leafclick.features.profile import Profile
 from leafclick.logs.datasets.dataset import Dataset
 from leafclick.model.forms import load_predictor
 from leafclick.model.predictor import Predictor
+from leafclick.model.updates import recent
+from leafclick.model.updates.recent import RecentRows
 from leafclick.schema import InputError
-from leafclick.storage import atomic, digest, read_json, recover, write_json
+from leafclick.storage import atomic, being_replaced, digest, read_json, recover, share, write_json
 
 FORMAT = 3
 MANIFEST = "model.json"
-Parts = tuple[Dataset, list[pa.Table], Featurizer, Predictor, Profile | None]
+LATEST = "latest"  # in a deployment, the link to the version in service
 
 
-def write_model(
-    folder: Path,
-    dataset: Dataset,
-    side_tables: Sequence[pa.Table],
-    featurizer: Featurizer,
-    predictor: Predictor,
-    profile: Profile | None,
-) -> None:
-    """Write the folder whole, or not at all. Only a model or an empty folder is replaced."""
-    import pyarrow.parquet as pq  # slow to import, and scoring may not need it
+@dataclass(frozen=True)
+class ModelParts:
+    dataset: Dataset
+    side_tables: Sequence[pa.Table]
+    featurizer: Featurizer
+    predictor: Predictor
+    profile: Profile | None = None  # a model of format 1 has none
+    recent: RecentRows | None = None  # None if it has kept no rows yet
 
+
+def is_deployment(folder: Path) -> bool:
+    return (folder / LATEST).is_symlink() and not (folder / MANIFEST).exists()
+
+
+def is_version(folder: Path) -> bool:
+    """Whether a resolved path is that of a version in a deployment. Such a folder never changes."""
+    return folder.name[:1] == "v" and folder.name[1:].isdigit() and is_deployment(folder.parent)
+
+
+def write_model(folder: Path, model: ModelParts) -> None:
+    """Write the folder whole, or not at all. Only a model or an empty folder is replaced, and it
+    keeps its mode and the user's own files."""
     folder = folder.resolve()
     refuse_to_replace(folder)
-    with atomic(folder) as draft:
-        save_featurizer(featurizer, draft)
-        predictor.save(draft)
-        for k, table in enumerate(side_tables):
-            pq.write_table(table, draft / f"side{k}.parquet")
-        if profile:
-            write_json(draft / "profile.json", profile.model_dump(exclude_defaults=True))
-        write_json(draft / "dataset.json", _portable(dataset))
-        written = filter(Path.is_file, sorted(draft.rglob("*")))
-        files = {path.relative_to(draft).as_posix(): digest(path) for path in written}
-        write_json(draft / MANIFEST, {"format": FORMAT, "sha256": files})
+    try:
+        with atomic(folder) as draft:
+            write_files(draft, model)
+            if folder.is_dir():
+                _carry_over(folder, draft)
+    except OSError as error:
+        if error.errno in (errno.EBUSY, errno.EXDEV):
+            raise InputError(_cannot_replace(folder)) from None
+        raise
 
 
 def refuse_to_replace(folder: Path) -> None:
     """Unless it is a model, is empty, or does not exist."""
+    folder = folder.resolve()
+    if is_deployment(folder) or is_version(folder):
+        raise InputError(f"{folder} belongs to a deployment. Use `leafclick deploy` to change it.")
     occupied = any(folder.iterdir()) if folder.is_dir() else folder.exists()
     if occupied and not (folder / MANIFEST).is_file():
         raise InputError(f"{folder} exists and is not a model. Choose a new folder.")
+    if os.path.ismount(folder):
+        raise InputError(_cannot_replace(folder))
+
+
+def _cannot_replace(folder: Path) -> str:
+    return (
+        f"{folder} cannot be replaced, as it is a mount point or part of a container's image. A "
+        "deployment works there: run `leafclick deploy MODEL FOLDER` once, and then "
+        "`leafclick update FOLDER FILE`."
+    )
+
+
+def write_files(folder: Path, model: ModelParts, updates: Path | None = None) -> None:
+    """Fill a new folder. `updates` is a version that differs from `model` only by updates: the
+    files that those leave alone are then linked and not written."""
+    import pyarrow.parquet as pq  # slow to import, and scoring may not need it
+
+    manifest = read_json(updates / MANIFEST) if updates else {}
+    if updates and manifest["format"] == FORMAT:
+        save_history(model.featurizer, folder, sharing=True)
+        for name in manifest["sha256"]:
+            if not persistence.is_history_file(name) and name not in (recent.SETTINGS, recent.ROWS):
+                (folder / name).parent.mkdir(parents=True, exist_ok=True)
+                share(updates / name, folder / name)
+    else:
+        save_featurizer(model.featurizer, folder)
+        model.predictor.save(folder)
+        for k, table in enumerate(model.side_tables):
+            pq.write_table(table, folder / f"side{k}.parquet")
+        if model.profile:
+            write_json(folder / "profile.json", model.profile.model_dump(exclude_defaults=True))
+        write_json(folder / "dataset.json", _portable(model.dataset))
+    if model.recent:
+        model.recent.save(folder)
+
+    digests = {}
+    for path in filter(Path.is_file, sorted(folder.rglob("*"))):
+        name = path.relative_to(folder).as_posix()
+        is_linked = updates and name in manifest["sha256"] and path.samefile(updates / name)
+        digests[name] = manifest["sha256"][name] if is_linked else digest(path)
+    write_json(folder / MANIFEST, {"format": FORMAT, "sha256": digests})
 
 
 def _portable(dataset: Dataset) -> dict[str, object]:
@@ -62,21 +122,49 @@ def _portable(dataset: Dataset) -> dict[str, object]:
     return values
 
 
-def read_model(path: Path) -> Parts:
+def _carry_over(old: Path, new: Path) -> None:
+    """Give the new folder the old one's mode and owner, and the files that are not its model's."""
+    ours = {MANIFEST}
+    with suppress(OSError, ValueError, KeyError, TypeError):  # it is empty, or damaged
+        ours |= {Path(name).parts[0] for name in read_json(old / MANIFEST)["sha256"]}
+    for path in old.iterdir():
+        if path.name in ours or (new / path.name).exists():
+            continue
+        if path.is_symlink():
+            (new / path.name).symlink_to(path.readlink())
+        elif path.is_dir():
+            shutil.copytree(path, new / path.name, symlinks=True)
+        else:
+            share(path, new / path.name)
+    if hasattr(os, "chown"):
+        for owner in (-1, old.stat().st_uid):  # only root can give a folder away
+            with suppress(PermissionError):
+                os.chown(new, owner, old.stat().st_gid)
+    shutil.copymode(old, new)
+
+
+def read_model(path: Path) -> ModelParts:
     """An update may replace the folder while we read. We then read again, and never mix the two."""
-    folder = path.resolve()  # a link to the newest model may move too
-    if not folder.exists():
-        recover(folder.parent)
     while True:
-        before = _identity(folder)
+        folder = _located(path)
+        before = folder, _identity(folder)
         try:
             parts = _read(folder)
         except Exception:
-            if _identity(folder) == before:
+            if (_located(path), _identity(folder)) == before:
                 raise
         else:
-            if _identity(folder) == before:
+            if _identity(folder) == before[1]:
                 return parts
+
+
+def _located(path: Path) -> Path:
+    """The folder that has the model's files at this moment."""
+    folder = (path / LATEST if is_deployment(path) else path).resolve()
+    if folder.exists():
+        return folder
+    recover(folder.parent)
+    return being_replaced(folder) or folder
 
 
 def _identity(folder: Path) -> tuple[int, int] | None:
@@ -86,13 +174,16 @@ def _identity(folder: Path) -> tuple[int, int] | None:
     return None
 
 
-def _read(folder: Path) -> Parts:
+def _read(folder: Path) -> ModelParts:
     _verify(folder)
-    dataset = Dataset.from_saved(read_json(folder / "dataset.json"))
+    dataset, mapped = Dataset.from_saved(read_json(folder / "dataset.json")), is_version(folder)
     sides = [_read_side(folder / f"side{k}.parquet") for k in range(len(dataset.side_tables))]
-    featurizer = load_featurizer(folder)
+    featurizer = load_featurizer(folder, mapped)
     profile = Profile(**read_json(path)) if (path := folder / "profile.json").exists() else None
-    return dataset, sides, featurizer, load_predictor(folder, featurizer.features), profile
+    predictor = load_predictor(folder, featurizer.features)
+    return ModelParts(
+        dataset, sides, featurizer, predictor, profile, RecentRows.load(folder, mapped)
+    )
 
 
 def _read_side(path: Path) -> pa.Table:

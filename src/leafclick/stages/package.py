@@ -18,6 +18,7 @@ from leafclick.logs.datasets.rows import load_side_tables
 from leafclick.model.model import Model
 from leafclick.model.predictor import Predictor
 from leafclick.model.rules import rules, with_leaf_counts
+from leafclick.model.updates.recent import RecentRows
 from leafclick.schema import Array, InputError
 from leafclick.stages import paths
 from leafclick.stages.fitting import TrainingParams, load_predictors, load_tuning, open_executor
@@ -46,7 +47,9 @@ def main(settings: Config) -> None:
     fitted_on = data.fitted_on(params.refit)
     profile = profile_of(data, len(fitted_on), data.background_ctr)
     best = _finished(measured["best"], fitted_on, tuning.summary("best"))
-    _save_backtest(Model(dataset, side_tables, load_featurizer(paths.TEST_START), best, profile))
+    backtest = Model(dataset, side_tables, load_featurizer(paths.TEST_START), best, profile)
+    _save_backtest(with_recent_rows(backtest))
+    del backtest
     if params.features.counters:
         featurizer = load_featurizer(paths.FEATURIZERS / params.features.counters)
         shipped = {
@@ -56,7 +59,14 @@ def main(settings: Config) -> None:
         featurizer, shipped = refit_on_every_row(list(SHIPPED), data, params, tuning, best)
         profile = profile_of(data, len(data.rows), data.rows.click_rate)
     for name, folder in SHIPPED.items():
-        Model(dataset, side_tables, featurizer, shipped[name], profile).save(folder)
+        with_recent_rows(Model(dataset, side_tables, featurizer, shipped[name], profile)).save(
+            folder
+        )
+
+
+def with_recent_rows(model: Model) -> Model:
+    """With the log's last rows, among which an update can then place a late one."""
+    return replace(model, recent=RecentRows.of_log(paths.LOG, model.featurizer.history))
 
 
 def _save_backtest(model: Model) -> None:

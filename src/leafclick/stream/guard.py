@@ -11,21 +11,16 @@ from typing import Self
 import numpy as np
 
 from leafclick.jit import njit
+from leafclick.model.updates.guard import FAULTY, PER_CLICK, PER_EXPECTED, TO_TRIP
 from leafclick.schema import HOUR, SECOND, Array
 from leafclick.stream.clock import NEVER, EventClock
 from leafclick.stream.packing import pack_state, unpack_state
 
 VERSION = 1
 
-# Each test weighs a faulty multiple of the expected clicks against the worst healthy one.
-_HEALTHY = np.array([0.7, 1.5, 0.7, 1.5])
-_FAULTY = np.array([0.45, 2.2, 0.1, 5.0])
-_PER_CLICK = np.log(_FAULTY / _HEALTHY)
-_PER_EXPECTED = _FAULTY - _HEALTHY
 _STALL, _FLOOD = 0, 1  # the two mild tests; a test's number modulo 2 is its direction
 
-_TO_TRIP = 14.0  # log-likelihood ratios
-_TO_RECOVER = 9.0
+_TO_RECOVER = 9.0  # a log-likelihood ratio, as TO_TRIP is
 _SHORTEST = 60 * SECOND  # a briefer fault or recovery is ignored, however many rows it spans
 _REMIND_EVERY = 6 * HOUR
 _LEVEL_SPAN = 12 * HOUR  # the level follows this much time, and no fewer than _LEVEL_CLICKS
@@ -81,7 +76,7 @@ class Guard:
         self._clock = EventClock()
         self._decided = 0
         self._state = np.zeros(1, _STATE)
-        self._runs = np.zeros(len(_FAULTY), _RUN)
+        self._runs = np.zeros(len(FAULTY), _RUN)
         self._state["time"] = NEVER
         self._connect()
 
@@ -206,7 +201,7 @@ def _follow_level(state: np.void, elapsed: int, label: float, predicted: float) 
 def _look_for_fault(state: np.void, runs: Array, label: float, predicted: float) -> int:
     for test, run in enumerate(runs):
         _extend(run, state, _evidence(test, label, predicted * run["level"]), label, predicted)
-        if _is_proven(run, state, _TO_TRIP):
+        if _is_proven(run, state, TO_TRIP):
             state["fault"] = test % 2
             state["observed"] = run["level"] * state["expected"]  # unlearn the faulty rows
             runs[_OUTAGE] = run
@@ -233,7 +228,7 @@ def _look_for_recovery(state: np.void, runs: Array, label: float, predicted: flo
 @njit(cache=True, nogil=True)
 def _evidence(test: int, label: float, expected: float) -> float:
     """The Poisson log-likelihood ratio of one row, faulty over healthy."""
-    return label * _PER_CLICK[test] - expected * _PER_EXPECTED[test]
+    return label * PER_CLICK[test] - expected * PER_EXPECTED[test]
 
 
 @njit(cache=True, nogil=True)

@@ -15,7 +15,7 @@ from leafclick.legacy import histories
 from leafclick.model.predictor import Predictor
 from leafclick.schema import LABEL, TIME, Array, Frozen, InputError, Schema
 from leafclick.stream.guard import Alert, Decision, Guard
-from leafclick.stream.history import GuardedHistory, unpack_history
+from leafclick.stream.history import COUNTED, GuardedHistory, unpack_history
 from leafclick.stream.joiner import Counts
 from leafclick.stream.layer import RATES, LayerInputs, Method, OnlineLayer
 from leafclick.stream.metrics import Coverage, ProgressiveMetrics
@@ -56,6 +56,7 @@ class Trainer:
         self._featurizer, self._history = featurizer, GuardedHistory(featurizer)
         self._layer = OnlineLayer(predictor, settings.learner, settings.step, self.background_ctr)
         self._waiting: Undecided | None = None
+        self._learnt: list[pa.Table] | None = None
 
     def observe(self, rows: pa.Table, counts: Counts) -> list[Alert]:
         """Take joined rows, and the joiner's counts so far. Returns the guard's alerts."""
@@ -90,6 +91,14 @@ class Trainer:
     def snapshot(self) -> tuple[Featurizer, Predictor]:
         """The model as the trusted rows have left it. Later rows do not change it."""
         return self._history.trusted(), self._layer.predictor()
+
+    def keep_learnt(self) -> None:
+        """From now on, keep the rows that are learnt until `take_learnt` is called."""
+        self._learnt = []
+
+    def take_learnt(self) -> pa.Table | None:
+        tables, self._learnt = self._learnt, []
+        return pa.concat_tables(tables).drop_columns(COUNTED) if tables else None
 
     def predict(self, rows: pa.Table) -> Array:
         """What the snapshot would answer, without the cost of making one."""
@@ -144,6 +153,8 @@ class Trainer:
         p = self._layer.learn(inputs, labels, self._share)
         self.progressive = self.progressive.including(labels, self._share * p)
         self._history.trust(rows)
+        if self._learnt is not None:
+            self._learnt.append(rows)
 
     def save(self) -> bytes:
         clock, history = self._history.save()

@@ -1,5 +1,6 @@
 """The registry's alias `champion`, and the versions that held it before."""
 
+import re
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -40,6 +41,18 @@ def confirm_champion(store: Store, name: str, expected: str | None) -> ModelVers
             "Run the command again to compare with that."
         )
     return current
+
+
+@impatiently()
+def version_at(store: Store, address: str) -> ModelVersion:
+    """The version at `models:/NAME/NUMBER` or `models:/NAME@ALIAS`."""
+    found = re.fullmatch(r"models:/([^/@]+)(?:/(\d+)|@([^/@]+))", address)
+    if found is None:
+        raise InputError(f"{address} is no address. Write models:/NAME/3 or models:/NAME@{ALIAS}.")
+    name, number, alias = found.groups()
+    if alias:
+        return store.client.get_model_version_by_alias(name, alias)
+    return store.client.get_model_version(name, number)
 
 
 @impatiently()

@@ -12,6 +12,7 @@ from leafclick.logs.io.options import Reading, Text, Texts, TimeColumn
 from leafclick.schema import (
     BASELINE,
     LABEL,
+    ROW_ID,
     SLATE,
     TIME,
     WEIGHT,
@@ -69,6 +70,7 @@ class Dataset(Frozen, frozen=True):
     negative_rate: Annotated[float, Field(gt=0, le=1)] = 1.0
     baseline: Text | None = None
     segments: Texts = ()
+    row_id: Texts = ()
     obtain: str | None = None
     download: Download | None = None
     credit: str | None = None
@@ -154,6 +156,10 @@ class Dataset(Frozen, frozen=True):
                 taken[name] = key
         if several := [name for name in self.segments if self.role(name).holds_lists]:
             raise ValueError(f"segments: {several[0]!r} has several values on a row")
+        if self.row_id and not self.time:
+            raise ValueError("row_id: a log needs a time column for its rows to be revised")
+        if outcome := {self.label, self.weight, self.impressions} & set(self.row_id):
+            raise ValueError(f"row_id: {outcome.pop()!r} is what a revision changes; leave it out")
         if self.shown and self.impressions:
             raise ValueError("with shown, the label lists items, so impressions cannot apply")
         if self.label in self.segments or len(set(self.segments)) < len(self.segments):
@@ -168,7 +174,7 @@ class Dataset(Frozen, frozen=True):
             raise ValueError("columns: give at least one column a role other than ignore")
         if self.label in self.features:
             raise ValueError(f"columns: {self.label!r} is the label, so it cannot be a feature")
-        for name in {LABEL, TIME, WEIGHT, SLATE, BASELINE} & set(self.features):
+        for name in {LABEL, TIME, WEIGHT, SLATE, BASELINE, ROW_ID} & set(self.features):
             raise ValueError(f"columns: the name {name!r} is reserved; rename that column")
         for name in sorted(set(self.missing_in) - {*self.columns, self.slate, *self.segments}):
             raise ValueError(f"missing_in: {name!r} is not listed under columns")

@@ -15,6 +15,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from leafclick.compute import THREADS, Pool, run_all
+from leafclick.logs.datasets import row_ids
 from leafclick.logs.datasets.dataset import Dataset
 from leafclick.logs.datasets.files import log_files
 from leafclick.logs.datasets.scan import Scan
@@ -75,14 +76,24 @@ def _needs_sorting(scan: Scan) -> bool:
 
 def _join(spool: Spool, scan: Scan, typed: Sequence[Typed], path: Path) -> dict[str, Any]:
     sample, slates = Sample(), SlateCounts(scan.dataset)
-    tables = sample.observe(spool.read(typed))
+    tables, warnings = spool.read(typed), []
+    if scan.dataset.row_id:
+        is_last = row_ids.last_versions(spool.read(typed))
+        tables = row_ids.only(tables, is_last)
+        if replaced := int((~is_last).sum()):
+            warnings.append(
+                f"{replaced:,} of the {len(is_last):,} rows counted here are left out, since a "
+                "later row has the same row_id. Check that it names one impression."
+            )
+    tables = sample.observe(tables)
     if _needs_sorting(scan):
         _write(tables, unsorted := spool.folder / "unsorted.parquet")
         group = SLATE if scan.dataset.slate else None
         tables = sorted_file(unsorted, pq.read_schema(unsorted), TIME, group)
         tables = slates.observe(tables) if group else tables
     _write(tables, path)
-    return summarize(scan, sample, slates)
+    summary = summarize(scan, sample, slates)
+    return summary | {"warnings": summary["warnings"] + warnings}
 
 
 def _write(tables: Iterator[pa.Table], path: Path) -> None:

@@ -10,12 +10,13 @@ from leafclick.logs.datasets.columns import typed
 from leafclick.logs.datasets.dataset import Dataset
 from leafclick.logs.datasets.days import UnitCheck
 from leafclick.logs.datasets.roles.numeric import Numeric
+from leafclick.logs.datasets.row_ids import row_ids
 from leafclick.logs.datasets.shown import is_listed, one_row_per_item
 from leafclick.logs.datasets.slates import slate_ids
 from leafclick.logs.datasets.totals import total_lines
 from leafclick.logs.io import values
 from leafclick.logs.io.batch import Batch, Place
-from leafclick.schema import BASELINE, LABEL, SECOND, SLATE, TIME, WEIGHT, Array, InputError
+from leafclick.schema import BASELINE, LABEL, ROW_ID, SECOND, SLATE, TIME, WEIGHT, Array, InputError
 
 _MOST = 1e15  # impressions on one row
 _MOST_OVERCLICKED = 0.01  # of the rows
@@ -59,6 +60,8 @@ class LabelledReader:
             columns[BASELINE] = self._baseline(batch, dataset.baseline)
         features, unmatched = typed(batch, dataset, side_tables, dataset.segments)
         self._units.add(batch, features.get(TIME))
+        if dataset.row_id:
+            columns[ROW_ID] = row_ids(batch, dataset, features)
         table = pa.table({LABEL: columns[LABEL], TIME: numbers * SECOND} | columns | features)
         return batch, table, unmatched
 

@@ -24,6 +24,7 @@ from leafclick.logs.io.values import text
 from leafclick.schema import SLATE, TIME
 
 __all__ = [
+    "labelled_batches",
     "labelled_file",
     "labelled_frame",
     "load_side_tables",
@@ -88,7 +89,8 @@ def _as_written(batch: Batch, name: str) -> pa.Array:
 
 def labelled_frame(rows: Frame, dataset: Dataset, side_tables: Sequence[pa.Table]) -> pa.Table:
     """Typed rows with their labels, in time order, and with each slate's rows adjacent."""
-    batch = _as_batch(rows, dataset, dataset.label, dataset.weight, dataset.impressions)
+    outcome = dataset.label, dataset.weight, dataset.impressions
+    batch = _as_batch(rows, dataset, *outcome, *dataset.row_id)
     tables = _checked(_labelled([batch], dataset, side_tables), dataset, [])
     [table] = _with_slate_times(tables, dataset)
     return slates.in_time_order(table)
@@ -110,6 +112,17 @@ def labelled_file(
     if dataset.slate:
         tables = _with_slate_times(slates.whole_slates(tables, dataset), dataset)
     return filter(len, tables)
+
+
+def labelled_batches(
+    batches: Iterable[Batch],
+    dataset: Dataset,
+    side_tables: Sequence[pa.Table],
+    files: Sequence[Path] = (),
+) -> Iterator[pa.Table]:
+    """The same for the batches of these files, in their own order."""
+    tables = _checked(_labelled(batches, dataset, side_tables), dataset, files)
+    return _with_slate_times(tables, dataset)
 
 
 def _labelled(

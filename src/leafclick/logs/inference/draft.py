@@ -45,6 +45,7 @@ def draft(path: Path, files: list[Path], hints: Hints) -> Proposal:
     settings: dict[str, Any] = {"files": [source], "read": reading, "time": time, **keys}
     settings |= hints.given("lag", "negative_rate")
     settings["segments"] = [_spelled(name, sample.rows) for name in hints.segments or ()]
+    settings["row_id"] = [_spelled(name, sample.rows) for name in hints.row_id or ()]
     proposal = guess_features(settings, columns, sample)
     proposal.warnings += _warnings(proposal.dataset, hints, layout)
     if hints.lag is None and times is not None:

@@ -32,6 +32,7 @@ class Hints:
     negative_rate: float | None = None
     baseline: str | None = None
     segments: list[str] | None = None
+    row_id: list[str] | None = None
 
     @classmethod
     def among(cls, arguments: dict[str, Any]) -> "Hints":

@@ -31,7 +31,7 @@ _KEYS = {
     "baseline",
     "segments",
 }
-_SHAPE = {"shown", "impressions", "weight", "negative_rate"}
+_SHAPE = {"shown", "impressions", "weight", "negative_rate", "row_id"}
 
 
 def inspect(path: Path, preset: str | None, hints: Hints) -> dict[str, Any]:

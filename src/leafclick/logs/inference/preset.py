@@ -49,7 +49,7 @@ def _overrides(preset: Dataset, hints: Hints) -> dict[str, Any]:
         column=hints.time, format=hints.time_format, zone=hints.zone, time_of_day=hints.time_of_day
     )
     time = column if "column" in column and hints.time != "none" else None
-    keys = hints.given("label", "lag", "negative_rate", "segments", *COLUMN_KEYS)
+    keys = hints.given("label", "lag", "negative_rate", "segments", "row_id", *COLUMN_KEYS)
     return {"read": read, "time": time, **keys}
 
 

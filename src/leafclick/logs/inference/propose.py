@@ -46,6 +46,7 @@ _COMMENTS = {
     "position": "The place on the page. Rows to score may leave it out.",
     "baseline": "The probabilities of the model to compare with. Never a feature.",
     "segments": "Columns to break the results down by.",
+    "row_id": "The columns that identify a row, so that a later version replaces it.",
     "credit": "Where the data comes from.",
 }
 _ONLY_IF_SET = (
@@ -56,6 +57,7 @@ _ONLY_IF_SET = (
     "impressions",
     "weight",
     "negative_rate",
+    "row_id",
     "credit",
 )
 

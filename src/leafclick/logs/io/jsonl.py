@@ -19,7 +19,7 @@ from leafclick.logs.io.compression import (
     wrong_encoding,
 )
 from leafclick.logs.io.layout import MAX_COLUMNS, batch_rows, check_names, long_line, named
-from leafclick.schema import InputError
+from leafclick.schema import EmptyFile, InputError
 
 
 def jsonl_batches(path: Path, encoding: str) -> Iterator[pa.Table]:
@@ -61,7 +61,7 @@ def _jsonl_keys(source: str, path: Path, database: duckdb.DuckDBPyConnection) ->
     if "" in names or len({name.lower() for name in names}) < len(names):
         raise InputError(f"{path} has an empty key, or two that differ only in case. Rename them.")
     if not names:
-        raise InputError(f"{path} is empty. Export it again, or leave it out.")
+        raise EmptyFile(f"{path} is empty. Export it again, or leave it out.")
     return names
 
 

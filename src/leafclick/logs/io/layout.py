@@ -15,7 +15,7 @@ import pyarrow as pa
 
 from leafclick.logs.io.compression import magic, open_text, wrong_encoding
 from leafclick.logs.io.options import Reading
-from leafclick.schema import InputError
+from leafclick.schema import EmptyFile, InputError
 
 if TYPE_CHECKING:
     from _csv import Reader
@@ -81,7 +81,7 @@ def _head(path: Path, encoding: str) -> str:
     if "\0" in head[:8]:  # UTF-16 with no byte-order mark, or not text at all
         raise wrong_encoding(path, encoding)
     if not head.strip(_DELIMITERS + " \n"):
-        raise InputError(f"{path} is empty. Export it again, or leave it out.")
+        raise EmptyFile(f"{path} is empty. Export it again, or leave it out.")
     return head
 
 

@@ -12,8 +12,9 @@ from pathlib import Path
 
 import pyarrow as pa
 
+from leafclick.deployment.operations import publish
 from leafclick.model.model import Model
-from leafclick.stream import versions
+from leafclick.stream.clock import NEVER
 from leafclick.stream.live.broker import Broker, Command
 from leafclick.stream.live.checkpoint import Checkpoint
 from leafclick.stream.live.joined import JoinedRows, Position
@@ -77,6 +78,8 @@ class _Session:
         self.commands: list[Command] = []
         self.reported, self.uncommitted, self.version = self.trainer.progressive, 0, ""
         self.next_commit = time.monotonic() + job.every
+        self.published_until = NEVER  # the time of the last row in the last version
+        self.trainer.keep_learnt()
 
     def run(self) -> tuple[Trainer, int]:
         self._log_start()
@@ -147,8 +150,10 @@ class _Session:
 
     def _publish(self) -> None:
         featurizer, predictor = self.trainer.snapshot()
-        model = replace(self.job.model, featurizer=featurizer, predictor=predictor)
-        self.version = versions.publish(model, self.job.folder).name
+        model = replace(self.job.model, featurizer=featurizer, predictor=predictor, recent=None)
+        learnt = self.trainer.take_learnt()
+        self.version = publish(model, self.job.folder, learnt, after=self.published_until).name
+        self.published_until = featurizer.history.latest
 
     def _report(self) -> None:
         trainer, progressive = self.trainer, self.trainer.progressive
