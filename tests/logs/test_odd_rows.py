@@ -12,10 +12,12 @@ import pytest
 from projects import ROOT, leafclick
 
 from leafclick import load_model
+from leafclick.logs.datasets.arrivals import Export, merge_exports, raw_exports
 from leafclick.logs.datasets.dataset import Dataset
 from leafclick.logs.datasets.known import KnownCategories
 from leafclick.logs.datasets.rows import (
     KEPT,
+    labelled_batches,
     labelled_file,
     labelled_frame,
     typed_batches,
@@ -160,10 +162,17 @@ def test_a_kept_column_is_as_it_was_written(tmp_path, end):
         assert typed["ad"].to_pylist() == ["pad", "a\nb", "a\nb", "a\nb", 'a, "b"', None]
 
 
+def merged(path):
+    [raw] = raw_exports([path], TIMED, by_file=False)
+    export = Export(raw.name, labelled_batches(raw.batches, TIMED, [], raw.files))
+    return list(merge_exports([export], TIMED).tables)
+
+
 def readers(frame, path):
     return {
         "predict": lambda: list(typed_batches(path, TIMED, [])),
-        "update and evaluate": lambda: list(labelled_file(path, TIMED, [])),
+        "update": lambda: merged(path),
+        "evaluate": lambda: list(labelled_file(path, TIMED, [])),
         "Model.update": lambda: labelled_frame(frame, TIMED, []),
     }
 
@@ -200,6 +209,14 @@ def test_later_commands_warn_of_what_inspect_does(week, save, fault, warning, ne
         if name != "predict" or not needs_labels:
             with pytest.warns(match=warning):
                 read()
+
+
+def test_a_slate_id_that_two_files_of_a_folder_share_is_warned_of(week, save):
+    save(week[:200], "log/monday.csv")
+    path = save(week[200:400].assign(page=week["page"] % 100), "log/tuesday.csv")
+    for read in (merged, lambda folder: list(labelled_file(folder, TIMED, []))):
+        with pytest.warns(match="100 of 100 slates span more than an hour"):
+            read(path.parent)
 
 
 def test_a_title_above_the_header_is_quoted_when_scoring(week, tmp_path):

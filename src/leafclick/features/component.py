@@ -9,7 +9,7 @@ import numpy as np
 
 from leafclick.features.feature import Feature
 from leafclick.features.keyed import KeyedRows
-from leafclick.features.keys import salted
+from leafclick.features.keys import ALL_BITS, salted
 from leafclick.features.states import Limits
 from leafclick.features.store import AT_THE_END, Draft
 from leafclick.schema import Array, Duration, Frozen, Refresh, Schema, microseconds
@@ -122,7 +122,4 @@ class Component(ABC):
 
     def field_keys(self, rows: KeyedRows, fields: Array) -> Array:
         """The rows' keys in these key fields, changed so that no two fields share one."""
-        keys = salted(rows.keys, fields)
-        if self.config.rounded:
-            keys &= SHORT_KEY
-        return keys
+        return salted(rows.keys, fields, SHORT_KEY if self.config.rounded else ALL_BITS)

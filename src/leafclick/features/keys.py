@@ -10,6 +10,7 @@ from leafclick.jit import njit
 from leafclick.schema import Array
 
 MISSING = 0
+ALL_BITS = np.uint64(2**64 - 1)
 _SEED = np.uint64(0xCBF29CE484222325)
 GOLDEN = np.uint64(0x9E3779B97F4A7C15)
 
@@ -70,19 +71,19 @@ def keys_of_texts(data: Array, rows: int, width: int, fields: Array) -> Array:
     return keys
 
 
-def salted(keys: Array, fields: Array | None = None) -> Array:
+def salted(keys: Array, fields: Array | None = None, mask: np.uint64 = ALL_BITS) -> Array:
     """These columns of a (rows, fields) matrix of keys, made distinct by field so that one store
-    holds them all. The field -1 has the key 1 on every row."""
-    return _salted(keys, np.arange(keys.shape[1]) if fields is None else fields)
+    holds them all. The field -1 has the key 1 on every row. Only the bits of `mask` are kept."""
+    return _salted(keys, np.arange(keys.shape[1]) if fields is None else fields, mask)
 
 
 @njit(cache=True, nogil=True)
-def _salted(keys: Array, fields: Array) -> Array:
+def _salted(keys: Array, fields: Array, mask: np.uint64) -> Array:
     out = np.empty((len(keys), len(fields)), np.uint64)
     for i in range(len(keys)):
         for k, field in enumerate(fields):
             key = keys[i, field] if field >= 0 else uint64(1)
-            out[i, k] = key ^ uint64(k + 1) * GOLDEN if key != MISSING else key
+            out[i, k] = (key ^ uint64(k + 1) * GOLDEN) & mask if key != MISSING else key
     return out
 
 

@@ -205,7 +205,7 @@ class Model(ModelParts):
 
     def _matrix(self, rows: KeyedRows) -> Array:
         history = self.featurizer.history
-        if history.features and len(rows) and rows.times.min() < history.as_of:
+        if history.features and len(rows) and rows.times[rows.times.argmin()] < history.as_of:
             warnings.warn(
                 f"Some rows are older than the model's counters ({self.as_of}), which have seen "
                 "their labels. Their scores will look better than they are.",

@@ -104,10 +104,13 @@ def _sorted(tables: Iterator[pa.Table], dataset: Dataset) -> Iterator[pa.Table]:
             break
     if rows > IN_MEMORY:
         ordered = external_sort(chain(held, tables), TIME, SLATE if dataset.slate else None)
+        if dataset.slate:
+            ordered = slates.with_checked_times(slates.whole_slates(ordered, dataset), dataset)
     else:
-        ordered = map(slates.in_time_order, [pa.concat_tables(held)] if held else [])
-    if dataset.slate:
-        ordered = map(slates.with_slate_times, slates.whole_slates(ordered, dataset))
+        whole = [pa.concat_tables(held)] if held else []
+        ordered = map(slates.in_time_order, slates.with_checked_times(whole, dataset))
+        if dataset.slate:
+            ordered = slates.whole_slates(ordered, dataset)
     return filter(len, ordered)
 
 

@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 
 from leafclick.logs.datasets import slates
-from leafclick.logs.datasets.checks import ENOUGH, LaterChecks, rounded_ids, unread_titles
+from leafclick.logs.datasets.checks import LaterChecks, rounded_ids, unread_titles
 from leafclick.logs.datasets.columns import absent_columns, load_side_tables, typed
 from leafclick.logs.datasets.dataset import Dataset
 from leafclick.logs.datasets.days import UnitCheck
@@ -41,7 +41,7 @@ def typed_frame(rows: Frame, dataset: Dataset, side_tables: Sequence[pa.Table]) 
     """Type rows for scoring, in their own order. Safe to call from several threads."""
     [(_, table)] = _unlabelled([_as_batch(rows, dataset)], dataset, side_tables)
     _warn(rounded_ids(table, dataset).values())
-    [table] = _with_slate_times([table], dataset)
+    [table] = slates.with_checked_times([table], dataset)
     return table
 
 
@@ -59,7 +59,7 @@ def typed_batches(
     if dataset.slate:
         tables = slates.whole_slates(tables, dataset)
         tables = slates.refuse_scattered(tables, str(path), dataset.slate)
-    return _with_slate_times(tables, dataset)
+    return slates.with_checked_times(tables, dataset)
 
 
 def _unlabelled(
@@ -92,7 +92,7 @@ def labelled_frame(rows: Frame, dataset: Dataset, side_tables: Sequence[pa.Table
     outcome = dataset.label, dataset.weight, dataset.impressions
     batch = _as_batch(rows, dataset, *outcome, *dataset.row_id)
     tables = _checked(_labelled([batch], dataset, side_tables), dataset, [])
-    [table] = _with_slate_times(tables, dataset)
+    [table] = slates.with_checked_times(tables, dataset)
     return slates.in_time_order(table)
 
 
@@ -110,7 +110,7 @@ def labelled_file(
     tables = _checked(_labelled(map(filled_rows, batches), dataset, side_tables), dataset, files)
     tables = external_sort(tables, TIME, SLATE if dataset.slate else None)
     if dataset.slate:
-        tables = _with_slate_times(slates.whole_slates(tables, dataset), dataset)
+        tables = slates.with_checked_times(slates.whole_slates(tables, dataset), dataset)
     return filter(len, tables)
 
 
@@ -122,7 +122,7 @@ def labelled_batches(
 ) -> Iterator[pa.Table]:
     """The same for the batches of these files, in their own order."""
     tables = _checked(_labelled(batches, dataset, side_tables), dataset, files)
-    return _with_slate_times(tables, dataset)
+    return slates.with_checked_times(tables, dataset)
 
 
 def _labelled(
@@ -146,15 +146,6 @@ def _checked(
         checks.add(batch, table)
         yield table
     _warn([*unread_titles(files, dataset), *checks.warnings()])
-
-
-def _with_slate_times(tables: Iterable[pa.Table], dataset: Dataset) -> Iterator[pa.Table]:
-    counts = slates.SlateCounts(dataset)
-    for table in tables:
-        if dataset.slate:
-            counts.add(table)
-        yield slates.with_slate_times(table)
-    _warn(counts.warnings(fewest=ENOUGH))
 
 
 def _warn(messages: Iterable[str]) -> None:

@@ -1,11 +1,13 @@
 """Slates: rows that were shown together, and so share a time and are never separated."""
 
+import warnings
 from collections.abc import Iterable, Iterator
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from leafclick.logs.datasets.checks import ENOUGH
 from leafclick.logs.datasets.dataset import Dataset
 from leafclick.logs.io import values
 from leafclick.logs.io.batch import Batch, shown
@@ -68,6 +70,17 @@ def with_slate_times(table: pa.Table) -> pa.Table:
     codes = _codes(table)
     times = _earliest(table[TIME].to_numpy(), codes)[codes]
     return table.set_column(table.column_names.index(TIME), TIME, pa.array(times))
+
+
+def with_checked_times(tables: Iterable[pa.Table], dataset: Dataset) -> Iterator[pa.Table]:
+    """`with_slate_times` for the tables that a saved model is given, with training's warnings."""
+    counts = SlateCounts(dataset)
+    for table in tables:
+        if dataset.slate:
+            counts.add(table)
+        yield with_slate_times(table)
+    for warning in counts.warnings(fewest=ENOUGH):
+        warnings.warn(warning, stacklevel=2)
 
 
 def in_time_order(table: pa.Table) -> pa.Table:
@@ -142,17 +155,17 @@ class SlateCounts:
 
     def warnings(self, fewest: int = 1) -> list[str]:
         """It takes `fewest` slates to make anything of what they all have in common."""
-        name, warnings = self._dataset.slate, []
+        name, found = self._dataset.slate, []
         if self.long and self._dataset.time:
-            warnings.append(
+            found.append(
                 f"{self.long:,} of {self.slates:,} slates span more than an hour, and all of a "
                 f"slate's rows take its earliest time. Check that {name!r} names one page view."
             )
         if self.clicked == self.slates >= fewest:
-            warnings.append(
+            found.append(
                 "Every slate has a click, so the log seems to leave out page views without one. "
                 "Probabilities will be too high for all traffic; rankings within slates hold."
             )
         if self.largest == 1 and self.slates >= fewest:
-            warnings.append(f"Every slate has one row. Check that {name!r} names a page view.")
-        return warnings
+            found.append(f"Every slate has one row. Check that {name!r} names a page view.")
+        return found
