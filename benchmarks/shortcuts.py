@@ -45,7 +45,7 @@ def _compare(now: Path, then: Path) -> list[float]:
     ne = {m: [bootstrap.ne(rows[m].to_numpy()) for rows in (ours, theirs)] for m in MODELS}
     costs = [interval(new / old - 1) for new, old in ne.values()]
     cells = [accuracy.params_of(now)["dataset"], *(f"{draws.estimate:.4f}" for draws in ne["best"])]
-    cells += [f"{cost:.2%} ({100 * low:.2f} to {100 * high:.2f})" for cost, low, high in costs]
+    cells += [f"{cost:.3%} ({100 * low:.3f} to {100 * high:.3f})" for cost, low, high in costs]
     print(f"| {' | '.join(cells)} |", flush=True)
     return [cost.estimate for cost in costs]
 
