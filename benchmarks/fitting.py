@@ -10,7 +10,7 @@ from sklearn.metrics import log_loss
 from sklearn.pipeline import Pipeline, make_pipeline
 from sklearn.preprocessing import OneHotEncoder
 
-from benchmarks.timing import ROUNDS, Race, extra_memory, race, seconds
+from benchmarks.timing import Race, cpu_seconds, extra_memory, race
 from benchmarks.workloads import Workload
 from leafclick import BatchLogistic, BayesianProbit, LeafEncoder, compute
 
@@ -30,8 +30,8 @@ def batch(work: Workload) -> Race:
     assert abs(gap) < 1e-6, gap
     sides = _ours, partial(_usual, tolerance=tolerance)
     memory = [extra_memory(side, work.codes, work.y) / 1e6 for side in sides]
-    rounds = [[seconds(partial(side, work.codes, work.y)) for side in sides] for _ in range(ROUNDS)]
-    return Race.of(rounds, "{:,.0f} MB against {:,.0f} MB".format(*memory))
+    ours_seconds, peer_seconds = (cpu_seconds(partial(fit, work.codes, work.y)) for fit in sides)
+    return Race.of([(ours_seconds, peer_seconds)], "{:,.0f} MB against {:,.0f} MB".format(*memory))
 
 
 def whole(work: Workload) -> Race:
@@ -45,7 +45,10 @@ def whole(work: Workload) -> Race:
         leaves = partial(work.booster.predict, pred_leaf=True, num_threads=compute.threads())
         return _usual(leaves(work.x), work.y).predict_proba(leaves(work.test_x))
 
-    return race(ours, usual, lambda a, b: assert_allclose(np.abs(a - b).mean(), 0, atol=1e-3))
+    def agree(a: np.ndarray, b: np.ndarray) -> None:
+        assert_allclose(np.abs(a - b).mean(), 0, atol=1e-3)
+
+    return race(ours, usual, agree, rounds=1)
 
 
 def bopr(work: Workload) -> Race:

@@ -3,11 +3,8 @@
 Vowpal Wabbit reads in one thread and learns in another. Both count, as does all of our `fit`.
 """
 
-import os
 import tempfile
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
@@ -15,7 +12,7 @@ from numpy.testing import assert_allclose
 from vowpalwabbit import Workspace
 
 from benchmarks import workloads
-from benchmarks.timing import Race, cpu_seconds, duration
+from benchmarks.timing import Race, cpu_seconds, duration, one_core
 from leafclick import OnlineLogistic
 from leafclick.evaluation.metrics import log_losses
 
@@ -35,7 +32,7 @@ def main() -> None:
 
 def compare(codes: np.ndarray, y: np.ndarray) -> tuple[Race, Race]:
     """The two update rules differ in detail, so it is their progressive losses that must agree."""
-    with tempfile.TemporaryDirectory() as folder, _one_core():
+    with tempfile.TemporaryDirectory() as folder, one_core():
         _write_for_vw(codes, y, Path(folder, "rows.vw"))
         options = ["--quiet", "--adaptive", "--loss_function", "logistic", "--noconstant"]
         options += ["-l", str(ALPHA), "-d", f"{folder}/rows.vw", "--cache_file", f"{folder}/cache"]
@@ -57,16 +54,6 @@ def compare(codes: np.ndarray, y: np.ndarray) -> tuple[Race, Race]:
             whole.append((our_seconds, cpu_seconds(vw)))
             learning.append((our_seconds, time.thread_time() - start))
         return Race.of(whole), Race.of(learning)
-
-
-@contextmanager
-def _one_core() -> Iterator[None]:
-    cores = os.sched_getaffinity(0)
-    os.sched_setaffinity(0, {min(cores)})
-    try:
-        yield
-    finally:
-        os.sched_setaffinity(0, cores)
 
 
 def _write_for_vw(codes: np.ndarray, y: np.ndarray, path: Path) -> None:

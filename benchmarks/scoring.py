@@ -11,7 +11,7 @@ import numpy as np
 from numpy.testing import assert_allclose, assert_array_equal
 
 from benchmarks.project import ROOT
-from benchmarks.timing import ROUNDS, Race, race, seconds
+from benchmarks.timing import ROUNDS, Race, cpu_seconds, race
 from benchmarks.workloads import Workload
 from leafclick import BatchLogistic, LeafEncoder, compute
 from leafclick.model.export import as_lightgbm
@@ -53,7 +53,7 @@ def batch(work: Workload) -> Race:
             ours = partial(predictor.probabilities, work.x)
             peer_seconds()
             assert_allclose(ours(), np.load(Path(folder, "p.npy")), atol=1e-9)
-            return Race.of([(seconds(ours), peer_seconds()) for _ in range(ROUNDS)])
+            return Race.of([(cpu_seconds(ours), peer_seconds()) for _ in range(ROUNDS)])
 
 
 def _hybrid(work: Workload) -> ForestLinear:

@@ -1,7 +1,7 @@
-"""Each step of the method beside its peer, on both workloads."""
+"""Each step of the method beside its peer, on both workloads: CPU time on one core."""
 
 from benchmarks import fitting, scoring, workloads
-from benchmarks.timing import duration
+from benchmarks.timing import duration, one_core
 
 STEPS = {
     "Leaf encoding | LightGBM `pred_leaf`": scoring.encoding,
@@ -18,6 +18,7 @@ def main() -> None:
     print("| Step | Peer | Workload | Ours | Peer | Faster by | |\n|---|---|---|--:|--:|--:|---|")
     for step, compare in STEPS.items():
         for name, work in loads.items():
-            ours, peer, ratio, remark = compare(work)
+            with one_core():
+                ours, peer, ratio, remark = compare(work)
             cells = step, name, duration(ours), duration(peer), f"{ratio:.1f}x", remark
             print(f"| {' | '.join(cells)} |", flush=True)

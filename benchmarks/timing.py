@@ -1,10 +1,12 @@
 """Timing two ways of doing the same thing, in turns."""
 
 import multiprocessing
+import os
 import re
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import ProcessPoolExecutor
+from contextlib import contextmanager
 from pathlib import Path
 from statistics import median
 from typing import Any, NamedTuple
@@ -43,10 +45,25 @@ def cpu_seconds(work: Callable[[], object]) -> float:
     return time.process_time() - start
 
 
-def race(ours: Callable[[], Any], peer: Callable[[], Any], agree: Callable[..., object]) -> Race:
-    """Warm both sides up, stop if their answers differ, and then time them."""
+@contextmanager
+def one_core() -> Iterator[None]:
+    cores = os.sched_getaffinity(0)
+    os.sched_setaffinity(0, {min(cores)})
+    try:
+        yield
+    finally:
+        os.sched_setaffinity(0, cores)
+
+
+def race(
+    ours: Callable[[], Any],
+    peer: Callable[[], Any],
+    agree: Callable[..., object],
+    rounds: int = ROUNDS,
+) -> Race:
+    """Warm both sides up, stop if their answers differ, and then take their CPU time."""
     agree(ours(), peer())
-    return Race.of([(seconds(ours), seconds(peer)) for _ in range(ROUNDS)])
+    return Race.of([(cpu_seconds(ours), cpu_seconds(peer)) for _ in range(rounds)])
 
 
 def extra_memory(work: Callable[..., object], x: Any, y: Any) -> int:

@@ -11,7 +11,7 @@ from benchmarks.project import project, repro
 from leafclick import LeafEncoder
 from leafclick.training.data import TrainingData
 
-ROWS, TEST_ROWS, TREES = 200_000, 50_000, 500
+ROWS, TEST_ROWS, TREES = 100_000, 25_000, 500
 PARAMS = {"objective": "binary", "num_leaves": 12, "learning_rate": 0.05, "verbosity": -1}
 
 
