@@ -10,6 +10,7 @@ PARTS = [
     "growth",
     "cluster",
     "updating",
+    "hourly",
     "steps",
     "joiner",
     "coverage",
