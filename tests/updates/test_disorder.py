@@ -192,6 +192,13 @@ def test_rows_far_ahead_are_named_and_move_nothing(site, model, count, ahead):
     np.testing.assert_array_equal(site.scores(updated), site.scores(model.update(site.hours(0, 7))))
 
 
+def test_only_so_many_strays_can_wait(site, model, monkeypatch):
+    monkeypatch.setattr("leafclick.model.updates.update.MOST_WAITING", 50)
+    rows = site.hours(0, 3)
+    with pytest.raises(ValueError, match="holds back at most 50"):
+        model.update(rows.assign(time=rows["time"] + 90 * YEAR))
+
+
 def test_a_stray_is_learnt_when_the_log_reaches_it(site, model, tmp_path):
     early = site.hours(12, 13)[:1]
     with pytest.warns(UserWarning, match="far ahead"):

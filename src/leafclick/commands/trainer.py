@@ -5,7 +5,7 @@ from pathlib import Path
 
 from leafclick.commands.stream import print_dead_letters
 from leafclick.model.model import load_model
-from leafclick.model.saved import LATEST
+from leafclick.model.saved import LATEST, is_deployment
 from leafclick.records import Run
 from leafclick.schema import SECOND, InputError, microseconds, parse
 from leafclick.storage import project_root
@@ -17,7 +17,7 @@ from leafclick.stream.trainer import TrainerConfig
 def trainer(model: Path, out: Path, learning: dict, every: str, broker: Broker) -> None:
     settings = parse(TrainerConfig, learning, "leafclick stream trainer")
     seconds, start = microseconds(every) / SECOND, load_model(model)
-    if out.resolve().is_relative_to(model.resolve()):
+    if out.resolve().is_relative_to(model.resolve()) and not is_deployment(out):
         raise InputError(f"{out} is part of the model {model}. Publish in another folder.")
 
     from leafclick.tracking.live import live_run  # slow to import, and `accept` has no use for it

@@ -110,6 +110,11 @@ class Component(ABC):
         """How long before a viewpoint's end each of the states that features read lies."""
         return AT_THE_END
 
+    @property
+    def look_back_width(self) -> int:
+        """How many of a state's first values are read, once a later state is the key's last."""
+        return self.state_width
+
     @cached_property
     def retention(self) -> float:
         """A key that has been idle for longer must be treated as new: its state may be gone."""

@@ -43,6 +43,10 @@ class Counters(Component):
         """To the end of the windows, and then to the start of each."""
         return np.array([0, *map(microseconds, self.config.windows)], np.float64)
 
+    @property
+    def look_back_width(self) -> int:
+        return FIRST_SEEN + 1
+
     def keys(self, rows: KeyedRows) -> Array:
         return self.field_keys(rows, self._fields)
 

@@ -21,7 +21,6 @@ from leafclick.features.components import COMPONENTS
 from leafclick.features.feature import Feature
 from leafclick.features.keyed import KeyedRows
 from leafclick.features.refresh import served_cutoffs
-from leafclick.features.states import Limits
 from leafclick.features.store import StateStore
 from leafclick.features.totals import NEVER, Totals, Traffic
 from leafclick.legacy import sliding
@@ -146,10 +145,6 @@ class History:
         return replace(
             self, stores=stores, latest=latest, as_of=latest, latest_rows=self.latest_rows[:0]
         )
-
-    def limits(self, component: Component) -> Limits:
-        """What a component's store must keep, to serve the cutoffs from `earliest_cutoff` on."""
-        return component.limits(self.traffic.last_row_before(self.earliest_cutoff))
 
     # Featurizing
 

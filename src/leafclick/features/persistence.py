@@ -13,6 +13,7 @@ from leafclick.features.component import Component, HistoryConfig
 from leafclick.features.featurizer import Featurizer
 from leafclick.features.history import History
 from leafclick.features.packed import PackedTable, pack
+from leafclick.features.states import StateTable
 from leafclick.features.store import GROWTH, StateStore, Tier
 from leafclick.features.vocabulary import Vocabulary
 from leafclick.legacy import histories
@@ -83,7 +84,18 @@ def _packed(store: StateStore, history: History, component: Component) -> Iterat
         table, until = store.tiers[0]
         if isinstance(table, PackedTable) and until == np.inf:
             return iter([table.words])
-    return pack(store.parts(history.limits(component)), store.width)
+    earliest_end = history.traffic.last_row_before(history.earliest_cutoff)
+    parts = store.parts(component.limits(earliest_end))
+    return pack((_trimmed(part, component, earliest_end) for part in parts), store.width)
+
+
+def _trimmed(table: StateTable, component: Component, earliest_end: float) -> StateTable:
+    """Zero the values that no feature will read, so that they take no room. A state that another
+    has followed before `earliest_end` is never again the last one of its key."""
+    is_followed = np.append(table.states[1:, 0] < earliest_end, False)[: table.size]
+    is_followed[table.starts[1:] - 1] = False
+    table.states[is_followed, component.look_back_width :] = 0
+    return table
 
 
 def _number_or_null(until: float) -> int | None:

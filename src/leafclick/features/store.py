@@ -82,7 +82,8 @@ class StateStore:
         return type(self)(self.width, tuple(tiers))
 
     def parts(self, limits: Limits) -> Iterator[StateTable]:
-        """All the tiers merged into one table, a range of keys at a time to bound the memory."""
+        """All the tiers merged into one table, a range of keys at a time to bound the memory.
+        Each part is a copy."""
         tiers = [tier for tier in self.tiers if tier.table.size]
         first = min((tier.table.key_range[0] for tier in tiers), default=0)
         stop = max((tier.table.key_range[1] for tier in tiers), default=0) + 1

@@ -5,16 +5,22 @@ project that still sets `features.counters` and refreshes continuously, they end
 cutoff instead. They stop sliding `GRACE` after the model's `as_of`.
 """
 
+from typing import Literal
+
 import numpy as np
 
-from leafclick.schema import SECOND, Array
+from leafclick.schema import SECOND, Array, Frozen
 
 GRACE = 600 * SECOND
 
 
-def applies(counters: str | None, refresh_period: int) -> bool:
-    """Whether a project with this `features.counters` has sliding windows."""
-    return counters is not None and refresh_period == 0
+class CountersSetting(Frozen, frozen=True):
+    """A project of format 1 ships the model that it measures, with its history as of this time."""
+
+    counters: Literal["test_start", "log_end"] | None = None
+
+    def slides(self, refresh_period: int) -> bool:
+        return self.counters is not None and refresh_period == 0
 
 
 def window_ends(cutoffs: Array, as_of: int) -> Array:

@@ -25,10 +25,10 @@ from leafclick.features.keys import keys_of
 from leafclick.features.persistence import save_featurizer
 from leafclick.features.refresh import Schedule, ServingConfig, deployments, schedule
 from leafclick.features.vocabulary import Vocabulary, count_vocabularies
-from leafclick.legacy import sliding
+from leafclick.legacy.sliding import CountersSetting
 from leafclick.logs.datasets.ingested import Column, read_log, read_rows
 from leafclick.logs.datasets.split import Split
-from leafclick.schema import SECOND, TIME, Duration, Frozen, Refresh, Schema, microseconds
+from leafclick.schema import SECOND, TIME, Duration, Refresh, Schema, microseconds
 from leafclick.storage import create_array, partial_folder, write_rows
 from leafclick.training.data import create_arrays
 from leafclick.training.rows import Rows
@@ -40,7 +40,7 @@ TUNING_CELLS = 8_000_000  # rows times key fields, the last of the training rows
 BLOCK_ROWS = 1 << 17  # at most; those of a row group
 
 
-class FeatureConfig(Frozen, frozen=True):
+class FeatureConfig(CountersSetting, frozen=True):
     windows: tuple[Duration, ...]
     smoothing: PositiveFloat
     half_lives: tuple[Duration, ...]
@@ -48,8 +48,6 @@ class FeatureConfig(Frozen, frozen=True):
     retention: Duration | None
     min_count: PositiveInt
     max_vocabulary: int = Field(ge=1, le=10_000_000)  # float32 holds such codes exactly
-    # A project of format 1 ships the model that it measures, with its counters as of this time.
-    counters: Literal["test_start", "log_end"] | None = None
     # An upgraded project keeps 2, and with it its results. docs/features.md says what differs.
     version: Literal[2, 3] = 3
 
@@ -118,7 +116,7 @@ def _settings(
     else:
         period, cutoffs = microseconds(refresh), schedule(refresh, lag)
         _warn_of_few_refreshes(times, split.validation_start, cutoffs, refresh)
-    slides = sliding.applies(config.counters, period)
+    slides = config.slides(period)
     settings = HistoryConfig(
         **config.model_dump(include={"windows", "smoothing", "half_lives", "retention"}),
         components=tuple(COMPONENTS),

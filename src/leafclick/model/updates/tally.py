@@ -5,7 +5,9 @@ from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from typing import Literal
 
-from leafclick.schema import Array, InputError
+import numpy as np
+
+from leafclick.schema import SECOND, Array, InputError
 
 Fate = Literal[
     "seen",  # a repeat of a row that the model has learnt
@@ -96,4 +98,5 @@ def when(time: int) -> str:
     >>> when(86_400_500_000)
     '1970-01-02 00:00:00 UTC'
     """
-    return f"{as_datetime(time):%Y-%m-%d %H:%M:%S} UTC"
+    # `datetime` ends at the year 9999, and a stray may not.
+    return f"{np.datetime64(int(time) // SECOND, 's')} UTC".replace("T", " ", 1)

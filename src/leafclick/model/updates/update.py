@@ -24,7 +24,9 @@ from leafclick.model.updates.identity import with_distinct_slates
 from leafclick.model.updates.merge import KEPT, merge
 from leafclick.model.updates.recent import REPLACED, STATUS, RecentRows
 from leafclick.model.updates.tally import Tally, when
-from leafclick.schema import SECOND, TIME, Array
+from leafclick.schema import SECOND, TIME, Array, InputError
+
+MOST_WAITING = 100_000  # strays
 
 
 @dataclass(frozen=True)
@@ -122,6 +124,12 @@ class Update:
         is_due, is_fresh = rows.times <= reached, exports != KEPT
         self._tally.add("stray", rows.times[is_fresh & ~is_due], exports[is_fresh & ~is_due])
         self._learnt += int(is_fresh.sum())
+        if (waiting := int((~is_due).sum())) > MOST_WAITING and (is_fresh & ~is_due).any():
+            raise InputError(
+                f"{waiting:,} rows are dated {when(rows.times[~is_due][0])} or later, far ahead of "
+                f"the others or of the clock, and a model holds back at most {MOST_WAITING:,}. "
+                "Check their times, and the zone and format of the dataset's time column."
+            )
         self._check_clicks(rows[is_due], exports[is_due])
 
         latest = int(rows.times[is_due].max(initial=history.latest))
