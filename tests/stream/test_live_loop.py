@@ -11,6 +11,8 @@ pytest.importorskip("redis", reason="the extra leafclick[stream] is not installe
 
 from leafclick import load_model
 from leafclick.commands.trainer import accept
+from leafclick.deployment.operations import deploy
+from leafclick.deployment.record import VersionRecord
 from leafclick.schema import InputError
 from leafclick.stream.example import _fit, labelled
 from leafclick.stream.joiner import Counts, JoinerConfig
@@ -106,6 +108,10 @@ def test_every_impression_is_trained_on_once_whatever_is_killed(
         side.transform(side.keyed(rows), now) for side in (published.featurizer, featurizer)
     )
     assert np.array_equal(*counters, equal_nan=True)
+    # A kill between a commit and its publication loses those rows, and the record then says so.
+    periods_missing = len(VersionRecord.read(tmp_path / "out/latest").missing) - 1
+    caught_up = deploy(model, tmp_path / "out").featurizer.history
+    assert (caught_up.click_rate == featurizer.history.click_rate) == (not periods_missing)
 
     streams = [
         f"leafclick:{kind}:{k}" for kind in ("impressions", "clicks", "joined") for k in "01"
