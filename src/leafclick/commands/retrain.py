@@ -18,7 +18,6 @@ from leafclick.stages import features, ingest, package, paths, split
 from leafclick.stages.fitting import load_tuning
 from leafclick.storage import partial_folder, read_json
 from leafclick.training.data import TrainingData
-from leafclick.training.featurize import FeatureConfig
 
 log = logging.getLogger(__name__)
 OUTGROWN = 2  # times the rows that were tuned on
@@ -32,7 +31,7 @@ def retrain(output: Path) -> None:
             "This project has no tuned model yet. Run `dvc repro package`, or `dvc pull`."
         )
     refuse_to_replace(output)
-    dataset, history = _as_tuned(load_dataset(settings.values["dataset"]), params.features)
+    dataset, history = _as_tuned(settings)
     tuning, side_tables = load_tuning(), load_side_tables(dataset)
     limits = compute.limited(params.compute.cores, params.compute.memory)
     with limits, partial_folder(paths.ARTIFACTS.resolve()) as folder:
@@ -59,9 +58,10 @@ def retrain(output: Path) -> None:
         )
 
 
-def _as_tuned(dataset: Dataset, wanted: FeatureConfig) -> tuple[Dataset, HistoryConfig]:
-    """The dataset, with what the tuned model found out from the first rows; and the settings of
-    that model's history. Choices that were made for other features are refused."""
+def _as_tuned(settings: config.Config) -> tuple[Dataset, HistoryConfig]:
+    """The dataset, with the `flags` and `common_values` that were inferred for the tuned model; and
+    the settings of that model's history. Choices that were made for other features are refused."""
+    dataset, wanted = load_dataset(settings.values["dataset"]), settings.parse(features.Params)
     tuned = load_model(paths.BACKTEST)
     history = tuned.featurizer.history.config
     found = {
@@ -71,9 +71,12 @@ def _as_tuned(dataset: Dataset, wanted: FeatureConfig) -> tuple[Dataset, History
     dataset = dataset.model_copy(update=found)
     unchanged = {
         "The dataset file": dataset.meaning == tuned.featurizer.schema,
-        "features.windows": wanted.windows == history.windows,
-        "features.half_lives": wanted.half_lives == history.half_lives,
-        "features.effects": wanted.effects == bool(history.variances),
+        "features.windows": wanted.features.windows == history.windows,
+        "features.smoothing": wanted.features.smoothing == history.smoothing,
+        "features.half_lives": wanted.features.half_lives == history.half_lives,
+        "features.retention": wanted.features.retention == history.retention,
+        "features.effects": wanted.features.effects == bool(history.variances),
+        "serving.refresh": wanted.serving.refresh == history.refresh,
     }
     for name, is_same in unchanged.items():
         if not is_same:

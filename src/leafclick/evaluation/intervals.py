@@ -49,8 +49,9 @@ class Draws(NDArrayOperatorsMixin):
     # value, so the squared sensitivities sum to the squared 95% margin between days. A probe with
     # no day, and every probe where days are not counted, equals the estimate.
     day_probes: Array
-    # Each of these nudges every user-day up or down at random. Their mean squared sensitivity is
-    # the variance between user-days: how much days would differ through sampling noise alone.
+    # Each of these nudges the user-days by random amounts: a user's count in one resample, less
+    # one, times a sign for the day. Their mean squared sensitivity is the variance between
+    # user-days: how much days would differ through sampling noise alone.
     noise_probes: Array
 
     @classmethod
@@ -135,6 +136,7 @@ def _percentile_bounds(draws: Draws) -> tuple[float, float]:
 
 def _squared_margin_from_days(draws: Draws) -> float:
     """The squared margin between days, less its sampling noise, which the bootstrap has counted."""
+    # The day probes have their critical value built in, and the noise probes do not.
     between_days = np.sum(sensitivities(draws.day_probes, draws.estimate) ** 2)
     noise = Z**2 * np.mean(sensitivities(draws.noise_probes, draws.estimate) ** 2)
     return float(between_days - noise)

@@ -1,18 +1,23 @@
 """The historical features of a whole log, from tasks that share no memory.
 
 The result is what `Replay` gives, which takes one history through the log on one core. Here the log
-is cut into *blocks* of rows (`blocks.py`) and the history into *shards* (`shards.py`), and each
-step is a list of tasks that read the files of the steps before:
+is cut into *blocks* of rows (`blocks.py`) and the history into *shards* (`shards.py`). A counter
+depends on one key's rows alone, so the counters are split by key into several shards. The effects
+are one shard, because a row's update of each of its keys depends on all the others.
+
+Each step is a list of tasks that read the files of the steps before:
 
 1. `_deal_keys`, for each block, hashes its rows and deals their keys out to the shards.
 2. `_count_totals`, once, goes through the log with the totals. That gives each row what the
    other components need: its `Outcomes` to learn from, and its `Viewpoints` to look back from.
 3. `_replay`, for each shard, goes through the log and writes the shard's features.
-4. `_save`, for each snapshot, joins the shards' states into a saved featurizer.
+4. `_save`, joins the shards' states into a saved featurizer, for each of two *snapshots*: the
+   start of the test rows, and the end of the log.
 5. `matrix`, for each block, puts the shards' features back in row order.
 
-In steps 2 and 3, learning runs ahead of featurizing: a whole block is learnt as soon as any of its
-rows is due. That leaks no label, because a row reads only the states before its own cutoff.
+Steps 2 and 3 learn a *lesson* at a time: a block, or several if rows that share a time span them.
+Learning runs ahead of featurizing, since a whole lesson is learnt as soon as any of its rows is
+due. That leaks no label, because a row reads only the states before its own cutoff.
 """
 
 import shutil
@@ -27,7 +32,7 @@ from leafclick.compute import Pool
 from leafclick.features import ties
 from leafclick.features.blocks import Job, RowBlock, Snapshot
 from leafclick.features.component import Component, Outcomes, Viewpoints
-from leafclick.features.featurizer import BLOCK
+from leafclick.features.featurizer import LOOKUP_ROWS
 from leafclick.features.history import History
 from leafclick.features.keyed import KeyedRows
 from leafclick.features.persistence import save_featurizer
@@ -37,7 +42,7 @@ from leafclick.features.vocabulary import RARE
 from leafclick.logs.datasets.ingested import read_log, read_rows
 from leafclick.schema import Array
 
-COVERAGE_ROWS = 100_000  # validation rows, at most, on which a vocabulary's coverage is measured
+COVERAGE_ROWS = 100_000  # validation rows, at most, on which to see how many a vocabulary knows
 
 
 def partition_count(history: History, rows: int, pool: Pool) -> int:
@@ -47,16 +52,16 @@ def partition_count(history: History, rows: int, pool: Pool) -> int:
     return max(pool.slots, -(-2 * most_bytes // pool.memory))  # twice, as a merge copies
 
 
-def run(job: Job, early_cutoffs: Schedule, saved: Path, pool: Pool) -> None:
+def run(job: Job, pre_test_cutoffs: Schedule, saved: Path, pool: Pool) -> None:
     """Save each snapshot's featurizer in `saved`, and leave the files that `matrix` needs.
 
-    `early_cutoffs` are for the rows before the test rows, which get those of a served model.
+    `pre_test_cutoffs` are for the rows before the test rows, which get those of a served model.
     """
     covered = pool.map(partial(_deal_keys, job), job.blocks, "partitioning the keys")
-    pool.map(partial(_count_totals, job), [early_cutoffs], "totals")
-    # Whole components take longest, so they start first.
+    pool.map(partial(_count_totals, job), [pre_test_cutoffs], "totals")
+    # A component that cannot be split, as the effects cannot, takes longest, so it starts first.
     components = sorted(
-        job.featurizer.history.with_features, key=lambda component: component.independent_keys
+        job.featurizer.history.feature_components, key=lambda component: component.independent_keys
     )
     shards = [shard for component in components for shard in shards_of(component, job)]
     pool.map(partial(_replay, job), shards, "replaying the history")
@@ -76,7 +81,7 @@ def _deal_keys(job: Job, block: RowBlock) -> Array:
     for name in ("times", "labels", "weights", "contexts"):
         job.save(f"inputs/{name}", block, getattr(rows, name))
     job.save("inputs/tie_breakers", block, featurizer.history.tie_breakers(rows))
-    for component in job.featurizer.history.with_features:
+    for component in job.featurizer.history.feature_components:
         for shard, keys, row_numbers in deal(component, component.keys(rows), job):
             job.save(f"inputs/{shard}/keys", block, keys)
             job.save(f"inputs/{shard}/rows", block, row_numbers)
@@ -88,7 +93,7 @@ def _deal_keys(job: Job, block: RowBlock) -> Array:
     return (codes != RARE).sum(axis=0)
 
 
-def _count_totals(job: Job, early_cutoffs: Schedule) -> None:
+def _count_totals(job: Job, pre_test_cutoffs: Schedule) -> None:
     """Saves, for each row, its outcomes, its viewpoint, and two numbers: `turn`, its place in the
     order of learning, and `lessons_due`, how many lessons must be learnt before it is featurized.
     """
@@ -117,9 +122,10 @@ def _count_totals(job: Job, early_cutoffs: Schedule) -> None:
     for block in job.blocks:
         times, contexts = job.load("inputs/times", block), job.load("inputs/contexts", block)
         is_test = block.rows.start >= job.split.test_start
-        cutoffs = test_cutoffs(times) if is_test else early_cutoffs(times)
-        lessons_due = np.searchsorted(lesson_times, cutoffs).clip(before_test if is_test else 0)
-        deployed = job.blocks[0].snapshot if is_test else None
+        cutoffs = test_cutoffs(times) if is_test else pre_test_cutoffs(times)
+        lessons_due, deployed = np.searchsorted(lesson_times, cutoffs), None
+        if is_test:  # these rows meet the first snapshot, which has learnt every earlier row
+            lessons_due, deployed = np.maximum(lessons_due, before_test), job.blocks[0].snapshot
         views = []
         for rows in _runs(lessons_due, len(times)):
             history = learner.after(lessons_due[rows.start])
@@ -166,7 +172,7 @@ def _replay(job: Job, shard: Shard) -> None:
         views = Viewpoints._make(job.load("inputs/viewpoints", block).take(rows, axis=1))
         lessons_due = job.load("inputs/lessons_due", block)[rows]
         out = np.empty((len(keys), _features_per_row(component)), np.float32)
-        for part in _runs(lessons_due, BLOCK):
+        for part in _runs(lessons_due, LOOKUP_ROWS):
             history = learner.after(lessons_due[part.start])
             history.write_component(out[part], 0, component, keys[part], views.take(part))
             del history  # or its states would be held while the next ones are made
@@ -197,7 +203,7 @@ def _save(job: Job, coverage: list[float], saved: Path, snapshot: Snapshot) -> N
 def matrix(job: Job, block: RowBlock, rows: KeyedRows) -> Array:
     """The whole feature matrix of a block, which has these rows."""
     historical = []
-    for component in job.featurizer.history.with_features:
+    for component in job.featurizer.history.feature_components:
         shards = shards_of(component, job)
         if not component.independent_keys:
             historical.append(job.load(f"features/{shards[0]}", block))

@@ -18,7 +18,7 @@ from leafclick.features.vocabulary import RARE, CodeIndex, Vocabulary
 from leafclick.schema import SECOND, Array, Schema
 from leafclick.storage import chunks
 
-BLOCK = 2048  # rows whose states are looked up at once, and so stay in the cache
+LOOKUP_ROWS = 2048  # rows whose states are looked up at once, and so stay in the cache
 FEW_ROWS = 128  # up to this, a cache of hours is quicker than a call to Arrow
 FEWEST_TO_JUDGE = 20  # rows
 MOST_COMPARED = 8  # numeric columns that get a standing in the slate
@@ -71,10 +71,10 @@ class Featurizer:
             self._write_context(block, rows)
             self.history.write_features(block, start, rows, times, cutoffs)
 
-        if len(rows) <= BLOCK:
+        if len(rows) <= LOOKUP_ROWS:
             write(out, rows, times, cutoffs)
         else:
-            parts = chunks(len(rows), BLOCK)
+            parts = chunks(len(rows), LOOKUP_ROWS)
             parallel_map(
                 lambda part: write(out[part], rows[part], times[part], cutoffs[part]), parts
             )

@@ -6,6 +6,12 @@ A history is a few *components* (`component.py`), each with a store of its keys'
 features depend only on its own values and on the rows before its cutoff, however those were
 batched, and whatever later rows the history has learnt already.
 
+With hourly refreshes and a lag of ten minutes, say, the times for one row are:
+
+    13:42  the last row before the cutoff; the row's windows *end* just after it
+    13:50  the cutoff
+    14:25  the row itself; ages are measured up to here
+
 The pipeline, the saved model, `update`, `evaluate` and the live trainer all compute them here.
 """
 
@@ -56,7 +62,7 @@ class History:
         return [feature for component in self.components for feature in component.features]
 
     @cached_property
-    def with_features(self) -> list[Component]:
+    def feature_components(self) -> list[Component]:
         """The components but for the totals."""
         return [component for component in self.components if component.features]
 
@@ -95,13 +101,15 @@ class History:
         return ties.hashes(rows) if self.config.shuffled_ties else np.empty(0, np.uint64)
 
     def outcomes(self, rows: KeyedRows) -> Outcomes:
+        """With each row's expected click rate: that of its slate size and position so far."""
         return self.traffic.outcomes(rows.contexts, rows.times, rows.labels, rows.weights)
 
     def including(self, rows: KeyedRows, earliest_cutoff: int | None = None) -> Self:
         """Learn from labelled rows, which must be in time order and no earlier than `latest`.
 
         The result can featurize rows whose cutoffs are `earliest_cutoff` or later. By default
-        those are the rows that come after these.
+        those are the rows that come after these. It cannot bring back states that were dropped, so
+        it must not be before this history's own `earliest_cutoff`.
         """
         history = self
         for part in chunks(len(rows)):
@@ -112,7 +120,8 @@ class History:
         latest = int(rows.times[-1])
         cutoff = latest - self.lag if earliest_cutoff is None else earliest_cutoff
         outcomes = self.outcomes(rows)
-        # No viewpoint will end before the last row, old or new, that precedes the cutoff.
+        # Windows will end just after the last row before the cutoff, or later. That row may be one
+        # of these, or one that was learnt before. It decides which old states can be dropped.
         earlier = outcomes.times[outcomes.times < cutoff]
         earliest_end = earlier[-1] if len(earlier) else self.traffic.last_row_before(cutoff)
         history = self
@@ -170,7 +179,7 @@ class History:
     ) -> None:
         """Fill `out` from this column on, as if the rows were at these times."""
         view = self.viewpoints(rows.contexts, times, cutoffs)
-        for component in self.with_features:
+        for component in self.feature_components:
             self.write_component(out, column, component, component.keys(rows), view)
             column += len(component.features)
 

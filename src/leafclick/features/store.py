@@ -1,9 +1,13 @@
 """The state of each key over time, answering "what was it just before this moment?".
 
 A store is a stack of *tiers*, as in a log-structured merge tree (O'Neil et al., 1996). Each tier
-is a table of states that are later than those of the tiers below it. Adding states puts a tier
-on top, and tiers of like size are merged. No table ever changes, so a new store shares the
-large tiers of the old one, and the cost of adding follows what is added.
+is a table of states, and a key's states in one are later than its states in the tiers below. Adding
+states puts a tier on top, and tiers of like size are merged. No table ever changes, so a new store
+shares the large tiers of the old one, and the cost of adding follows what is added.
+
+A merge also drops the states that its `Limits` say will not be asked for again: all but each key's
+last one before the horizon, and those of keys that have expired. So a store stays bounded, and its
+answers are right only for moments from the horizon on.
 """
 
 from collections.abc import Iterator, Sequence
@@ -34,7 +38,7 @@ class Draft(NamedTuple):
     """Room for the states that some rows give their keys, for a component to fill in.
 
     Row r's key in field f gets the state `table.states[targets[r, f]]`, or none if the target
-    is -1. The state just above a target is always that key's previous one, which may be blank.
+    is -1. `table.states[target - 1]` is always that key's previous state, which may be blank.
     """
 
     table: StateTable
@@ -68,7 +72,7 @@ class StateStore:
         new = draft.table
         new.states[new.starts[:-1], 0] = NO_TIME  # the previous states, which a merge now skips
         below = list(self.tiers)
-        if not _is_due(below, new.size):
+        if not _is_due(below, new.size):  # merge with nothing, to be rid of those
             below.append(Tier(StateTable.empty(self.width)))
         while _is_due(below, new.size):
             table, until = below.pop()

@@ -32,7 +32,7 @@ class Ensemble(Predictor):
         return total
 
     def simplified(self) -> Predictor:
-        """Forests with linear layers add up to one of their kind, which reads each row once."""
+        """Members that are all `ForestLinear` merge into one, which reads each row once."""
         alike = {
             name: member
             for name, member in self.members.items()

@@ -50,7 +50,7 @@ def main(settings: Config) -> None:
     backtest = Model(dataset, side_tables, load_featurizer(paths.TEST_START), best, profile)
     _save_backtest(with_recent_rows(backtest))
     del backtest
-    if params.features.counters:
+    if params.features.counters:  # a project of format 1, which ships the model that it measures
         featurizer = load_featurizer(paths.FEATURIZERS / params.features.counters)
         shipped = {
             name: _finished(measured[name], fitted_on, tuning.summary(name)) for name in SHIPPED
@@ -59,9 +59,8 @@ def main(settings: Config) -> None:
         featurizer, shipped = refit_on_every_row(list(SHIPPED), data, params, tuning, best)
         profile = profile_of(data, len(data.rows), data.rows.click_rate)
     for name, folder in SHIPPED.items():
-        with_recent_rows(Model(dataset, side_tables, featurizer, shipped[name], profile)).save(
-            folder
-        )
+        model = Model(dataset, side_tables, featurizer, shipped[name], profile)
+        with_recent_rows(model).save(folder)
 
 
 def with_recent_rows(model: Model) -> Model:

@@ -21,7 +21,7 @@ class Choices(Frozen, frozen=True):
     """Those for one learner. It leaves empty the parts that it does not have."""
 
     forest: ForestChoices | None = None
-    c: dict[str, float] = Field(default_factory=dict)  # the inverse penalty of each group
+    c: dict[str, float] = Field(default_factory=dict)  # inverse penalties: of leaves, ids, ...
     normalization: Variant | None = None
 
     @property

@@ -40,6 +40,7 @@ def grow(
 
     def datasets(candidate: Candidate) -> list[Dataset]:
         parts = [train] if validation is None else [train, validation]
+        # With no `max_bins`, each fit finds its own bins, as upgraded projects' results need.
         if candidate.settings.max_bins and train.bins and all(map(train.bins.holds, parts)):
             return [train.bins.of(rows, candidate) for rows in parts]
         first = binned(train, candidate.visible, params(candidate))
@@ -89,7 +90,7 @@ def binned(
 
 def gathered(rows: Rows, visible: Sequence[bool]) -> Array:
     """A copy of the rows. Hidden columns become constant, so every column keeps its position."""
-    positions, hidden = np.r_[rows.index], np.flatnonzero(np.logical_not(visible))
+    positions, hidden = rows.position_array, np.flatnonzero(np.logical_not(visible))
     out = scratch((len(rows), len(visible)), rows.source.dtype)
     for part in chunks(len(rows), 512):  # whose copies stay in the cache
         out[part] = rows.source[positions[part]]
@@ -115,11 +116,11 @@ class SharedBins:
     def holds(self, sample: Rows) -> bool:
         if len(self._rows) > MOST_SHARED:
             return False
-        return bool(np.isin(np.r_[sample.index], np.r_[self._rows.index], kind="table").all())
+        return bool(np.isin(sample.position_array, self._rows.position_array, kind="table").all())
 
     def of(self, sample: Rows, candidate: Candidate) -> Dataset:
         """The sample's binned rows, with its own labels, weights and offsets."""
-        numbers = np.searchsorted(np.r_[self._rows.index], np.r_[sample.index])
+        numbers = np.searchsorted(self._rows.position_array, sample.position_array)
         with self._locks.setdefault(candidate.binning, threading.Lock()):
             if candidate.binning not in self._datasets:
                 params = candidate.settings.lightgbm(seed=0, rows=len(self._rows))

@@ -51,10 +51,10 @@ def _learner(name: str, base: Baselines, rows: Rows) -> Learner:
         return LEARNERS[name](base)
     if name == "hybrid":
         return Linear(linear, base.fits["trees"].predictor.forest, tolerance=EXACT)
-    if variant := base.choices[name].normalization:
+    if variant := base.choices[name].normalization:  # `lr`
         scaler = fit_scaler(rows.matrix, rows.features, variant, linear.clip_outliers)
         return plain(linear, scaler, EXACT)
-    return Trees(base.config.trees, base.config.seed)
+    return Trees(base.config.trees, base.config.seed)  # `trees`, or a forest that lost to it
 
 
 def _assembled(shares: dict[str, float], fits: dict[str, Fit]) -> Predictor:

@@ -41,7 +41,7 @@ class Rows:
 
     def __getitem__(self, rows: slice | Array) -> Self:
         """Those that a slice, a mask or an array of row numbers picks."""
-        positions = self.positions[rows] if isinstance(rows, slice) else np.r_[self.index][rows]
+        positions = self.positions[rows] if isinstance(rows, slice) else self.position_array[rows]
         columns = {name: getattr(self, name) for name in PER_ROW}
         picked = {name: values[rows] for name, values in columns.items() if values is not None}
         return replace(self, positions=positions, **picked)
@@ -49,12 +49,15 @@ class Rows:
     @property
     def index(self) -> slice | Array:
         """The positions as an index. Consecutive ones are a slice, which copies nothing."""
-        positions = self.positions
-        if not isinstance(positions, range):
-            return positions
-        if positions.step == 1:
-            return slice(positions.start, positions.stop)
-        return np.arange(positions.start, positions.stop, positions.step)
+        if isinstance(self.positions, range) and self.positions.step == 1:
+            return slice(self.positions.start, self.positions.stop)
+        return self.position_array
+
+    @property
+    def position_array(self) -> Array:
+        if isinstance(self.positions, range):
+            return np.arange(self.positions.start, self.positions.stop, self.positions.step)
+        return self.positions
 
     @cached_property
     def matrix(self) -> Array:
