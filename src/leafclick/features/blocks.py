@@ -1,5 +1,6 @@
 """How the backfill cuts a log into blocks, and the files in which its tasks pass on their work."""
 
+import json
 from bisect import bisect_left, bisect_right
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
@@ -17,6 +18,8 @@ from leafclick.features.totals import NEVER
 from leafclick.logs.datasets.ingested import Column, slate_start
 from leafclick.logs.datasets.split import Split
 from leafclick.schema import SECOND, SLATE, TIME, Array
+
+HEADER = 64  # bytes, of the file of an array
 
 
 class Snapshot(NamedTuple):
@@ -103,13 +106,20 @@ class Job:
         return [list(blocks) for _, blocks in groups]
 
     def save(self, name: str, block: RowBlock, array: Array) -> None:
+        """Not as `.npy`, whose header Python 3.11 cannot safely parse in two threads at once."""
         (self.folder / name).mkdir(parents=True, exist_ok=True)
+        header = json.dumps([array.dtype.str, array.shape]).ljust(HEADER)
         with pa.output_stream(self.folder / name / str(block.number), "lz4") as file:
-            np.lib.format.write_array(file, array, allow_pickle=False)
+            file.write(header.encode())
+            file.write(array.ravel().view(np.uint8))
 
     def load(self, name: str, block: RowBlock) -> Array:
         with pa.input_stream(self.folder / name / str(block.number), "lz4") as file:
-            return np.lib.format.read_array(file, allow_pickle=False)
+            dtype, shape = json.loads(file.read(HEADER))
+            array = np.empty(shape, dtype)
+            if array.size:
+                file.readinto(array.ravel().view(np.uint8))
+        return array
 
 
 _featurizer = lru_cache(1)(load_featurizer)  # once for each process; no folder is used twice
