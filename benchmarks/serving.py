@@ -9,6 +9,7 @@ import re
 import subprocess
 import sys
 import tempfile
+import warnings
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
@@ -49,6 +50,7 @@ def compare(folder: Path, names: Sequence[str]) -> None:
         if not (folder / name / "source.txt").exists():
             prepare(name, folder / name)
     pa.set_cpu_count(1)
+    warnings.filterwarnings("ignore", "The model is stale")  # as a log of whole days makes it
     with compute.limited(1):
         print("| Log | Rows | Trees | Features | One row | Ratio | 100 rows | Ratio |")
         print("|---|---|--:|--:|--:|--:|--:|--:|")

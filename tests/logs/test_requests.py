@@ -203,6 +203,15 @@ def test_everyday_requests_of_every_shape_take_the_fast_path(name):
         assert takes_fast_path(request, dataset)
 
 
+@pytest.mark.parametrize("size", [0, 1, 140_000])
+def test_a_side_table_of_any_size_is_searched_alike(size):
+    keys = pa.arange(0, 2 * size, 2).cast("string").sort()
+    side = pa.table({"@key": keys, "age": keys.cast("float64")})
+    dataset = Dataset(**COMMON | {"columns": {"age": "count"}, "entities": []})
+    users = [0, 1, "!", "z", None, 99_998, *random.Random(0).sample(range(290_000), 900)]
+    assert takes_fast_path([{"user": user} for user in users], dataset, sides=[side])
+
+
 def test_a_slate_has_its_size_and_earliest_time_on_the_fast_path():
     dataset, row = SHAPES["slates"]
     pages = [("p", 5), ("q", 4), ("p", 3), (None, 2), (None, 1)]

@@ -162,7 +162,7 @@ class Featurizer:
 
 def _hours(times: Array, zone: str) -> Array | list[int]:
     if len(times) <= FEW_ROWS:
-        return [_hour(minute, zone) for minute in (times // (60 * SECOND)).tolist()]
+        return [_hour(time // (60 * SECOND), zone) for time in times.tolist()]
     return pc.hour(pa.array(times, pa.timestamp("us", zone))).to_numpy()
 
 

@@ -66,7 +66,7 @@ class Model(ModelParts):
         """
         p = self.predictor.probabilities(self.features(frame))
         both = np.empty((len(p), 2))
-        both[:, 0], both[:, 1] = 1 - p, p
+        both[:, 0], both[:, 1] = 1.0 - p, p
         return both
 
     def features(self, frame: Any) -> Array:

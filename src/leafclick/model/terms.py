@@ -122,7 +122,7 @@ def _curve(values: Array, kind: int) -> None:
 @njit(cache=True, nogil=True)
 def logistic(scores: Array, shift: float) -> Array:
     """SciPy has this and the next, but importing it would take a fifth of a server's start-up."""
-    return 1 / (1 + np.exp(-shift - scores))
+    return 1.0 / (1.0 + np.exp(-shift - scores))
 
 
 @njit(cache=True, nogil=True)

@@ -87,7 +87,7 @@ def contiguous(x: Array) -> Array:
     if x.dtype == np.float32 and x.flags.c_contiguous and not x.flags.writeable:
         return x
     x = np.ascontiguousarray(x, np.float64 if x.dtype == np.float64 else np.float32).view()
-    x.flags.writeable = False  # one compiled version then serves arrays and read-only maps
+    x.setflags(write=False)  # one compiled version then serves arrays and read-only maps
     return x
 
 

@@ -44,7 +44,7 @@ def _field(column: list[Any], name: str) -> list[Any]:
 def _key_among(records: list[dict], name: str) -> str | None:
     if not {dict}.issuperset(map(type, records)):
         raise Unusual
-    keys = set[Any]().union(*records)
+    keys: set[Any] = set().union(*records)
     if any(type(key) is not str or "." in key for key in keys):
         raise Unusual
     return match(name, list(keys))

@@ -24,7 +24,7 @@ Packer = Callable[[Any], bytes]  # from one cell of a row, to the features that 
 END = b"\xff"
 CACHED = 8192  # values of each column
 _BLOCK = 16_384  # rows of a side table that are packed together, when one of them is first needed
-_STRIDE = 16
+_LANDMARKS = 65_536  # of a side table's keys are kept in a list, which is quick to search
 pack_number = struct.Struct("d").pack
 
 
@@ -91,7 +91,8 @@ def cell_packer(role: ColumnRole, known: Mapping[str, KnownCategories]) -> Packe
 def side_packer(table: pa.Table, roles: Sequence[ColumnRole]) -> Packer:
     """From a side table's key to the features of these of its columns."""
     keys = _Texts(table.column(0))
-    landmarks = [keys[row] for row in range(_STRIDE, len(keys), _STRIDE)]  # quicker to search
+    stride = len(keys) // _LANDMARKS + 1
+    landmarks = [keys[row] for row in range(0, len(keys), stride)]
     unmatched = _packed_rows(table.take(pa.nulls(1, pa.int64())), roles)[0]
 
     @cache
@@ -100,10 +101,14 @@ def side_packer(table: pa.Table, roles: Sequence[ColumnRole]) -> Packer:
 
     def pack(cell: Any) -> bytes:
         key = (cells.category(cell) or "").encode()
-        start = bisect_right(landmarks, key) * _STRIDE
-        row = bisect_left(keys, key, start, min(start + _STRIDE, len(keys)))
-        if row == len(keys) or keys[row] != key:
+        nearest = bisect_right(landmarks, key) - 1
+        if nearest < 0:
             return unmatched
+        row = nearest * stride
+        if landmarks[nearest] != key:
+            row = bisect_left(keys, key, row + 1, min(row + stride, len(keys)))
+            if row == len(keys) or keys[row] != key:
+                return unmatched
         return block(row // _BLOCK)[row % _BLOCK]
 
     return Memory(pack, 8 * CACHED).__getitem__

@@ -153,7 +153,7 @@ def _dicts(request: Any) -> Rows:
 def _with_all_keys(rows: Rows) -> tuple[Rows, frozenset[str]]:
     """JSON writers may leave out a key whose value is null."""
     sizes = list(map(dict.__len__, rows))  # a TypeError, unless every row is a dict
-    keys = frozenset[str]().union(*rows)
+    keys = frozenset(rows[0]).union(*rows[1:])
     if min(sizes) < len(keys):
         blank = dict.fromkeys(keys)
         rows = [blank | row for row in rows]
