@@ -10,6 +10,8 @@ from projects import ROOT, commit, configure, run
 settings.register_profile("leafclick", derandomize=True, deadline=None, database=None)
 settings.load_profile("leafclick")
 
+if real_logs := os.environ.get("LEAFCLICK_DATA"):  # for the one test that reads a real log
+    os.environ["LEAFCLICK_TEST_DATA"] = os.path.realpath(real_logs)
 MLFLOW = ("MLFLOW_TRACKING_URI", "MLFLOW_REGISTRY_URI", "MLFLOW_EXPERIMENT_NAME")
 for name in ("DVC_ROOT", "DVC_STAGE", "LEAFCLICK_DATA", *MLFLOW):
     os.environ.pop(name, None)

@@ -4,22 +4,31 @@ import random
 import shutil
 import tempfile
 import time
+import warnings
 from pathlib import Path
 
-from soak import cluster, loop, pipeline, update
+from soak import cluster, deployment, loop, pipeline, update
 
-SHARES = {"loop": 0.5, "update": 0.24, "pipeline": 0.22, "cluster": 0.04}  # of the kills
-PARTS = {"loop": loop, "update": update, "pipeline": pipeline, "cluster": cluster}
+PARTS = {
+    "loop": loop,
+    "deployment": deployment,
+    "update": update,
+    "pipeline": pipeline,
+    "cluster": cluster,
+}
+# Each part's share of the kills.
+SHARES = {"loop": 0.4, "deployment": 0.3, "update": 0.1, "pipeline": 0.16, "cluster": 0.04}
 
 parser = argparse.ArgumentParser(prog="make soak")
 parser.add_argument("parts", nargs="*", help=f"any of {', '.join(PARTS)}; all by default")
-parser.add_argument("--kills", type=int, default=100, help="in all four parts together")
+parser.add_argument("--kills", type=int, default=100, help="in all the parts together")
 parser.add_argument("--seed", type=int, default=0)
 options = parser.parse_args()
 
 for name in ("DVC_ROOT", "LEAFCLICK_DATA", "MLFLOW_TRACKING_URI", "MLFLOW_REGISTRY_URI"):
     os.environ.pop(name, None)
 os.environ |= {"DVC_NO_ANALYTICS": "1", "OPENBLAS_NUM_THREADS": "1", "OMP_WAIT_POLICY": "passive"}
+warnings.filterwarnings("ignore", "The model is stale")  # checks score rows from days later
 root = Path(tempfile.mkdtemp(prefix="leafclick-soak-"))
 print(f"Working in {root}, which is kept if a check fails.", flush=True)
 for name in options.parts or PARTS:

@@ -46,7 +46,7 @@ def soak(folder, kills, rng):
 
     both = [rows, next(batches)]
     codes = [process.wait() for process in [update(both[0], "first"), update(both[1], "second")]]
-    # If the later rows go first, the earlier ones are refused. No success may be forgotten.
+    # If the later rows go first, the earlier ones may be too late. No success may be forgotten.
     for rows, code in zip(both, codes, strict=True):
         expected = expected if code else expected.update(rows)
     assert 0 in codes and is_saved(expected) and not drafts(folder)
