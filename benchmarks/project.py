@@ -20,6 +20,7 @@ from leafclick.schema import InputError
 ROOT = Path(__file__).parents[1]
 ONE_THREAD = {"compute.cores": 1}
 WARM_UP = {"trees.max_trees": 20, "trees.tuning": [], "evaluation.resamples": 200, "study.seeds": 2}
+WARM_UP |= {"linear.c": [0.001]}
 WARM_UP_LOG = {"simulate.rows": 20_000, "simulate.click_rate": 0.1}
 
 
