@@ -57,7 +57,8 @@ class Service:
             rows.to_parquet(folder / f"rows-{k}.parquet")
 
     def start(self, *arguments, **limits):
-        return Process(self.folder, self.folder / "log", "leafclick", *arguments, **limits)
+        (output := self.folder / "log").write_text("")  # a limit on file size holds for it too
+        return Process(self.folder, output, "leafclick", *arguments, **limits)
 
     def version(self):
         return (self.folder / "live/latest").readlink()
