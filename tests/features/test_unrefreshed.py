@@ -3,6 +3,7 @@
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
+import pytest
 from scipy.special import expit
 
 from leafclick.features.persistence import load_featurizer
@@ -46,6 +47,7 @@ def calibrations(folder, log, version):
     return np.array(found)
 
 
+@pytest.mark.slow
 def test_calibration_does_not_depend_on_where_the_updates_stop(tmp_path):
     log = sampled_log(np.random.default_rng(0))
     before, now = (calibrations(tmp_path / str(version), log, version) for version in (2, 3))

@@ -38,6 +38,7 @@ def trees(**changes):
     return Trees(DEFAULTS.trees.model_copy(update={"tuning": ()} | changes), seed=0)
 
 
+@pytest.mark.slow
 def test_the_shortcuts_keep_a_forest_accurate_and_calibrated(monkeypatch):
     train, validation, sizes = clicks(150_000), clicks(100_000, seed=1), []
     gathered = growing.gathered
