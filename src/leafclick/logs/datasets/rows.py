@@ -41,7 +41,8 @@ def typed_frame(rows: Frame, dataset: Dataset, side_tables: Sequence[pa.Table]) 
     """Type rows for scoring, in their own order. Safe to call from several threads."""
     [(_, table)] = _unlabelled([_as_batch(rows, dataset)], dataset, side_tables)
     _warn(rounded_ids(table, dataset).values())
-    [table] = slates.with_checked_times([table], dataset)
+    # A request may well hold nothing but rows that are shown alone.
+    [table] = slates.with_checked_times([table], dataset, fewest=np.inf)
     return table
 
 

@@ -72,14 +72,16 @@ def with_slate_times(table: pa.Table) -> pa.Table:
     return table.set_column(table.column_names.index(TIME), TIME, pa.array(times))
 
 
-def with_checked_times(tables: Iterable[pa.Table], dataset: Dataset) -> Iterator[pa.Table]:
+def with_checked_times(
+    tables: Iterable[pa.Table], dataset: Dataset, fewest: float = ENOUGH
+) -> Iterator[pa.Table]:
     """`with_slate_times` for the tables that a saved model is given, with training's warnings."""
     counts = SlateCounts(dataset)
     for table in tables:
         if dataset.slate:
             counts.add(table)
         yield with_slate_times(table)
-    for warning in counts.warnings(fewest=ENOUGH):
+    for warning in counts.warnings(fewest):
         warnings.warn(warning, stacklevel=2)
 
 
@@ -153,7 +155,7 @@ class SlateCounts:
             times = table[TIME].to_numpy()
             self.long += len(np.unique(codes[times - _earliest(times, codes)[codes] > HOUR]))
 
-    def warnings(self, fewest: int = 1) -> list[str]:
+    def warnings(self, fewest: float = 1) -> list[str]:
         """It takes `fewest` slates to make anything of what they all have in common."""
         name, found = self._dataset.slate, []
         if self.long and self._dataset.time:

@@ -31,7 +31,7 @@ class RecentRows:
 
     since: int  # an earlier row is too late
     # Scoring never needs the rows, so a loaded model holds them as Parquet until an update does.
-    stored: pa.Table | memoryview | None = None
+    stored: pa.Table | pa.Buffer | None = None
     # A model that kept no rows may have learnt some at the time `since` itself. The history cannot
     # be rewound past those, so rows at that time are known only by these fingerprints.
     edge: Array = field(default_factory=partial(np.empty, 0, np.uint64))
@@ -62,7 +62,7 @@ class RecentRows:
 
     @cached_property
     def rows(self) -> pa.Table | None:
-        if not isinstance(self.stored, memoryview):
+        if not isinstance(self.stored, pa.Buffer):
             return self.stored
         import pyarrow.parquet as pq
 
@@ -91,7 +91,7 @@ class RecentRows:
 
         edge = np.sort(self.edge).tolist() if self.has_edge else None
         write_json(folder / SETTINGS, {"since": self.since, "edge": edge})
-        if isinstance(self.stored, memoryview):
+        if isinstance(self.stored, pa.Buffer):
             (folder / ROWS).write_bytes(self.stored)
         elif self.stored is not None:
             pq.write_table(self.stored.combine_chunks(), folder / ROWS, compression="zstd")
@@ -101,7 +101,8 @@ class RecentRows:
         if not (folder / SETTINGS).exists():
             return None
         settings = read_json(folder / SETTINGS)
-        stored = read_bytes(folder / ROWS, mapped) if (folder / ROWS).exists() else None
+        file = folder / ROWS
+        stored = pa.py_buffer(read_bytes(file, mapped)) if file.exists() else None
         edge = np.array(settings["edge"] or [], np.uint64)
         return cls(settings["since"], stored, edge, has_edge=settings["edge"] is not None)
 
