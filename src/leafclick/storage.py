@@ -10,6 +10,7 @@ import os
 import shutil
 import sys
 import tempfile
+import threading
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -27,6 +28,7 @@ if TYPE_CHECKING:
 
 _LARGEST_PAGE = 1 << 21  # that the page cache uses, as a large folio
 _NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+_PARSING = threading.Lock()  # Python 3.11 may fail if two threads parse `.npy` headers at once
 
 
 @contextmanager
@@ -210,7 +212,8 @@ def write_rows(path: Path, start: int, rows: Array) -> None:
     Linux's NFS client may extend a write to a whole page, and so undo a neighbour's. It never
     extends a synchronous one, so the pages at the two ends are written that way.
     """
-    array = np.load(path, mmap_mode="r")
+    with _PARSING:
+        array = np.load(path, mmap_mode="r")
     data = np.ascontiguousarray(rows, array.dtype).reshape(-1).view(np.uint8)
     offset = array.offset + start * array.strides[0]
     own_start = min(-offset % _LARGEST_PAGE, len(data))

@@ -272,6 +272,16 @@ def test_a_broken_click_feed_is_refused_by_the_command_and_warned_of_in_memory(
         )
 
 
+def test_dead_part_files_that_are_too_small_to_judge_alone_are_refused_together(
+    site, saved, write, tmp_path
+):
+    rows = site.hours(0, 24)[:600].assign(click=0)
+    parts = [write(rows[k::6]) for k in range(6)]
+    leafclick("update", saved, parts[0], "-o", tmp_path / "out")
+    with pytest.raises(ValueError, match="The update has 0 clicks"):
+        leafclick("update", saved, *parts, "-o", tmp_path / "out")
+
+
 @pytest.mark.filterwarnings("error")
 def test_clicks_that_come_late_by_themselves_are_no_flood(site, model):
     rows = site.hours(0, 5)

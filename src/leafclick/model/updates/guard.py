@@ -5,7 +5,7 @@ the worst healthy one. The live trainer sums them row by row (`stream/guard.py`)
 its rows at once, so it applies them to each export, and to each hour within one.
 """
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
@@ -20,12 +20,16 @@ PER_CLICK, PER_EXPECTED = np.log(FAULTY / HEALTHY), FAULTY - HEALTHY
 TO_TRIP = 14.0  # the log-likelihood ratio that proves a fault
 
 
-def is_faulty(observed: float, expected: float) -> bool:
+def is_faulty(clicks: float, expected: float, impressions: float) -> bool:
+    """Non-clicks are tested too: where clicks are common, a flood shows sooner in those.
+
+    >>> is_faulty(0, 20, 1000), is_faulty(0, 25, 1000), is_faulty(800, 1000, 9000)
+    (False, True, False)
+    >>> is_faulty(300, 100, 1000), is_faulty(60, 30, 60)
+    (True, True)
     """
-    >>> is_faulty(0, 20), is_faulty(0, 25), is_faulty(800, 1000), is_faulty(300, 100)
-    (False, True, False, True)
-    """
-    return bool((observed * PER_CLICK - expected * PER_EXPECTED).max() > TO_TRIP)
+    counts = (clicks, expected), (impressions - clicks, impressions - expected)
+    return any((n * PER_CLICK - mean * PER_EXPECTED).max() > TO_TRIP for n, mean in counts)
 
 
 class ClickCheck:
@@ -44,32 +48,37 @@ class ClickCheck:
         self._rows, self._click_rate = rows, click_rate
         self._predict, self._has_weights = predict, has_weights
 
-    def alarms(self, exports: Array, names: Sequence[str], timed: bool) -> Iterator[str]:
+    def alarms(self, exports: Array, names: Sequence[str], timed: bool) -> list[str]:
         """`exports` has the number of each row to judge, and -1 for the rows around them."""
-        times = self._rows.times
-        for number in np.unique(exports[exports >= 0]):
-            own = np.flatnonzero(exports == number)
-            # An export's first and last hours are cut short, and may lack clicks that come late.
-            hours = np.split(own, np.flatnonzero(np.diff(times[own] // HOUR)) + 1)
-            for rows in [own, *hours[1:-1]]:
-                if fault := self._fault(rows):
-                    period = f" from {when(times[rows[0]])} to {when(times[rows[-1]])}" * timed
-                    yield f"{names[number]} has {fault.format(period=period)}."
-                    break
+        judged = np.flatnonzero(exports >= 0)
+        numbers = np.unique(exports[judged])
+        found = [self._alarm(judged[exports[judged] == k], names[k], timed) for k in numbers]
+        if len(numbers) > 1 and not any(found):  # small parts may prove a fault only together
+            found = [self._alarm(judged, "The update", timed)]
+        return [alarm for alarm in found if alarm]
 
-    def _fault(self, rows: Array) -> str | None:
-        if not (found := self._surprise(rows)):
-            return None
-        observed, expected = found
-        if observed > expected:  # late clicks come by themselves, but belong among other rows
-            times = self._rows.times
-            around = np.flatnonzero((times >= times[rows[0]]) & (times <= times[rows[-1]]))
-            if len(around) > len(rows) and not self._surprise(around):
-                return None
-        return (
-            f"{observed:,.0f} clicks{{period}}, where the model expects {expected:,.0f}: the click "
-            f"feed looks {'flooded' if observed > expected else 'stalled'}"
-        )
+    def _alarm(self, export: Array, name: str, timed: bool) -> str | None:
+        times = self._rows.times
+        # An export's first and last hours are cut short, and may lack clicks that come late.
+        hours = np.split(export, np.flatnonzero(np.diff(times[export] // HOUR)) + 1)
+        for rows in [export, *hours[1:-1]]:
+            if found := self._fault(rows):
+                observed, expected = found
+                period = f" from {when(times[rows[0]])} to {when(times[rows[-1]])}" if timed else ""
+                return (
+                    f"{name} has {observed:,.0f} clicks{period}, where the model expects "
+                    f"{expected:,.0f}: the click feed looks "
+                    f"{'flooded' if observed > expected else 'stalled'}."
+                )
+        return None
+
+    def _fault(self, rows: Array) -> tuple[float, float] | None:
+        """Late clicks come by themselves, so a flood must also show among the rows around them."""
+        found, times = self._surprise(rows), self._rows.times
+        if found is None or found[0] < found[1]:
+            return found
+        around = np.flatnonzero((times >= times[rows[0]]) & (times <= times[rows[-1]]))
+        return found if len(around) == len(rows) or self._surprise(around) else None
 
     def _surprise(self, rows: Array) -> tuple[float, float] | None:
         """The observed and the expected clicks, if they prove a fault."""
@@ -77,7 +86,9 @@ class ClickCheck:
         observed = float(weights @ self._rows.labels[rows])
         # A click that is weighted to stand for ten is still the evidence of one.
         unit = float(weights @ weights / weights.sum()) if self._has_weights else 1.0
-        if not is_faulty(observed / unit, self._click_rate * weights.sum() / unit):
+        impressions = weights.sum() / unit
+        if not is_faulty(observed / unit, self._click_rate * impressions, impressions):
             return None
         expected = float(weights @ self._predict(self._rows[rows]))
-        return (observed, expected) if is_faulty(observed / unit, expected / unit) else None
+        is_proven = is_faulty(observed / unit, expected / unit, impressions)
+        return (observed, expected) if is_proven else None
