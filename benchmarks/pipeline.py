@@ -1,5 +1,7 @@
 """The whole default run, beside LightGBM's own training within it: CPU time on one thread."""
 
+import atexit
+from contextlib import ExitStack
 from functools import cache
 from pathlib import Path
 from typing import NamedTuple
@@ -17,15 +19,23 @@ class Run(NamedTuple):
     stages: list[dict]
 
 
+_until_exit = ExitStack()
+atexit.register(_until_exit.close)
+
+
+@cache
+def _warm_source(root: Path) -> Path:
+    """With the kernels of every stage compiled, those for slates among them."""
+    with compiled({}, root=root) as source:
+        news = compiled({"dataset": "simulated_news"}, "package", root=root, source=source)
+        return _until_exit.enter_context(news)
+
+
 @cache
 def default_run(root: Path, log: str) -> Run:
     """The run of the project at `root`, with its kernels compiled. `release` shares ours."""
     settings, is_default = ONE_THREAD | {"dataset": log}, log == "simulated"
-    targets = () if is_default else ("package",)
-    with (
-        compiled({"dataset": log}, *targets, root=root) as source,
-        project(settings, None, root, source) as folder,
-    ):
+    with project(settings, None, root, _warm_source(root)) as folder:
         to_package = cpu_seconds(folder, "dvc", "repro", "package")
         whole = to_package + cpu_seconds(folder, "dvc", "repro") if is_default else None
         retraining = None

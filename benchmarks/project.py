@@ -53,10 +53,12 @@ def project(
 
 
 @contextmanager
-def compiled(params: dict, *targets: str, root: Path = ROOT) -> Iterator[Path]:
+def compiled(
+    params: dict, *targets: str, root: Path = ROOT, source: Path | None = None
+) -> Iterator[Path]:
     """A copy of the source, whose kernels a small run of these stages has compiled."""
-    is_simulated = load_preset(params.get("dataset", "simulated")).simulate
-    with project(params | WARM_UP, WARM_UP_LOG if is_simulated else None, root) as folder:
+    with project(params | WARM_UP, WARM_UP_LOG, root, source) as folder:
+        _edit(folder / "conf/studies/normalization.yaml", {"steps": 10})
         repro(folder, *targets)
         compileall.compile_dir(folder / "src", quiet=1)  # even if PYTHONDONTWRITEBYTECODE is set
         yield folder / "src"

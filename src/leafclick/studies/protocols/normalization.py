@@ -97,15 +97,16 @@ class NormalizationStudy(Study, frozen=True):
 
 
 def _converged(inputs: StudyInputs, findings: Findings) -> None:
-    """Plain LR under each variant: the pipeline's own, if it has tuned each of them in full."""
-    variants, data = inputs.params.normalizations, inputs.data
-    if inputs.params.linear.screening_margin is None:
-        fits = {v: inputs.tuned[f"lr_{v}"].scored(data.validation) for v in variants}
-    else:
+    """Plain LR under each variant. The pipeline's own fits serve where they are comparable."""
+    variants, data, start = inputs.params.normalizations, inputs.data, inputs.tuned["lr"].choices
+    fits = {v: inputs.tuned[f"lr_{v}"].scored(data.validation) for v in variants}
+    if inputs.params.linear.screening_margin is not None:
         every = list(dict.fromkeys([*COMPARED, *variants]))
-        start = inputs.tuned["lr"].choices
-        jobs = [partial(_tuned, inputs.training(), start, data, variant) for variant in every]
-        fits = dict(zip(every, inputs.run(jobs, CONVERGED), strict=True))
+        # Screening may have cut `bins` short, and a row budget leaves this study fewer rows.
+        again = [v for v in every if v not in fits or v == "bins" or data.max_rows]
+        jobs = [partial(_tuned, inputs.training(), start, data, variant) for variant in again]
+        fits |= zip(again, inputs.run(jobs, CONVERGED), strict=True)
+        fits = {variant: fits[variant] for variant in every}
     for variant, fit in fits.items():
         findings.add(CONVERGED, variant, Outcome.of(fit, data.test).measure(inputs.bootstrap))
     options = findings.options(CONVERGED, dict.fromkeys(fits, 1), form="[{}]")
