@@ -97,7 +97,7 @@ def stray_days(days: dict[date, Counts], training: bool = True) -> list[str]:
         (late, "after", f"last_day to {kept[-1]}"),
     ]
     return [
-        f"{sum(days[day].rows for day in stray):,} rows are dated long {side} the rest"
+        f"{_rows_are(sum(days[day].rows for day in stray))} dated long {side} the rest"
         f"{', and would be the test rows' if training and side == 'after' else ''}: "
         f"{_listed([f'{day} ({days[day].first})' for day in stray])}. "
         + (
@@ -128,6 +128,10 @@ def outage_days(days: dict[date, Counts], aggregated: bool, training: bool = Tru
         f"Clicks seem to be missing on {_listed(list(found.values()))}. If the click feed was "
         f"down, {skip if training else 'leave those rows out'}."
     ]
+
+
+def _rows_are(count: int) -> str:
+    return "1 row is" if count == 1 else f"{count:,} rows are"
 
 
 def _listed(items: list[str]) -> str:
