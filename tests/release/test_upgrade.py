@@ -64,11 +64,29 @@ def test_every_line_of_the_settings_stays_and_every_new_key_arrives(old, format)
     assert "+format: 3" in printed and "To check" not in printed
     settings, defaults = (dict(leaves(values(root / "params.yaml"))) for root in (old, ROOT))
     kept = dict(pair for lacking in range(format, 3) for pair in leaves(KEEPS_RESULTS[lacking]))
-    assert settings.keys() >= defaults.keys() >= kept.keys()
+    changes = {key for key in defaults if key.startswith(("best.trees.", "study.trees."))}
+    assert settings.keys() >= defaults.keys() - changes >= kept.keys()
     assert all(settings[key] == value for key, value in kept.items())
     assert (old / "conf/datasets/clicks.yaml").read_text() == dataset
     for path in [ROOT / "dvc.yaml", ROOT / "stage.sh", *ROOT.glob("conf/studies/*")]:
         assert (old / path.relative_to(ROOT)).read_text() == path.read_text()
+
+
+@pytest.mark.parametrize("style", ["as written", "in blocks"])
+def test_format_2_gains_no_setting_that_could_change_its_results(tmp_path, style):
+    params = unpack_release("project", tmp_path, 2) / "params.yaml"
+    if style == "in blocks":  # as `dvc exp run` may leave it
+        params.write_text(yaml.safe_dump(values(params), sort_keys=False))
+    before = dict(leaves(values(params)))
+    with contextlib.chdir(tmp_path):
+        assert "To check" not in leafclick("upgrade")
+    added = dict(leaves(KEEPS_RESULTS[2])) | {"format": 3, "serving.lateness": "6h"}
+    assert dict(leaves(values(params))) == before | added
+
+
+def test_a_key_that_the_new_file_has_within_braces_is_written_in_a_block():
+    text = rewrite({"a": {"b": 1, "c": 2}}, "a:\n  b: 1\n", "a: {b: 1, c: 2}\n", "a: {b: 1}\n")
+    assert text == "a:\n  b: 1\n  c: 2\n"
 
 
 def test_a_dry_run_and_a_second_run_change_nothing(old):

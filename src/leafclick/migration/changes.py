@@ -98,6 +98,9 @@ def _with_results_of(format: int, today: dict[str, Any]) -> dict[str, Any]:
     for earlier in reversed(range(format, today["format"])):
         defaults = yaml.safe_load(base_file(earlier, PARAMS).read_bytes())
         values = overlay(overlay(values, defaults), KEEPS_RESULTS[earlier])
+        for section in ("best", "study"):  # their `trees` are changes, so a key more is one more
+            if "trees" in defaults.get(section, {}):
+                values[section] = values[section] | {"trees": defaults[section]["trees"]}
     return values | {"format": today["format"]}
 
 

@@ -101,7 +101,8 @@ def _render_entry(
     name: Any, value: Any, mine: _Entry | None, theirs: _Entry | None, stock: set[str]
 ) -> str:
     model = mine or theirs
-    assert model is not None
+    if model is None:  # the new file has it within braces, where it has no text of its own
+        return yaml.safe_dump({name: value}, sort_keys=False, allow_unicode=True)
     if model.value == value:
         return model.above + model.text
     if model.children and value and isinstance(value, dict):
