@@ -22,6 +22,7 @@ def test_freshness_replicates_only_under_drift(tmp_path, drift, replicates):
 @pytest.mark.parametrize(("effect", "wins"), [(0, False), (1.5, True)])
 def test_history_wins_only_when_users_and_ads_differ(tmp_path, effect, wins):
     world = {"user_effect": effect, "ad_effect": effect, "rows": 60_000}
-    run_until(configure(tmp_path, QUICK, **world), "train_gbdt")
+    five_test_days = QUICK | {"split.test": 0.36}  # three leave the interval too wide to decide
+    run_until(configure(tmp_path, five_test_days, **world), "train_gbdt")
     _, verdicts = run_study(tmp_path, "feature_groups", delays=[0])
     assert (verdicts["historical_beats_contextual"]["low"] > 0) == wins
