@@ -5,9 +5,12 @@ import json
 import os
 import re
 import shutil
+import signal
 import socket
 import subprocess
+import time
 from pathlib import Path
+from urllib.request import urlopen
 
 import pandas as pd
 import yaml
@@ -140,3 +143,21 @@ def leafclick(*arguments):
     done = CliRunner().invoke(app, list(map(str, arguments)), catch_exceptions=False)
     assert done.exit_code == 0, done.output
     return done.stdout
+
+
+@contextlib.contextmanager
+def server(folder, port, *command, env=None):
+    options = {"cwd": folder, "env": os.environ | (env or {}), "start_new_session": True}
+    with subprocess.Popen(
+        [*command, "--port", str(port)], stdout=subprocess.PIPE, **options
+    ) as process:
+        try:
+            for _ in range(1200):
+                assert process.poll() is None
+                with contextlib.suppress(OSError):
+                    urlopen(f"http://127.0.0.1:{port}/health").close()
+                    break
+                time.sleep(0.1)
+            yield process
+        finally:
+            os.killpg(process.pid, signal.SIGKILL)

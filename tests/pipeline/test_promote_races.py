@@ -2,7 +2,6 @@
 
 import os
 import shutil
-import signal
 import socket
 import subprocess
 import sys
@@ -12,7 +11,7 @@ from dataclasses import replace
 
 import pytest
 from mlflow import MlflowClient
-from projects import ROOT, free_port, run
+from projects import ROOT, free_port, run, server
 
 from leafclick.schema import InputError
 from leafclick.stream.example import example
@@ -61,19 +60,10 @@ def uri(request, tmp_path_factory):
         yield database
         return
     port = free_port()
-    command = ["mlflow", "server", "--port", str(port), "--workers", "1"]
-    environment = os.environ | {"MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false"}
-    with subprocess.Popen(
-        [*command, "--backend-store-uri", database],
-        cwd=folder,
-        env=environment,
-        start_new_session=True,
-    ) as server:
-        try:
-            MlflowClient(f"http://127.0.0.1:{port}").search_experiments()  # retries until it is up
-            yield f"http://127.0.0.1:{port}"
-        finally:
-            os.killpg(server.pid, signal.SIGKILL)
+    command = ["mlflow", "server", "--workers", "1"]
+    environment = {"MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false"}
+    with server(folder, port, *command, "--backend-store-uri", database, env=environment):
+        yield f"http://127.0.0.1:{port}"
 
 
 @pytest.fixture

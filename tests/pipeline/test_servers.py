@@ -1,12 +1,8 @@
 """MLflow's two servers, on loopback."""
 
-import contextlib
 import json
-import os
-import signal
 import subprocess
 import sys
-import time
 import warnings
 from urllib.error import HTTPError
 from urllib.parse import parse_qs
@@ -16,7 +12,7 @@ import mlflow
 import numpy as np
 import pandas as pd
 import pytest
-from projects import ROOT, configure, edit, free_port, read, run, run_stages, run_until
+from projects import ROOT, configure, edit, free_port, read, run, run_stages, run_until, server
 
 from leafclick import load_model
 from leafclick.records import Run
@@ -26,24 +22,6 @@ from leafclick.tracking.registry import Registration, address, register
 from leafclick.tracking.store import open_store
 
 SAVED = ROOT / "tests/release/format_1"  # its `region` is in a side table
-
-
-@contextlib.contextmanager
-def server(folder, port, *command, env=None):
-    options = {"cwd": folder, "env": os.environ | (env or {}), "start_new_session": True}
-    with subprocess.Popen(
-        [*command, "--port", str(port)], stdout=subprocess.PIPE, **options
-    ) as process:
-        try:
-            for _ in range(1200):
-                assert process.poll() is None
-                with contextlib.suppress(OSError):
-                    urlopen(f"http://127.0.0.1:{port}/health").close()
-                    break
-                time.sleep(0.1)
-            yield process
-        finally:
-            os.killpg(process.pid, signal.SIGKILL)
 
 
 def post(url, body):
