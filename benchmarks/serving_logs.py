@@ -2,7 +2,6 @@
 
 import json
 import shutil
-import tempfile
 from pathlib import Path
 
 import numpy as np
@@ -13,7 +12,7 @@ from scipy.special import expit
 
 from benchmarks.project import ROOT, project, repro
 from leafclick.logs.datasets.dataset import Dataset, load_preset
-from leafclick.logs.datasets.files import log_files, side_files
+from leafclick.logs.datasets.files import log_files, side_files, simulated_in
 from leafclick.logs.io.batch import file_batches
 from leafclick.logs.io.options import EPOCH_UNITS
 from leafclick.logs.simulator import parse_simulation, write_log
@@ -72,10 +71,9 @@ def _log(name: str, folder: Path) -> tuple[Dataset, pa.Table, list[Path], str]:
         return _with_tags(*_log("simulated", folder)[:2])
     dataset = load_preset(name)
     if dataset.simulate:
-        with tempfile.TemporaryDirectory() as temporary:
-            settings = parse_simulation(dataset.simulate | {"rows": ROWS}, name)
-            write_log(Path(temporary), settings, seed=0)
-            return dataset, pq.read_table(Path(temporary, "log.parquet")), [], "simulated"
+        write_log(folder, parse_simulation(dataset.simulate | {"rows": ROWS}, name), seed=0)
+        sides = side_files(simulated_in(dataset, folder))
+        return dataset, pq.read_table(folder / "log.parquet"), sides, "simulated"
     try:
         path, sides = log_files(dataset)[0], side_files(dataset)
     except InputError:

@@ -18,6 +18,7 @@ import yaml
 from leafclick import stages
 
 ROOT = Path(__file__).parents[1]
+PLAIN_NEWS = ROOT / "tests/release/format_2/simulated_news.yaml"  # with no side table or list
 SMALL = {
     "normalizations": ["standard", "bins"],
     "trees.max_trees": 40,

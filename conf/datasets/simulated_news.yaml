@@ -10,12 +10,18 @@ simulate:
   curation: 0.4           # correlation of an article's prominence with its appeal
   user_effect: 0.4        # how readily a user clicks
   taste_effect: 0.6       # a user's liking for each topic
-  article_effect: 0.7     # an article's appeal
+  tag_effect: 0.4         # a user's liking for an article's tags
+  word_effect: 0.4        # the part of an article's appeal that comes from its title's words
+  article_effect: 0.7     # the rest of its appeal
   age_effect: 0.3         # per unit of ln(1 + the article's age in hours)
   position_effect: 0.4    # per unit of ln(position)
   size_effect: 0.4        # per unit of ln(the slate's size)
   fatigue: 0.7            # per unit of ln(1 + times the user saw this article before)
+  read_effect: 1.5        # against an article that the user has clicked before
+  reading_list: 30        # how many of a user's last clicks the log lists in read_before
+  item_table: true        # write articles.parquet: article_id, topic, tags, title, published
 
+side_tables: [{file: articles.parquet, key: article_id}]
 label: click
 time: {column: time, zone: UTC}
 slate: slate_id

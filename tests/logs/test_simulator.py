@@ -1,10 +1,14 @@
+import hashlib
+
 import numpy as np
 import pandas as pd
 import pytest
-from projects import configure, edit, run_stages
+import yaml
+from projects import PLAIN_NEWS, configure, edit, run_stages
+from scipy.special import logit
 
 from leafclick.logs.datasets.dataset import load_preset
-from leafclick.logs.simulator import Simulation, simulate_days, write_log
+from leafclick.logs.simulator import Simulation, simulate_days, write_log, write_preset
 from leafclick.logs.simulators import news
 
 DEFAULT = load_preset("simulated").simulate
@@ -78,6 +82,39 @@ def test_each_news_effect_moves_the_truth_and_nothing_else_does(effect):
     off = {name: 0 for name in NEWS_EFFECTS if name != effect}
     log = simulate_news(rows=2000, days=1, **off)
     assert (np.ptp(log["p_click"]) > 1e-9) == (effect is not None)
+
+
+def test_the_dataset_file_of_an_earlier_release_gives_the_log_that_it_did():
+    settings = yaml.safe_load(PLAIN_NEWS.read_text())["simulate"] | {"rows": 30_000, "days": 4}
+    days = news.simulate_days(news.NewsSimulation(**settings), seed=3)
+    log = pd.concat(rows.join(truth["p_click"]) for rows, truth in days)
+    assert log.pop("p_click").sum() == pytest.approx(2683.248835146706, rel=1e-12)
+    digest = hashlib.sha256(log.to_csv(index=False).encode()).hexdigest()
+    assert digest.startswith("5a11a5fdd71816a9")
+
+
+def test_the_written_news_lists_each_users_earlier_clicks_and_every_article(tmp_path):
+    write_preset(tmp_path, "simulated_news", rows=6000, seed=0)
+    log, articles = (pd.read_parquet(tmp_path / f"{name}.parquet") for name in ("log", "articles"))
+    assert (log["time"] >= log.merge(articles, how="left")["published"]).all()
+    clicks = {}
+    for _, slate in log.groupby("slate_id", sort=False):
+        read = clicks.setdefault(slate["user_id"].iloc[0], [])
+        assert all(list(listed) == read[-30:] for listed in slate["read_before"])
+        read += slate["article_id"][slate["click"] == 1].tolist()
+    assert max(map(len, clicks.values())) > 30
+
+
+def test_a_ranker_can_ask_for_the_truth_and_only_showing_changes_it():
+    site = news.NewsSite(news.NewsSimulation(**NEWS | {"rows": 2000}), seed=0)
+    visit = site.visits(day=0)[0]
+    slate = site.candidates(visit)[-60:]
+    before = site.click_probabilities(visit, slate)
+    np.testing.assert_array_equal(site.click_probabilities(visit, slate), before)
+    clicked = site.show(visit, slate)
+    assert site.context(visit)["read_before"] == slate[clicked].tolist() != []
+    fall = logit(before) - logit(site.click_probabilities(visit, slate))
+    np.testing.assert_allclose(fall, NEWS["fatigue"] * np.log(2) + NEWS["read_effect"] * clicked)
 
 
 def test_the_news_truth_lines_up_with_the_ingested_log(tmp_path):

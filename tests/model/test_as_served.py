@@ -58,8 +58,10 @@ def test_replaying_the_backtest_gives_the_reports_predictions(tmp_path, refresh,
 @pytest.mark.slow
 def test_slates_replay_too_and_are_ranked_without_a_position(tmp_path):
     simulation = news.NewsSimulation(**load_preset("simulated_news").simulate | {"rows": 6000})
-    log = pd.concat((rows for rows, _ in news.simulate_days(simulation, 0)), ignore_index=True)
-    test, expected = finished(tmp_path, log, "1h", "simulated_news")
+    site = news.NewsSite(simulation, seed=0)
+    log = pd.concat((rows for rows, _ in site.log_days()), ignore_index=True)
+    site.articles.to_parquet(tmp_path / "articles.parquet")
+    test, expected = finished(tmp_path, log, "1h", "simulated_news", folder=str(tmp_path))
     model = load_model(tmp_path / "artifacts/backtest")
     np.testing.assert_allclose(served(model, test, "1h"), expected, atol=1e-9)
 

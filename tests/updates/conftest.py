@@ -1,9 +1,9 @@
 import pandas as pd
 import pytest
-from projects import configure, edit, run_until, use_log
+import yaml
+from projects import PLAIN_NEWS, configure, edit, run_until, use_log
 
 from leafclick import load_model
-from leafclick.logs.datasets.dataset import load_preset
 from leafclick.logs.simulators import news
 
 QUICK = {"normalizations": ["standard"], "trees.tuning": [], "linear.c": [0.03]}
@@ -15,7 +15,7 @@ class Site:
     """Eight simulated days of a news site, whose rows share times in slates."""
 
     def __init__(self, folders):
-        settings = load_preset("simulated_news").simulate | {"rows": 24_000, "days": 8}
+        settings = yaml.safe_load(PLAIN_NEWS.read_text())["simulate"] | {"rows": 24_000, "days": 8}
         days = [rows for rows, _ in news.simulate_days(news.NewsSimulation(**settings), 0)]
         self.log = pd.concat(days, ignore_index=True)
         self.start = self.log["time"].min().floor("D") + 5 * DAY  # of the rows after training
@@ -26,7 +26,7 @@ class Site:
         """The folder of a model that the pipeline ships from these rows."""
         folder = configure(self._folders.mktemp("site"), QUICK | (params or {}))
         dataset = folder / "conf/datasets/simulated.yaml"
-        dataset.write_text((folder / "conf/datasets/simulated_news.yaml").read_text())
+        dataset.write_text(PLAIN_NEWS.read_text())
         use_log(folder, log)
         edit(dataset, declared)
         return run_until(folder, "package") / "artifacts/model"

@@ -72,17 +72,20 @@ def retrain(
 @app.command()
 def simulate(
     folder: Annotated[Path, Argument(help="Where to write the files.")],
-    rows: Annotated[int, Option(min=1, help="How many impressions.")] = 504_000,
+    rows: Annotated[
+        int | None, Option(min=1, help="How many impressions, if not as many as the preset has.")
+    ] = None,
     seed: Annotated[int, Option(min=0)] = 0,
+    preset: Annotated[
+        str, Option(help="simulated, for ads, or simulated_news, for slates of articles.")
+    ] = "simulated",
 ) -> None:
-    """Write a simulated ad log, its two event streams, and its true probabilities."""
-    from leafclick.logs.datasets.dataset import load_preset
-    from leafclick.logs.simulator import Simulation, refuse_overwriting, write_log
+    """Write a simulated log and its true probabilities; for ads, its two event streams; and for
+    news, its table of articles."""
+    from leafclick.logs.simulator import write_preset
 
-    refuse_overwriting(folder)
-    settings = Simulation(**(load_preset("simulated").simulate or {}) | {"rows": rows})
-    write_log(folder, settings, seed, events=True)
-    typer.echo(f"Wrote {rows:,} simulated impressions to {folder}", err=True)
+    written = write_preset(folder, preset, rows, seed)
+    typer.echo(f"Wrote {written:,} simulated impressions to {folder}", err=True)
 
 
 @app.command()

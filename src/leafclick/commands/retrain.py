@@ -10,6 +10,7 @@ from pathlib import Path
 from leafclick import compute, config
 from leafclick.features.component import HistoryConfig
 from leafclick.logs.datasets.dataset import Dataset, load_dataset
+from leafclick.logs.datasets.files import simulated_in
 from leafclick.logs.datasets.rows import load_side_tables
 from leafclick.model.model import Model, load_model
 from leafclick.model.saved import refuse_to_replace
@@ -32,11 +33,12 @@ def retrain(output: Path) -> None:
         )
     refuse_to_replace(output)
     dataset, history = _as_tuned(settings)
-    tuning, side_tables = load_tuning(), load_side_tables(dataset)
+    tuning = load_tuning()
     limits = compute.limited(params.compute.cores, params.compute.memory)
     with limits, partial_folder(paths.ARTIFACTS.resolve()) as folder:
         log.info("Step 1 of 3: reading the log")
         ingest.write_typed_log(settings, dataset, params.seed, folder)
+        side_tables = load_side_tables(simulated_in(dataset, folder / paths.INGESTED))
         with chdir(folder):
             split.main(settings)
             log.info("Step 2 of 3: replaying its history into features")

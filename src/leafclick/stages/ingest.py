@@ -1,6 +1,7 @@
 """Raw files, or the simulator, to one typed Parquet log in time order."""
 
 import logging
+import shutil
 from contextlib import closing
 from functools import partial
 from pathlib import Path
@@ -9,11 +10,11 @@ from leafclick.cluster.connection import open_pool
 from leafclick.compute import ComputeConfig, run_all
 from leafclick.config import Config
 from leafclick.logs.datasets.dataset import Dataset
-from leafclick.logs.datasets.files import log_files
+from leafclick.logs.datasets.files import log_files, simulated_in
 from leafclick.logs.datasets.ingest import ingest
 from leafclick.logs.datasets.shown import one_row_per_item
 from leafclick.logs.io.batch import file_batches
-from leafclick.logs.simulator import parse_simulation, write_log
+from leafclick.logs.simulator import ITEM_TABLE, parse_simulation, write_log
 from leafclick.stages import paths
 from leafclick.storage import atomic, read_json, write_json
 
@@ -39,7 +40,9 @@ def write_typed_log(settings: Config, dataset: Dataset, seed: int, root: Path) -
             simulation = parse_simulation(dataset.simulate, "The dataset file")
             run_all(pool, "simulating", partial(write_log, raw, simulation, seed))
             (raw / paths.TRUTH.name).rename(folder / paths.TRUTH.name)
-            dataset = dataset.model_copy(update={"files": (str(raw / "log.parquet"),)})
+            if (raw / ITEM_TABLE).exists():
+                shutil.copy(raw / ITEM_TABLE, folder)
+            dataset = simulated_in(dataset, raw)
         summary = ingest(dataset, folder / paths.LOG.name, pool)
         write_json(folder / paths.SCHEMA.name, dataset.meaning.model_dump(mode="json"))
         write_json(folder / paths.EXAMPLE.name, _example(dataset))

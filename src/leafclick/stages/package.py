@@ -13,6 +13,7 @@ from leafclick.features.featurizer import Featurizer
 from leafclick.features.persistence import load_featurizer
 from leafclick.features.profile import ROWS, Profile
 from leafclick.logs.datasets.dataset import Dataset
+from leafclick.logs.datasets.files import simulated_in
 from leafclick.logs.datasets.ingested import read_log
 from leafclick.logs.datasets.rows import load_side_tables
 from leafclick.model.model import Model
@@ -42,7 +43,7 @@ class Params(TrainingParams, frozen=True):
 def main(settings: Config) -> None:
     params, data = settings.parse(Params), TrainingData.load(paths.FEATURES)
     dataset = Dataset(**read_json(paths.DATA_FINGERPRINT)["dataset"])
-    side_tables, tuning = load_side_tables(dataset), load_tuning()
+    side_tables, tuning = load_side_tables(simulated_in(dataset, paths.INGESTED)), load_tuning()
     measured = load_predictors(paths.MEASURED, data.features)
     fitted_on = data.fitted_on(params.refit)
     profile = profile_of(data, len(fitted_on), data.background_ctr)

@@ -17,6 +17,13 @@ def data_folder() -> Path:
     return project_root() / Path(os.environ.get("LEAFCLICK_DATA") or "data").expanduser()
 
 
+def simulated_in(dataset: Dataset, folder: Path) -> Dataset:
+    """The dataset, with its files in the folder that the simulator wrote, if it is simulated."""
+    if dataset.simulate is None:
+        return dataset
+    return dataset.model_copy(update={"folder": str(folder.resolve()), "files": ("log.parquet",)})
+
+
 def source_files(dataset: Dataset) -> list[Path]:
     """Every file that the dataset reads: its logs in order, then its side tables."""
     return log_files(dataset) + side_files(dataset)
