@@ -11,8 +11,9 @@ import numpy as np
 
 from leafclick.evaluation.bootstrap import Bootstrap, EvaluationConfig
 from leafclick.features.feature import Feature
+from leafclick.features.refresh import schedule
 from leafclick.logs.datasets.split import Split
-from leafclick.schema import Array, Schema
+from leafclick.schema import Array, Refresh, Schema, microseconds
 from leafclick.storage import create_array, read_json, write_json
 from leafclick.training.growing import SharedBins
 from leafclick.training.rows import Rows
@@ -77,6 +78,14 @@ class TrainingData:
     def background_ctr(self) -> float:
         """The click rate of the training rows, before any sampling."""
         return self.train.click_rate
+
+    def labels_known(self, part: slice, refresh: Refresh) -> Array:
+        """For each row of `part`, how many of the log's first rows have given their labels to a
+        model that is deployed at the part's start and then refreshed this often."""
+        lag, times = microseconds(self.schema.lag), self.times[part]
+        deployed_with = np.minimum(np.searchsorted(self.times, times - lag, "right"), part.start)
+        refreshed_with = np.searchsorted(self.times, schedule(refresh, lag)(times))
+        return np.maximum(deployed_with, refreshed_with)
 
     def bootstrap(self, config: EvaluationConfig, seed: int, rows: Rows | None = None) -> Bootstrap:
         """Resamples of the test rows, or of `rows`."""
