@@ -8,7 +8,10 @@ from pydantic import AfterValidator, BaseModel, ValidationError
 
 Array = NDArray[Any]
 # What a feature of a typed log is. A column of another role, such as `multi`, becomes several.
-Role = Literal["categorical", "numeric", "count"]
+# A "key" is text that only the history reads: see `value_columns`.
+Role = Literal["categorical", "numeric", "count", "key"]
+TEXT_ROLES = ("categorical", "key")
+MOST_VALUES = 8  # of a list, that get a history. Saved models depend on this number.
 
 # A typed log is an Arrow table with these two columns and one for each feature:
 # text for a category, float64 for a number or a count, null for a missing value.
@@ -71,11 +74,19 @@ Duration = Annotated[str, AfterValidator(_check_duration)]
 Refresh = Annotated[str, AfterValidator(_check_refresh)]  # how often a served model is updated
 
 
+def value_columns(name: str) -> list[str]:
+    """The typed log's columns with the first values of a list that is part of an entity."""
+    return [f"{name}#{number}" for number in range(1, MOST_VALUES + 1)]
+
+
 class Schema(Frozen, frozen=True):
     """What the columns of a typed log mean."""
 
     roles: dict[str, Role]  # feature columns only, those of side tables included
     entities: tuple[tuple[str, ...], ...] = ()  # columns, or pairs of them, to keep history for
+    list_entities: tuple[tuple[str, ...], ...] = ()  # those of which one column is a list
+    ages: tuple[str, ...] = ()  # the features that are ages of timestamps
+    sources: dict[str, tuple[str, ...]] = {}  # the log's columns behind each age and each match
     user: str | None = None
     item: str | None = None
     timezone: str | None = None  # None when the log has no clock, only an order
@@ -85,6 +96,11 @@ class Schema(Frozen, frozen=True):
     weighted: bool = False  # whether labelled rows have WEIGHT
     baseline: str | None = None  # the log's name for BASELINE
     segments: tuple[str, ...] = ()
+
+    @property
+    def features(self) -> list[str]:
+        """The typed columns that describe a row, as opposed to keys of the history."""
+        return [name for name, role in self.roles.items() if role != "key"]
 
 
 Parsed = TypeVar("Parsed", bound=BaseModel)

@@ -88,7 +88,7 @@ def _deal_keys(job: Job, block: RowBlock) -> Array:
 
     sampled = np.array(_coverage_rows(job)) - block.rows.start
     keys = rows.keys[sampled[(sampled >= 0) & (sampled < len(rows))]]
-    codes = np.empty(keys.shape, np.float32)
+    codes = np.empty((len(keys), len(featurizer.vocabularies)), np.float32)
     featurizer.codes.write_codes(codes, keys)
     return (codes != RARE).sum(axis=0)
 

@@ -95,7 +95,7 @@ class Component(ABC):
 
     @abstractmethod
     def keys(self, rows: KeyedRows) -> Array:
-        """The (rows, fields) keys. No two fields may share a key: see `field_keys`."""
+        """The (rows, fields) keys. No row may have a key twice: see `field_keys`."""
 
     @abstractmethod
     def learn(self, draft: Draft, outcomes: Outcomes) -> None:
@@ -125,6 +125,7 @@ class Component(ABC):
         horizon = float(earliest_end - self.look_back.max())
         return Limits(horizon, expiry=horizon - self.retention)
 
-    def field_keys(self, rows: KeyedRows, fields: Array) -> Array:
-        """The rows' keys in these key fields, changed so that no two fields share one."""
-        return salted(rows.keys, fields, SHORT_KEY if self.config.rounded else ALL_BITS)
+    def field_keys(self, rows: KeyedRows, fields: Array, groups: Array | None = None) -> Array:
+        """The rows' keys in these key fields, changed so that no two fields share one, unless they
+        have one number in `groups`. A list's value has one key wherever in the list it stands."""
+        return salted(rows.keys, fields, SHORT_KEY if self.config.rounded else ALL_BITS, groups)

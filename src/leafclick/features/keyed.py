@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, fields, replace
+from itertools import product
 from typing import Self
 
 import numpy as np
@@ -10,7 +11,7 @@ import pyarrow as pa
 from leafclick.features.keys import GOLDEN, keys_of, number_as_key, salted
 from leafclick.features.slates import slate_sizes
 from leafclick.jit import njit
-from leafclick.schema import LABEL, SLATE, TIME, WEIGHT, Array, Schema
+from leafclick.schema import LABEL, SLATE, TIME, WEIGHT, Array, Schema, value_columns
 
 LARGEST = float(np.finfo(np.float32).max)  # the feature matrix holds no larger number
 NO_POSITION = -1  # in place of the position's column, in a log that has none
@@ -32,6 +33,16 @@ def key_fields(schema: Schema) -> list[tuple[str, ...]]:
     return columns + pairs
 
 
+def list_fields(schema: Schema) -> list[tuple[str, ...]]:
+    """What else has a key: for each entity with a list, `MOST_VALUES` fields, one for each value.
+    They have no vocabulary, and they follow the `key_fields`."""
+    fields: list[tuple[str, ...]] = []
+    for entity in schema.list_entities:
+        choices = [[name] if name in schema.roles else value_columns(name) for name in entity]
+        fields += product(*choices)
+    return fields
+
+
 def position_column(schema: Schema) -> int:
     """Which of the numeric columns is the position."""
     return numeric_columns(schema).index(schema.position) if schema.position else NO_POSITION
@@ -41,7 +52,7 @@ def position_column(schema: Schema) -> int:
 class KeyedRows:
     """What the features are made from. Every array has an entry for each row."""
 
-    keys: Array  # (rows, key fields)
+    keys: Array  # (rows, key fields and then list fields)
     numbers: Array  # (rows, numeric columns), and the slate's size last if there are slates
     times: Array
     slates: Array  # the key of the row's slate; zero in a log without slates
@@ -52,7 +63,7 @@ class KeyedRows:
     @classmethod
     def of(cls, table: pa.Table, schema: Schema, top_position: float) -> Self:
         """The rows of a typed table. One with no position is taken to be at `top_position`."""
-        keyed_fields, numeric = key_fields(schema), numeric_columns(schema)
+        keyed_fields, numeric = key_fields(schema) + list_fields(schema), numeric_columns(schema)
         keys = np.empty((len(table), len(keyed_fields)), np.uint64)
         for j, columns in enumerate(keyed_fields):
             keys[:, j] = keys_of([table[name] for name in columns])

@@ -71,19 +71,28 @@ def keys_of_texts(data: Array, rows: int, width: int, fields: Array) -> Array:
     return keys
 
 
-def salted(keys: Array, fields: Array | None = None, mask: np.uint64 = ALL_BITS) -> Array:
+def salted(
+    keys: Array,
+    fields: Array | None = None,
+    mask: np.uint64 = ALL_BITS,
+    groups: Array | None = None,
+) -> Array:
     """These columns of a (rows, fields) matrix of keys, made distinct by field so that one store
-    holds them all. The field -1 has the key 1 on every row. Only the bits of `mask` are kept."""
-    return _salted(keys, np.arange(keys.shape[1]) if fields is None else fields, mask)
+    holds them all. The field -1 has the key 1 on every row. Only the bits of `mask` are kept.
+
+    Fields that have the same number in `groups` are not made distinct from each other.
+    """
+    fields = np.arange(keys.shape[1]) if fields is None else fields
+    return _salted(keys, fields, mask, np.arange(len(fields)) if groups is None else groups)
 
 
 @njit(cache=True, nogil=True)
-def _salted(keys: Array, fields: Array, mask: np.uint64) -> Array:
+def _salted(keys: Array, fields: Array, mask: np.uint64, groups: Array) -> Array:
     out = np.empty((len(keys), len(fields)), np.uint64)
     for i in range(len(keys)):
         for k, field in enumerate(fields):
             key = keys[i, field] if field >= 0 else uint64(1)
-            out[i, k] = (key ^ uint64(k + 1) * GOLDEN) & mask if key != MISSING else key
+            out[i, k] = (key ^ uint64(groups[k] + 1) * GOLDEN) & mask if key != MISSING else key
     return out
 
 

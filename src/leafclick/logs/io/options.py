@@ -82,6 +82,13 @@ class Reading(Frozen, frozen=True):
         return self
 
 
+class TimeFormat(Frozen, frozen=True):
+    """How a column with the role `timestamp` is written, where that differs from the log's time."""
+
+    format: Annotated[str, AfterValidator(_check_format)] | None = None
+    zone: Annotated[str, AfterValidator(_check_zone)] | None = None
+
+
 class TimeColumn(Frozen, frozen=True):
     """When each impression was shown."""
 

@@ -18,9 +18,9 @@ FLAGS = {word: str(meaning) for pair in FLAG_SPELLINGS for meaning, word in enum
 ROUNDED_ID = r"^\d([.,]\d{1,5})?E\+(1[1-9]|[23]\d)$"  # as a spreadsheet writes a long number
 NOT_PLAIN = "is a list or a record. Give a list the role multi, and name a field like device.os"
 TIME_AS_NUMBER = (
-    "is a time, not a number. Give the column the role ignore, and add one with its age in hours "
-    "at the impression"
+    "is a time, not a number. Give the column the role timestamp, to use its age at the impression"
 )
+_DATE = r"^(\d{4}[-/]\d\d?[-/]\d\d?|\d\d?[-/]\d\d?[-/]\d{2,4})"
 _NO_NUMBER = pa.nulls(1, pa.float64())[0]
 BOOLEANS = {"true": "1", "True": "1", "TRUE": "1", "false": "0", "False": "0", "FALSE": "0"}
 _LABELS = {"1": 1, "0": 0, "-1": -1, "+1": 1, "yes": 1, "no": 0, "t": 1, "f": 0, "y": 1, "n": 0}
@@ -212,7 +212,7 @@ def _parse_numbers(texts: pa.Array, decimal: str, thousands: str | None) -> pa.A
         texts = pc.replace_substring(texts, ",", ".")
     with suppress(pa.ArrowInvalid):
         return texts.cast(pa.float64())
-    refuse(pc.match_substring_regex(texts, r"^\d{4}-\d\d-\d\d"), TIME_AS_NUMBER)
+    refuse(pc.match_substring_regex(texts, _DATE), TIME_AS_NUMBER)
     return convert(categories(texts), lambda part: part.cast(pa.float64()), fault)
 
 

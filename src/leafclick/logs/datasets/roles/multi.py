@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 from leafclick.logs.datasets.roles.role import ColumnRole
 from leafclick.logs.io import cells, lists
 from leafclick.logs.io.batch import Batch
-from leafclick.schema import Role
+from leafclick.schema import MOST_VALUES, Array, Role, value_columns
 
 if TYPE_CHECKING:
     from leafclick.logs.datasets.dataset import Dataset
@@ -18,11 +18,39 @@ if TYPE_CHECKING:
 COMMON_VALUES = 32  # how many get a feature of their own, unless the dataset file lists them
 
 
-class Multi(ColumnRole):
-    """Whether each common value is there, how many values there are, and the first of the others
-    in alphabetical order. The order of a cell's values, and repeats, change nothing."""
+class Listed(ColumnRole):
+    """A list that `matches` looks in, and that is no feature itself."""
 
     holds_lists = True
+
+    def features(self) -> dict[str, Role]:
+        return {}
+
+    def read(self, batch: Batch) -> pa.Array:
+        separators = self.dataset.read.list_separators
+        items, rows = batch.read(self.name, lists.categories, separators, self.missing)
+        return lists.from_items(items, np.bincount(rows, minlength=len(batch)))
+
+    def to_features(self, column: pa.Array) -> list[pa.Array]:
+        return []
+
+    def read_items(self, cell: Any) -> list[str | None]:
+        """What `read` gives for one cell."""
+        items = cells.items(cell, self.dataset.read.list_separators)
+        return [cells.category(item, self.missing) for item in items]
+
+
+class Multi(Listed):
+    """Whether each common value is there, how many values there are, and the first of the others
+    in alphabetical order. The order of a cell's values, and repeats, change nothing.
+
+    If the column is part of an entity, its first values in that order are keys of the history.
+    """
+
+    @cached_property
+    def key_columns(self) -> list[str]:
+        has_history = any(self.name in entity for entity in self.dataset.entities)
+        return value_columns(self.name) if has_history else []
 
     @cached_property
     def common(self) -> dict[str, int]:
@@ -32,12 +60,8 @@ class Multi(ColumnRole):
 
     def features(self) -> dict[str, Role]:
         present: dict[str, Role] = {f"{self.name}={value}": "numeric" for value in self.common}
-        return present | {f"{self.name}#count": "count", f"{self.name}#other": "categorical"}
-
-    def read(self, batch: Batch) -> pa.Array:
-        separators = self.dataset.read.list_separators
-        items, rows = batch.read(self.name, lists.categories, separators, self.missing)
-        return lists.from_items(items, np.bincount(rows, minlength=len(batch)))
+        rest: dict[str, Role] = {f"{self.name}#count": "count", f"{self.name}#other": "categorical"}
+        return present | rest | dict.fromkeys(self.key_columns, "key")
 
     def to_features(self, column: pa.Array) -> list[pa.Array]:
         pairs = pa.table({"row": lists.parents(column), "value": column.flatten()}).drop_null()
@@ -51,18 +75,25 @@ class Multi(ColumnRole):
         others = pairs.filter(~is_common).group_by("row", use_threads=False)
         first = others.aggregate([("value", "min")])
         other = first["value_min"].take(pc.index_in(np.arange(len(column)), first["row"]))
-        return [*map(pa.array, present), pa.array(counts), other]
+        return [*map(pa.array, present), pa.array(counts), other, *self._keys(pairs, counts)]
+
+    def _keys(self, pairs: pa.Table, counts: Array) -> list[pa.Array]:
+        if not self.key_columns:
+            return []
+        ordered = pairs.sort_by([("row", "ascending"), ("value", "ascending")])["value"]
+        starts = (np.cumsum(counts) - counts).astype(np.int64)
+        return [ordered.take(pa.array(starts + k, mask=counts <= k)) for k in range(MOST_VALUES)]
 
     def read_cell(self, cell: Any) -> list[str | float | None]:
-        items = cells.items(cell, self.dataset.read.list_separators)
-        found = {category for item in items if (category := cells.category(item, self.missing))}
+        found = set(filter(None, self.read_items(cell)))
         present, others = [0.0] * len(self.common), []
         for category in found:
             if category in self.common:
                 present[self.common[category]] = 1.0
             else:
                 others.append(category)
-        return [*present, len(found), min(others) if others else None]
+        keys = [*sorted(found), *[None] * MOST_VALUES][:MOST_VALUES] if self.key_columns else []
+        return [*present, len(found), min(others) if others else None, *keys]
 
     def lacks_defaults(self) -> bool:
         return self.name not in self.dataset.common_values
