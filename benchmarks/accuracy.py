@@ -23,7 +23,7 @@ import yaml
 from benchmarks.peers.problem import Log
 from benchmarks.project import ROOT, is_present, project, repro
 from leafclick.evaluation.bootstrap import Bootstrap
-from leafclick.evaluation.days import local_days
+from leafclick.evaluation.days import fractional_days
 from leafclick.evaluation.intervals import Draws, gain, interval
 from leafclick.features.refresh import schedule
 from leafclick.logs.datasets.split import Split
@@ -139,7 +139,7 @@ def load(folder: Path) -> Log:
 def bootstrap_of(log: Log, folder: Path) -> Bootstrap:
     test, timezone = log.split.test, read_json(folder / paths.SCHEMA)["timezone"]
     users = log.x[log.user].cat.codes.to_numpy(int) + 1 if log.user else np.zeros(len(log.y), int)
-    background, days = log.y[log.split.train].mean(), local_days(log.times[test], timezone)
+    background, days = log.y[log.split.train].mean(), fractional_days(log.times[test], timezone)
     return Bootstrap(log.y[test], users[test], background, 1000, 0, days=days)
 
 

@@ -14,7 +14,7 @@ def test_pooled_folds_have_the_interval_of_all_their_days_together(days_per_fold
 
     def measure(rows):
         b = Bootstrap(y[rows], users[rows], 0.25, 400, 0, days=day[rows], aligned=True)
-        return b.ne(p[rows]) - b.ne(q[rows]), b.day_weights
+        return b.ne(p[rows]) - b.ne(q[rows]), b.rows.estimate
 
     whole = interval(measure(day >= 0)[0])
     pooled = interval(

@@ -89,7 +89,7 @@ def test_counted_and_weighted_rows_measure_as_the_rows_they_stand_for():
     row = np.tile(np.arange(400), 2)[both > 0]
 
     def measure(y, row, w):
-        q, bootstrap = p[row], Bootstrap(y, users[row], 0.3, 100, 0, weights=w, days=row // 100)
+        q, bootstrap = p[row], Bootstrap(y, users[row], 0.3, 100, 0, weights=w, days=row / 100)
         return np.r_[
             np.ravel([interval(draws) for draws in bootstrap.metrics(q).values()]),
             np.ravel(list(reliability(y, q, weights=w).values())),

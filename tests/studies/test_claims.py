@@ -9,7 +9,7 @@ from leafclick.studies.protocols.ablation import AblationStudy
 
 
 def certain(value):
-    return Draws.without_days(value, np.full(100, value))
+    return Draws.without_blocks(value, np.full(100, value))
 
 
 @pytest.mark.parametrize(
@@ -58,11 +58,11 @@ def test_a_claim_about_something_unmeasured_is_an_error(measured):
 
 
 def test_each_fold_picks_its_own_rival_and_counts_by_its_size():
-    folds = [Findings(day_weights=np.array([size])) for size in (1.0, 3.0)]
+    folds = [Findings(impressions=size) for size in (1.0, 3.0)]
     for fold, chosen in zip(folds, "bc", strict=True):
         for variant, ne in {"a": 0.9, "b": 1.0, "c": 0.9}.items():
             loss = float(variant != chosen)
             fold.add("s", variant, {"ne": certain(ne), "validation_log_loss": loss})
     verdict = Claim(gain_of="a", against=["b", "c"], gain=0.1).judge("claim", Findings(), *folds)
-    assert verdict.estimate == pytest.approx(0.025) and verdict.verdict == "inconclusive"
+    assert verdict.estimate == pytest.approx(0.025) and verdict.verdict == "smaller"
     assert [fold and round(fold.estimate, 9) for fold in verdict.folds] == [None, 0.1, 0]

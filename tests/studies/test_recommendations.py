@@ -11,7 +11,7 @@ VALIDATION = {0.01: 0.310, 0.1: 0.3005, 0.5: 0.300, 1.0: 0.3001}
 def choice(test_ne, spread=0.0, **changes):
     findings = Findings()
     for rate, ne in zip(VALIDATION, test_ne, strict=True):
-        noise = Draws.without_days(0, np.linspace(-spread, spread, 200)) * (rate == 0.1)
+        noise = Draws.without_blocks(0, np.linspace(-spread, spread, 200)) * (rate == 0.1)
         findings.add("s", rate, {"ne": ne + noise, "validation_log_loss": VALIDATION[rate]})
     options = findings.options("s", {rate: rate for rate in VALIDATION})
     about = {"setting": "rate", "subject": "Rate", "work": "rows", "current": "1.0"}

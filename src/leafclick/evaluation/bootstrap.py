@@ -11,9 +11,10 @@ import numpy as np
 from pydantic import Field
 
 from leafclick.auc import auc_of_counts, below
-from leafclick.evaluation.days import DayProbes, local_days
+from leafclick.evaluation.days import cut_into_blocks, fractional_days
 from leafclick.evaluation.intervals import NOISE_PROBES, Draws
 from leafclick.evaluation.metrics import entropy, log_losses
+from leafclick.evaluation.probes import Probes
 from leafclick.evaluation.slates import slate_metrics, starts_of
 from leafclick.schema import Array, Frozen
 
@@ -30,7 +31,7 @@ class EvaluationConfig(Frozen, frozen=True):
 
     def days(self, times: Array, timezone: str | None) -> Array | None:
         """The `days` to give a `Bootstrap` of rows with these times."""
-        return local_days(times, timezone) if self.between_days else None
+        return fractional_days(times, timezone) if self.between_days else None
 
 
 class Bootstrap:
@@ -43,7 +44,7 @@ class Bootstrap:
     background_ctr : the click rate whose entropy divides the log loss in NE.
     weights : how many impressions each row stands for.
     slates : keys, with a slate's rows adjacent. `metrics` then has the ranking metrics too.
-    days : an integer for each row. Intervals then count the variation between days too.
+    days : see `fractional_days`. Intervals then count the variation over time too.
     aligned : resample each user alike whichever rows are given, so that folds can be pooled.
     """
 
@@ -71,17 +72,14 @@ class Bootstrap:
         picked = picked[:, present] if aligned else picked
         # How often each cluster counts: first in the rows as they are, then in each resample.
         self.counts = np.vstack([np.ones(self.clusters), picked])
-        self.days = 0 if days is None else len(np.unique(days))
-        self.probes = None
-        if days is not None and self.days > 1:
-            self.probes = DayProbes(days, self.weights, self.cluster, self.counts[1:], seed)
+        self.days, self.probes = 0, None
+        if days is not None:
+            block, blocks = cut_into_blocks(days, self.weights)
+            self.days = blocks.days
+            if len(blocks.starts) > 1:
+                self.probes = Probes(blocks, block, self.cluster, self.counts[1:], seed)
         self.rows = self.total(np.ones(len(labels)))
         self.clicks = self.total(labels)
-
-    @property
-    def day_weights(self) -> Array:
-        """The impressions of each day that has a probe; of all rows, if none has."""
-        return np.array([self.rows.estimate]) if self.probes is None else self.probes.day_weights
 
     def total(self, values: Array) -> Draws:
         """The weighted sum. Only ratios of totals have meaningful intervals."""
@@ -168,7 +166,7 @@ class Bootstrap:
         this standard error and these degrees of freedom, around an estimate of zero."""
         # Seeding by the error's bits keeps two such terms independent, and each repeatable.
         rng = np.random.default_rng([self.seed, int(np.float32(error).view(np.uint32))])
-        return Draws.without_days(0.0, error * rng.standard_t(freedom, self.resamples))
+        return Draws.without_blocks(0.0, error * rng.standard_t(freedom, self.resamples))
 
     def _draws(self, values: Array, influence: Array, group: Array) -> list[Draws]:
         """Each group's draws, from its `values` under each row of `counts`.
@@ -177,10 +175,11 @@ class Bootstrap:
         """
         estimates, resamples = values[:, 0], values[:, 1:]
         if self.probes is None:
-            return [Draws.without_days(e, r) for e, r in zip(estimates, resamples, strict=True)]
-        by_day, by_noise = self.probes.shifts(influence, group)
+            return [Draws.without_blocks(e, r) for e, r in zip(estimates, resamples, strict=True)]
+        by_block, by_noise = self.probes.shifts(influence, group)
+        blocks = self.probes.blocks
         return [
-            Draws(estimate, resamples[k], estimate + by_day[k], estimate + by_noise[k])
+            Draws(estimate, resamples[k], estimate + by_block[k], estimate + by_noise[k], blocks)
             for k, estimate in enumerate(estimates)
         ]
 

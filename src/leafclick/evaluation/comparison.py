@@ -1,10 +1,11 @@
 """Models' metrics and their paired differences, as the plain numbers of `metrics.json`."""
 
 from collections.abc import Iterable, Mapping
+from typing import Any
 
 import numpy as np
 
-from leafclick.evaluation.intervals import Draws, gain, interval
+from leafclick.evaluation.intervals import Draws, gain, interval, on_other_days
 
 Metrics = Mapping[str, Draws]
 RANGES = dict.fromkeys(["auc", "slate_auc", "mrr", "ndcg_at_10"], (0, 1)) | {"cost": (-1, np.inf)}
@@ -21,6 +22,20 @@ def compare(
             for first, second in pairs
         },
     }
+
+
+def compare_on_other_days(models: Mapping[str, Metrics], ours: str) -> dict[str, Any] | None:
+    """What to expect of one model on other days: its calibration, and its gain over each other.
+
+    None if there are too few days to tell.
+    """
+    if (calibration := on_other_days(models[ours]["calibration"])) is None:
+        return None
+    found = {"calibration": calibration.clipped()}
+    for name, other in models.items():
+        if name != ours and (gained := on_other_days(gain(models[ours]["ne"], other["ne"]))):
+            found[f"gain_over_{name}"] = gained
+    return _flat(found)
 
 
 def summarize(metrics: Metrics) -> dict[str, float]:

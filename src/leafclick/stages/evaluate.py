@@ -13,7 +13,7 @@ import pyarrow.parquet as pq
 
 from leafclick.config import Config
 from leafclick.evaluation.bootstrap import Bootstrap, EvaluationConfig
-from leafclick.evaluation.comparison import Metrics, compare, summarize
+from leafclick.evaluation.comparison import Metrics, compare, compare_on_other_days, summarize
 from leafclick.evaluation.folds import pool_models
 from leafclick.evaluation.held_out import HeldOut
 from leafclick.evaluation.reliability import reliability
@@ -89,7 +89,8 @@ def _measure(params: Params, contenders: tuple[str, ...]) -> Fold:
 
 def _compare(draws: Mapping[str, Metrics]) -> dict[str, Any]:
     others = [(name, "best") for name in draws if name not in paths.PREDICTORS]
-    return compare(draws, [*combinations(paths.PREDICTORS, 2), *others])
+    found = compare(draws, [*combinations(paths.PREDICTORS, 2), *others])
+    return found | {"other_days": compare_on_other_days(draws, "best")}
 
 
 def _results(fold: Fold) -> dict[str, Any]:
@@ -119,7 +120,7 @@ def _never_refreshed(fold: Fold, best: Predictor) -> dict[str, Any]:
 def _pooled(folds: list[Fold]) -> dict[str, Any]:
     if len(folds) == 1:
         return {}
-    pooled = pool_models([f.draws for f in folds], [f.bootstrap.day_weights for f in folds])
+    pooled = pool_models([f.draws for f in folds], [f.bootstrap.rows.estimate for f in folds])
     each = {str(number): _compare(fold.draws) for number, fold in enumerate(folds, 1)}
     return {"folds": each, "pooled": _compare(pooled)}
 

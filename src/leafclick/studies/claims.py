@@ -9,7 +9,7 @@ import numpy as np
 from pydantic import PositiveInt, model_validator
 
 from leafclick.evaluation.folds import pool
-from leafclick.evaluation.intervals import Draws, Interval, gain, interval
+from leafclick.evaluation.intervals import Interval, gain, interval, on_other_days
 from leafclick.schema import Frozen, NotEnoughData
 from leafclick.studies.findings import Cell, Effect, Findings, Variant
 
@@ -37,6 +37,7 @@ class Verdict:
     unit: str = "share"
     more_data: int | None = None  # how many times the data would settle an inconclusive claim
     folds: tuple[Interval | None, ...] = ()  # each test period's, if there are several
+    other_days: Interval | None = None  # what to expect on them, if there are enough test days
 
 
 class Claim(Frozen, frozen=True):
@@ -107,17 +108,22 @@ class Claim(Frozen, frozen=True):
             except NotEnoughData as lack:
                 effects.append(None)
                 reason = str(lack)
-        found = [(e, f.day_weights) for e, f in zip(effects, folds, strict=True) if e is not None]
+        found = [(e, f.impressions) for e, f in zip(effects, folds, strict=True) if e is not None]
         verdict = partial(Verdict, name, self.section, self._paper, unit=self.unit)
         if not found:
             return verdict(None, None, None, "not_applicable", reason)
         last = found[-1][0]
-        pooled = self._interval(pool([e.draws for e, _ in found], [w for _, w in found]))
+        draws = pool([e.draws for e, _ in found], [size for _, size in found])
+        pooled = self._in_unit(interval(draws))
         word = self.rule(pooled.low, pooled.high)
-        each = tuple(e and self._interval(e.draws) for e in effects) if folds[1:] else ()
+        each = tuple(e and self._in_unit(interval(e.draws)) for e in effects) if folds[1:] else ()
         note = f"{last.note} {self.note}".strip()
         more = self.more_data(pooled) if word == "inconclusive" else None
-        return verdict(*pooled, word, note, last.measures, more_data=more, folds=each)
+        expected = on_other_days(draws)
+        expected = expected and self._in_unit(expected)
+        return verdict(
+            *pooled, word, note, last.measures, more_data=more, folds=each, other_days=expected
+        )
 
     def rule(self, low: float, high: float) -> Word:
         """The verdict on a 95% interval.
@@ -155,10 +161,9 @@ class Claim(Frozen, frozen=True):
         [key] = self.model_fields_set & set(keys)
         return key
 
-    def _interval(self, draws: Draws) -> Interval:
+    def _in_unit(self, found: Interval) -> Interval:
         if "gap_of" in self.model_fields_set:
-            return interval(abs(draws)).clipped()
-        found = interval(draws)
+            return found.absolute()
         return Interval(*(10**end for end in found)) if self.unit == "factor" else found
 
     def _measure(self, findings: Findings) -> Effect:

@@ -10,7 +10,7 @@ import pandas as pd
 
 from leafclick.evaluation.folds import pool
 from leafclick.evaluation.intervals import Draws, gain, interval
-from leafclick.schema import Array, NotEnoughData
+from leafclick.schema import NotEnoughData
 from leafclick.studies.recommendations import Choice, Option
 
 Variant = str | int | float | bool | None
@@ -44,7 +44,7 @@ class Findings:
     choices: list[Choice] = field(default_factory=list)
     subset: str = ""  # the rows that were measured, if not just the test rows
     too_thin: str = ""  # why the test rows support no verdict, if they do not
-    day_weights: Array = field(default_factory=lambda: np.ones(1))  # of the test rows
+    impressions: float = 1.0  # of the test rows
 
     def add(
         self,
@@ -104,7 +104,7 @@ class Findings:
         """
 
         def pooled(found: Sequence[tuple[Draws, Findings]]) -> Draws:
-            return pool([draws for draws, _ in found], [fold.day_weights for _, fold in found])
+            return pool([draws for draws, _ in found], [fold.impressions for _, fold in found])
 
         folds = [*(fold for fold in earlier if not fold.too_thin), self]
         cells = {c: pooled([(f.cells[c], f) for f in folds if c in f.cells]) for c in self.cells}

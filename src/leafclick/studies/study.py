@@ -66,7 +66,7 @@ class Study(Frozen, frozen=True):
 
     def conduct(self, inputs: StudyInputs) -> Findings:
         thin = _too_thin(inputs.data.test, "test", "verdict")
-        findings = Findings(too_thin=thin, day_weights=inputs.bootstrap.day_weights)
+        findings = Findings(too_thin=thin, impressions=inputs.bootstrap.rows.estimate)
         with findings.unless_lacking(None):
             self.run(inputs, findings)
         if doubt := _too_thin(inputs.data.validation, "validation", "recommendation"):
