@@ -21,7 +21,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from leafclick import compute
-from leafclick.schema import Array
+from leafclick.schema import Array, InputError
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -148,6 +148,21 @@ def code_digest() -> str:
 
 def read_json(path: Path) -> Any:
     return json.loads(path.read_text(encoding="utf-8"))
+
+
+def read_versioned(path: Path, kind: str, newest: int, remedy: str) -> dict[str, Any]:
+    """A JSON object that states its `format`. A damaged or a newer one is refused."""
+    try:
+        values = read_json(path)
+        is_newer = values["format"] > newest
+    except (ValueError, KeyError, TypeError):
+        raise InputError(f"{path} is damaged. {remedy}") from None
+    if is_newer:
+        raise InputError(
+            f"{path.parent} has {kind} format {values['format']}, and this leafclick reads formats "
+            f"up to {newest}. Upgrade leafclick."
+        )
+    return values
 
 
 def read_bytes(path: Path, mapped: bool = False) -> memoryview:

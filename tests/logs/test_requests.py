@@ -19,16 +19,19 @@ from leafclick.features.fast_path import FastPath
 from leafclick.features.keyed import KeyedRows
 from leafclick.logs.datasets.dataset import Dataset, load_preset, pipeline_folder
 from leafclick.logs.datasets.rows import typed_frame
+from leafclick.logs.datasets.sides.store import SideStore
 from leafclick.schema import TIME, InputError
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*slates span more than an hour")
-SIDE = pa.table(
-    {
-        "@key": ["1", "7", "a"],
-        "age": [30.0, None, 4.5],
-        "town": ["x", "é", None],
-        "likes": [["b", "a"], [], ["z", None]],
-    }
+SIDE = SideStore.of(
+    pa.table(
+        {
+            "@key": ["1", "7", "a"],
+            "age": [30.0, None, 4.5],
+            "town": ["x", "é", None],
+            "likes": [["b", "a"], [], ["z", None]],
+        }
+    )
 )
 CATEGORIES = dict.fromkeys(["user", "ad", "seen", "town", "device.os"], "categorical")
 COMMON = {
@@ -143,7 +146,7 @@ def odd_cell(rng, key):
 
 def odd_request(rng, row):
     """Up to three rows, with odd values under one key, which some rows may leave out."""
-    key = rng.choice([*row, "time", "at", "position", "town", "likes"])
+    key = rng.choice([*row, "time", "at", "position", "town", "likes", "age"])
     rows = [row | {key: odd_cell(rng, key)} for _ in range(rng.choice([1, 1, 2]))]
     if rng.random() < 0.3:
         rows.append(rng.choice([row, {name: row[name] for name in row if name != key}]))
@@ -206,7 +209,7 @@ def test_everyday_requests_of_every_shape_take_the_fast_path(name):
 @pytest.mark.parametrize("size", [0, 1, 140_000])
 def test_a_side_table_of_any_size_is_searched_alike(size):
     keys = pa.arange(0, 2 * size, 2).cast("string").sort()
-    side = pa.table({"@key": keys, "age": keys.cast("float64")})
+    side = SideStore.of(pa.table({"@key": keys, "age": keys.cast("float64")}))
     dataset = Dataset(**COMMON | {"columns": {"age": "count"}, "entities": []})
     users = [0, 1, "!", "z", None, 99_998, *random.Random(0).sample(range(290_000), 900)]
     assert takes_fast_path([{"user": user} for user in users], dataset, sides=[side])

@@ -12,12 +12,12 @@ from projects import configure, run_until
 from leafclick import load_model
 from leafclick.features.fast_path import FastPath
 from leafclick.features.keyed import KeyedRows
-from leafclick.logs.datasets.columns import load_side_tables
 from leafclick.logs.datasets.dataset import Dataset
 from leafclick.logs.datasets.defaults import with_defaults
 from leafclick.logs.datasets.roles import ROLES
 from leafclick.logs.datasets.roles.role import ColumnRole
 from leafclick.logs.datasets.rows import typed_frame
+from leafclick.logs.datasets.sides.reading import load_side_tables
 from leafclick.logs.io import cells
 from leafclick.tracking.results import dataset_entity
 

@@ -51,8 +51,7 @@ def frame():
 
 
 def test_training_a_file_and_a_frame_agree(dataset, frame, tmp_path):
-    pq.write_table(load_side_tables(dataset)[0], tmp_path / "side.parquet")
-    sides = [pq.read_table(tmp_path / "side.parquet")]
+    sides = load_side_tables(dataset)
     ingest(dataset, tmp_path / "log.parquet")
     from_file = pa.concat_tables(typed_batches(tmp_path / "log.csv", dataset, sides))
     assert from_file.to_pydict() == TYPED
@@ -91,9 +90,10 @@ def test_a_frames_time_may_be_datetimes_or_numbers(dataset, frame, spell):
     assert typed_frame(frame, dataset, load_side_tables(dataset))[TIME].to_pylist() == TYPED[TIME]
 
 
-def test_a_side_column_that_the_rows_carry_is_used_as_given(dataset, frame):
-    typed = typed_frame(frame.assign(topic=["a", "b", None]), dataset, load_side_tables(dataset))
-    assert typed["topic"].to_pylist() == ["a", "b", None]
+def test_a_rows_own_value_is_used_and_otherwise_the_side_tables(dataset, frame):
+    rows = frame.assign(ad=[1, 2, 7], topic=["a", None, None])
+    typed = typed_frame(rows, dataset, load_side_tables(dataset))
+    assert typed["topic"].to_pylist() == ["a", "food", None]
 
 
 def test_a_dropped_column_or_a_rounded_id_is_named(dataset, frame):

@@ -4,7 +4,6 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
-import pyarrow as pa
 
 from leafclick.features.keyed import (
     KeyedRows,
@@ -17,6 +16,8 @@ from leafclick.features.slates import earliest_times
 from leafclick.jit import njit
 from leafclick.logs.datasets.dataset import Dataset
 from leafclick.logs.datasets.known import KnownCategories
+from leafclick.logs.datasets.sides.missing import MissingKeys
+from leafclick.logs.datasets.sides.store import SideStore
 from leafclick.logs.requests.reader import RequestReader
 from leafclick.schema import HOUR, SLATE, Array
 
@@ -27,7 +28,7 @@ class FastPath:
     def __init__(
         self,
         dataset: Dataset,
-        side_tables: Sequence[pa.Table],
+        side_tables: Sequence[SideStore],
         top_position: float,
         known: Mapping[str, KnownCategories] | None = None,
     ) -> None:
@@ -47,7 +48,7 @@ class FastPath:
     def __reduce__(self) -> tuple[type, tuple]:
         return FastPath, self._arguments  # a model can be copied or sent to another process
 
-    def keyed(self, request: Any, now: int) -> KeyedRows | None:
+    def keyed(self, request: Any, now: int, missing: MissingKeys | None = None) -> KeyedRows | None:
         """None if the request needs the general path. `now` is the time of rows that have none."""
         if (packed := self._reader.read(request)) is None:
             return None
@@ -61,6 +62,9 @@ class FastPath:
             if earliest is not times and (times - earliest).max() > HOUR:
                 return None  # for the general path to warn of
             times = earliest
+        if missing and packed.missing:
+            missing.add(packed.rows, packed.missing)
+            missing.warn()
         position, top_position = self._position, self._top_position
         return KeyedRows.unlabelled(keys, numbers, times, slates, position, top_position)
 

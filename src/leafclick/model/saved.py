@@ -8,19 +8,28 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-import pyarrow as pa
-
 from leafclick.features import persistence
 from leafclick.features.featurizer import Featurizer
 from leafclick.features.persistence import load_featurizer, save_featurizer, save_history
 from leafclick.features.profile import Profile
 from leafclick.logs.datasets.dataset import Dataset
+from leafclick.logs.datasets.sides.store import SideStore
+from leafclick.model import side_files
 from leafclick.model.forms import load_predictor
 from leafclick.model.predictor import Predictor
 from leafclick.model.updates import recent
 from leafclick.model.updates.recent import RecentRows
 from leafclick.schema import InputError
-from leafclick.storage import atomic, being_replaced, digest, read_json, recover, share, write_json
+from leafclick.storage import (
+    atomic,
+    being_replaced,
+    digest,
+    read_json,
+    read_versioned,
+    recover,
+    share,
+    write_json,
+)
 
 FORMAT = 3
 MANIFEST = "model.json"
@@ -30,7 +39,7 @@ LATEST = "latest"  # in a deployment, the link to the version in service
 @dataclass(frozen=True)
 class ModelParts:
     dataset: Dataset
-    side_tables: Sequence[pa.Table]
+    side_tables: Sequence[SideStore]
     featurizer: Featurizer
     predictor: Predictor
     profile: Profile | None = None  # a model of format 1 has none
@@ -85,23 +94,23 @@ def _cannot_replace(folder: Path) -> str:
 def write_files(folder: Path, model: ModelParts, updates: Path | None = None) -> None:
     """Fill a new folder. `updates` is a version that differs from `model` only by updates: the
     files that those leave alone are then linked and not written."""
-    import pyarrow.parquet as pq  # slow to import, and scoring may not need it
-
     manifest = read_json(updates / MANIFEST) if updates else {}
     if updates and manifest["format"] == FORMAT:
         save_history(model.featurizer, folder, sharing=True)
         for name in manifest["sha256"]:
-            if not persistence.is_history_file(name) and name not in (recent.SETTINGS, recent.ROWS):
+            if not _is_state(name):
                 (folder / name).parent.mkdir(parents=True, exist_ok=True)
                 share(updates / name, folder / name)
     else:
         save_featurizer(model.featurizer, folder)
         model.predictor.save(folder)
-        for k, table in enumerate(model.side_tables):
-            pq.write_table(table, folder / f"side{k}.parquet")
         if model.profile:
             write_json(folder / "profile.json", model.profile.model_dump(exclude_defaults=True))
         write_json(folder / "dataset.json", _portable(model.dataset))
+    earlier = (
+        {digest: updates / name for name, digest in manifest["sha256"].items()} if updates else {}
+    )
+    side_files.save(model.side_tables, model.dataset, folder, earlier)
     if model.recent:
         model.recent.save(folder)
 
@@ -111,6 +120,12 @@ def write_files(folder: Path, model: ModelParts, updates: Path | None = None) ->
         is_linked = updates and name in manifest["sha256"] and path.samefile(updates / name)
         digests[name] = manifest["sha256"][name] if is_linked else digest(path)
     write_json(folder / MANIFEST, {"format": FORMAT, "sha256": digests})
+
+
+def _is_state(name: str) -> bool:
+    """Whether an update may change this file."""
+    is_recent = name in (recent.SETTINGS, recent.ROWS)
+    return is_recent or persistence.is_history_file(name) or side_files.is_side_file(name)
 
 
 def _portable(dataset: Dataset) -> dict[str, object]:
@@ -175,9 +190,10 @@ def _identity(folder: Path) -> tuple[int, int] | None:
 
 
 def _read(folder: Path) -> ModelParts:
-    _verify(folder)
-    dataset, mapped = Dataset.from_saved(read_json(folder / "dataset.json")), is_version(folder)
-    sides = [_read_side(folder / f"side{k}.parquet") for k in range(len(dataset.side_tables))]
+    mapped = is_version(folder)
+    digests = _verified(folder, mapped)
+    dataset = Dataset.from_saved(read_json(folder / "dataset.json"))
+    sides = side_files.load(folder, dataset, digests, mapped)
     featurizer = load_featurizer(folder, mapped)
     profile = Profile(**read_json(path)) if (path := folder / "profile.json").exists() else None
     predictor = load_predictor(folder, featurizer.features)
@@ -186,31 +202,20 @@ def _read(folder: Path) -> ModelParts:
     )
 
 
-def _read_side(path: Path) -> pa.Table:
-    import pyarrow.parquet as pq  # slow to import, and scoring may not need it
-
-    with pq.ParquetFile(path) as file:  # `read_table` would import pandas
-        return file.read()
-
-
-def _verify(folder: Path) -> None:
+def _verified(folder: Path, mapped: bool) -> dict[str, str]:
+    """The digest of each file."""
     if not (folder / MANIFEST).is_file():
         raise InputError(
             f"{folder} is not a leafclick model: it has no {MANIFEST}. "
             "The pipeline saves one in artifacts/model."
         )
     remedy = "Copy the model again, or restore it with `dvc checkout`."
-    try:
-        manifest = read_json(folder / MANIFEST)
-        newer = manifest["format"] > FORMAT
-        files = {} if newer else dict(manifest["sha256"])
-    except (ValueError, KeyError, TypeError):
-        raise InputError(f"{folder / MANIFEST} is damaged. {remedy}") from None
-    if newer:
-        raise InputError(
-            f"{folder} has model format {manifest['format']}, and this leafclick reads formats "
-            f"up to {FORMAT}. Upgrade leafclick."
-        )
-    for name, expected in files.items():
-        if not (folder / name).is_file() or digest(folder / name) != expected:
-            raise InputError(f"{folder / name} is missing or damaged. {remedy}")
+    digests = read_versioned(folder / MANIFEST, "model", FORMAT, remedy).get("sha256")
+    if not isinstance(digests, dict):
+        raise InputError(f"{folder / MANIFEST} is damaged. {remedy}")
+    for name, expected in digests.items():
+        file = folder / name
+        is_trusted = mapped and file.is_file() and side_files.is_untouched(file, folder / MANIFEST)
+        if not (is_trusted or (file.is_file() and digest(file) == expected)):
+            raise InputError(f"{file} is missing or damaged. {remedy}")
+    return digests

@@ -5,57 +5,34 @@ Training and files always come this way. Small requests first try the fast path,
 
 from collections.abc import Sequence
 from dataclasses import replace
-from pathlib import Path
 
+import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
-from leafclick.logs.datasets.dataset import Dataset, SideTable
-from leafclick.logs.datasets.files import side_files
+from leafclick.logs.datasets.dataset import Dataset
+from leafclick.logs.datasets.sides.join import Unmatched, is_blank, join
+from leafclick.logs.datasets.sides.store import SideStore
 from leafclick.logs.io import values
-from leafclick.logs.io.batch import Batch, file_batches, shown
-from leafclick.schema import SEGMENT, TIME, InputError
-
-KEY = "@key"  # the first column of a typed side table, whose rows are sorted by it
-
-
-def load_side_tables(dataset: Dataset) -> list[pa.Table]:
-    """Each side table's key and the feature columns that it supplies, typed."""
-    sides = zip(dataset.side_tables, side_files(dataset), strict=True)
-    return [_load_side_table(side, path, dataset) for side, path in sides]
-
-
-def _load_side_table(side: SideTable, path: Path, dataset: Dataset) -> pa.Table:
-    own_key = side.own_key or side.key
-    keys = {own_key, *(other.key for other in dataset.side_tables)}
-    parts = []
-    for batch in file_batches(path, dataset.read.model_copy(update={"names": ()})):
-        batch = batch.without_empty_rows()
-        names = [
-            name
-            for name in (*dataset.features, *dataset.segments)
-            if name not in keys and batch.has(name)
-        ]
-        key = batch.categories(own_key, dataset.read)
-        batch.refuse(own_key, key.is_null(), "is not a key. Give the row one, or remove it")
-        columns = {name: dataset.role(name).read(batch) for name in names}
-        parts.append(pa.table({KEY: key} | columns))
-    table = pa.concat_tables(parts, promote_options="default").sort_by(KEY).combine_chunks()
-    repeated = table[KEY][1:].filter(pc.equal(table[KEY][1:], table[KEY][:-1]))
-    if len(repeated):
-        raise InputError(
-            f"{path}, column {own_key!r}: the key {shown(repeated[0].as_py())} is on more than "
-            "one row, so a join would multiply impressions. Keep one row for each key."
-        )
-    return table
+from leafclick.logs.io.batch import Batch
+from leafclick.schema import SEGMENT, TIME
 
 
 def typed(
-    batch: Batch, dataset: Dataset, side_tables: Sequence[pa.Table], segments: Sequence[str] = ()
-) -> tuple[dict[str, pa.Array], dict[str, pa.Array]]:
-    """The time and features of a batch; and for each side file, the rows it has no match for."""
-    columns = {TIME: batch.times(dataset.time, dataset.read)} if dataset.time else {}
-    read, unmatched = read_columns(batch, [*dataset.features, *segments], dataset, side_tables)
+    batch: Batch,
+    dataset: Dataset,
+    side_tables: Sequence[SideStore],
+    segments: Sequence[str] = (),
+    times: pa.Array | None = None,
+) -> tuple[dict[str, pa.Array], Unmatched]:
+    """The time and features of a batch, and the rows that each side table has no match for.
+
+    `times` are for rows whose time is known already.
+    """
+    if times is None and dataset.time:
+        times = batch.times(dataset.time, dataset.read)
+    columns = {} if times is None else {TIME: times}
+    names = [*dataset.features, *segments]
+    read, unmatched = read_columns(batch, names, dataset, side_tables, times)
     for role in dataset.roles:
         column = read[role.name]
         if isinstance(column, pa.DictionaryArray):
@@ -69,36 +46,44 @@ def typed(
 
 
 def read_columns(
-    batch: Batch, names: Sequence[str], dataset: Dataset, side_tables: Sequence[pa.Table]
-) -> tuple[dict[str, pa.Array], dict[str, pa.Array]]:
-    """A column that the rows carry themselves is used as it is, and is not looked up.
+    batch: Batch,
+    names: Sequence[str],
+    dataset: Dataset,
+    side_tables: Sequence[SideStore],
+    times: pa.Array | None,
+) -> tuple[dict[str, pa.Array], Unmatched]:
+    """What each column's role reads from a row or, if the row has no value, from a side table.
 
-    A list that many rows share is not copied for each: such a column is dictionary-encoded.
+    A value that many rows share is not copied for each: such a column is dictionary-encoded.
     """
     columns: dict[str, pa.Array] = {}
     unmatched = {}
-    for side, table in zip(dataset.side_tables, side_tables, strict=True):
-        wanted = [name for name in table.column_names[1:] if name in names and name not in columns]
-        if wanted := [name for name in wanted if not batch.has(name)]:
-            keys = _or_missing(batch, side.key).categories(side.key, dataset.read)
-            rows = _find(keys, values.plain(table[KEY]))
-            columns |= {name: _looked_up(table[name], rows) for name in wanted}
-            unmatched[side.file] = rows.is_null()
+    moments = np.zeros(len(batch), np.int64) if times is None else times.to_numpy()
+    for side, store in zip(dataset.side_tables, side_tables, strict=True):
+        wanted = [name for name in store.columns if name in names and name not in columns]
+        own = {name: _own_column(batch, name, dataset) for name in wanted if batch.has(name)}
+        if len(own) == len(wanted) and not (batch.has(side.key) and any(map(_lacks, own.values()))):
+            columns |= own
+            continue
+        keys = _or_missing(batch, side.key).categories(side.key, dataset.read)
+        joined, unmatched[side] = join(store, keys, moments, wanted, own)
+        columns |= joined
     for name in names:
-        if name not in columns and (shared := batch.shared_lists(name)) is not None:
-            columns[name] = shared
-        elif name not in columns:
-            optional = name == dataset.position
-            columns[name] = dataset.role(name).read(_or_missing(batch, name, optional))
+        if name not in columns:
+            columns[name] = _own_column(batch, name, dataset)
     return columns, unmatched
 
 
-def _looked_up(column: pa.ChunkedArray, rows: pa.Array) -> pa.Array:
-    if not pa.types.is_nested(column.type):
-        return column.take(rows)
-    distinct = rows.dictionary_encode(null_encoding="encode")
-    found = values.plain(column.take(distinct.dictionary))
-    return pa.DictionaryArray.from_arrays(distinct.indices, found)
+def _own_column(batch: Batch, name: str, dataset: Dataset) -> pa.Array:
+    if (shared := batch.shared_lists(name)) is not None:
+        return shared
+    return dataset.role(name).read(_or_missing(batch, name, optional=name == dataset.position))
+
+
+def _lacks(column: pa.Array) -> bool:
+    """Whether a value is blank."""
+    is_shared = isinstance(column, pa.DictionaryArray)
+    return bool(is_blank(column.dictionary if is_shared else column).any())
 
 
 def _or_missing(batch: Batch, name: str, optional: bool = False) -> Batch:
@@ -110,18 +95,10 @@ def _or_missing(batch: Batch, name: str, optional: bool = False) -> Batch:
     return batch
 
 
-def absent_columns(batch: Batch, dataset: Dataset, side_tables: Sequence[pa.Table]) -> list[str]:
+def absent_columns(batch: Batch, dataset: Dataset, side_tables: Sequence[SideStore]) -> list[str]:
     """The features that `typed` takes as missing, because no line of a JSON file has them."""
     if not batch.is_json:
         return []
-    optional = {dataset.position, *(name for table in side_tables for name in table.column_names)}
+    optional = {dataset.position, *(name for store in side_tables for name in store.columns)}
     needed = [name for name in dataset.features if name not in optional]
     return [name for name in needed if not batch.has(name)]
-
-
-def _find(keys: pa.Array, known: pa.Array) -> pa.Array:
-    """Each key's place among the sorted `known`, or null. A search needs no index to be built."""
-    if len(known) == 0:
-        return pa.nulls(len(keys), pa.uint64())
-    places = pc.min_element_wise(pc.search_sorted(known, keys), pa.scalar(len(known) - 1, "uint64"))
-    return pc.if_else(pc.equal(known.take(places), keys), places, pa.scalar(None, pa.uint64()))

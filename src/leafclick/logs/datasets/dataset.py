@@ -32,11 +32,16 @@ def _check_role(role: str) -> str:
 
 
 class SideTable(Frozen, frozen=True):
-    """A file with one row per value of the log's column `key`."""
+    """Rows with more columns for each value of the log's column `key`."""
 
     file: Text
     key: Text
     own_key: Text | None = None  # the key's name in this file, where that differs
+    valid_from: Text | None = None  # its column with the time from which each row is in force
+
+    @property
+    def name(self) -> str:
+        return Path(self.file).name
 
 
 class Download(Frozen, frozen=True):
@@ -158,6 +163,8 @@ class Dataset(Frozen, frozen=True):
             raise ValueError(f"segments: {several[0]!r} has several values on a row")
         if self.row_id and not self.time:
             raise ValueError("row_id: a log needs a time column for its rows to be revised")
+        if not self.time and any(side.valid_from for side in self.side_tables):
+            raise ValueError("side_tables: valid_from needs the log to have a time column")
         if outcome := {self.label, self.weight, self.impressions} & set(self.row_id):
             raise ValueError(f"row_id: {outcome.pop()!r} is what a revision changes; leave it out")
         if self.shown and self.impressions:

@@ -4,10 +4,11 @@ from contextlib import closing
 
 import pyarrow as pa
 
-from leafclick.logs.datasets.columns import load_side_tables, read_columns
+from leafclick.logs.datasets.columns import read_columns
 from leafclick.logs.datasets.dataset import Dataset
 from leafclick.logs.datasets.files import log_files
 from leafclick.logs.datasets.shown import one_row_per_item
+from leafclick.logs.datasets.sides.reading import load_side_tables
 from leafclick.logs.io import values
 from leafclick.logs.io.batch import file_batches
 
@@ -25,13 +26,15 @@ def with_defaults(dataset: Dataset) -> Dataset:
 
 def _head(dataset: Dataset, names: list[str]) -> pa.Table | None:
     side_tables, parts, rows = load_side_tables(dataset), [], 0
+    clock = dataset.time if any(side.valid_from for side in dataset.side_tables) else None
     for path in log_files(dataset):
         with closing(file_batches(path, dataset.read)) as batches:
             for batch in batches:
                 batch = batch.without_empty_rows()
                 if dataset.shown:
                     batch = one_row_per_item(batch, dataset, rows, labelled=False)
-                columns, _ = read_columns(batch, names, dataset, side_tables)
+                times = batch.times(clock, dataset.read) if clock else None
+                columns, _ = read_columns(batch, names, dataset, side_tables, times)
                 wanted = _ROWS - rows
                 parts.append(pa.table({n: values.plain(c[:wanted]) for n, c in columns.items()}))
                 if (rows := rows + len(batch)) >= _ROWS:

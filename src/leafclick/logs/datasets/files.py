@@ -3,7 +3,7 @@
 import os
 from pathlib import Path
 
-from leafclick.logs.datasets.dataset import Dataset
+from leafclick.logs.datasets.dataset import Dataset, SideTable
 from leafclick.logs.io.delta import refuse_unordered
 from leafclick.logs.io.folders import expand
 from leafclick.schema import InputError
@@ -39,13 +39,11 @@ def log_files(dataset: Dataset) -> list[Path]:
 
 
 def side_files(dataset: Dataset) -> list[Path]:
-    files = []
-    for side in dataset.side_tables:
-        found = _find(side.file, dataset)
-        if len(found) > 1:
-            raise InputError(f"side_tables: {side.file} matches {len(found)} files. Name one.")
-        files += found
-    return files
+    return [path for side in dataset.side_tables for path in files_of(side, dataset)]
+
+
+def files_of(side: SideTable, dataset: Dataset) -> list[Path]:
+    return _find(side.file, dataset)
 
 
 def _find(pattern: str, dataset: Dataset) -> list[Path]:

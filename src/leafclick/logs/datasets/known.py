@@ -9,6 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from leafclick.logs.datasets.dataset import Dataset
+from leafclick.logs.datasets.sides.store import SideStore
 from leafclick.logs.io.batch import shown
 from leafclick.logs.io.lists import RECORD
 from leafclick.logs.io.values import NOT_PLAIN
@@ -65,13 +66,13 @@ class KnownCategories:
 
 
 def known_categories(
-    dataset: Dataset, side_tables: Sequence[pa.Table], vocabularies: Mapping[str, Sequence[str]]
+    dataset: Dataset, side_tables: Sequence[SideStore], vocabularies: Mapping[str, Sequence[str]]
 ) -> dict[str, KnownCategories]:
     known = {}
     for role in dataset.roles:
         common = dataset.common_values.get(role.name, ())
         for name in [name for name in role.features() if name in vocabularies]:
-            looked_up = [table[name] for table in side_tables if name in table.column_names]
+            looked_up = [store.column(name) for store in side_tables if name in store.columns]
             known[name] = KnownCategories([*common, *vocabularies[name]], looked_up)
     return known
 

@@ -12,6 +12,8 @@ from leafclick.logs.datasets.days import UnitCheck
 from leafclick.logs.datasets.roles.numeric import Numeric
 from leafclick.logs.datasets.row_ids import row_ids
 from leafclick.logs.datasets.shown import is_listed, one_row_per_item
+from leafclick.logs.datasets.sides.join import Unmatched
+from leafclick.logs.datasets.sides.store import SideStore
 from leafclick.logs.datasets.slates import slate_ids
 from leafclick.logs.datasets.totals import total_lines
 from leafclick.logs.io import values
@@ -40,8 +42,8 @@ class LabelledReader:
         self._first_negative: dict[int, Place] = {}
 
     def read(
-        self, batch: Batch, side_tables: Sequence[pa.Table]
-    ) -> tuple[Batch, pa.Table, dict[str, pa.Array]]:
+        self, batch: Batch, side_tables: Sequence[SideStore]
+    ) -> tuple[Batch, pa.Table, Unmatched]:
         """The raw rows that hold impressions, their typed form, and what `typed` left unmatched."""
         dataset = self._dataset
         self._read += len(batch)

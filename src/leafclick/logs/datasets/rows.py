@@ -10,11 +10,15 @@ import pyarrow as pa
 
 from leafclick.logs.datasets import slates
 from leafclick.logs.datasets.checks import LaterChecks, rounded_ids, unread_titles
-from leafclick.logs.datasets.columns import absent_columns, load_side_tables, typed
+from leafclick.logs.datasets.columns import absent_columns, typed
 from leafclick.logs.datasets.dataset import Dataset
 from leafclick.logs.datasets.days import UnitCheck
 from leafclick.logs.datasets.labels import LabelledReader
 from leafclick.logs.datasets.shown import is_listed, one_row_per_item
+from leafclick.logs.datasets.sides.join import missing_keys
+from leafclick.logs.datasets.sides.missing import MissingKeys
+from leafclick.logs.datasets.sides.reading import load_side_tables
+from leafclick.logs.datasets.sides.store import SideStore
 from leafclick.logs.io.batch import Batch, file_batches, filled_rows
 from leafclick.logs.io.delta import refuse_unordered
 from leafclick.logs.io.folders import find_files
@@ -37,9 +41,14 @@ log = logging.getLogger(__name__)
 KEPT = "@kept:"  # the prefix of a raw column that `typed_batches` was asked to keep
 
 
-def typed_frame(rows: Frame, dataset: Dataset, side_tables: Sequence[pa.Table]) -> pa.Table:
+def typed_frame(
+    rows: Frame,
+    dataset: Dataset,
+    side_tables: Sequence[SideStore],
+    missing: MissingKeys | None = None,
+) -> pa.Table:
     """Type rows for scoring, in their own order. Safe to call from several threads."""
-    [(_, table)] = _unlabelled([_as_batch(rows, dataset)], dataset, side_tables)
+    [(_, table)] = _unlabelled([_as_batch(rows, dataset)], dataset, side_tables, missing=missing)
     _warn(rounded_ids(table, dataset).values())
     # A request may well hold nothing but rows that are shown alone.
     [table] = slates.with_checked_times([table], dataset, fewest=np.inf)
@@ -47,7 +56,7 @@ def typed_frame(rows: Frame, dataset: Dataset, side_tables: Sequence[pa.Table]) 
 
 
 def typed_batches(
-    path: Path, dataset: Dataset, side_tables: Sequence[pa.Table], keep: Sequence[str] = ()
+    path: Path, dataset: Dataset, side_tables: Sequence[SideStore], keep: Sequence[str] = ()
 ) -> Iterator[pa.Table]:
     """Type a file for scoring, in its own order. No slate is cut between two tables.
 
@@ -66,19 +75,23 @@ def typed_batches(
 def _unlabelled(
     batches: Iterable[Batch],
     dataset: Dataset,
-    side_tables: Sequence[pa.Table],
+    side_tables: Sequence[SideStore],
     keep: Sequence[str] = (),
+    missing: MissingKeys | None = None,
 ) -> Iterator[tuple[Batch, pa.Table]]:
+    missing = missing or MissingKeys(dataset)
     before, listed, units = 0, False, UnitCheck(dataset.time)
     for batch in _warn_of_absent_columns(batches, dataset, side_tables):
         if listed := listed or is_listed(batch, dataset):
             batch = one_row_per_item(batch, dataset, before, labelled=False)
-        columns, _ = typed(batch, dataset, side_tables)
+        columns, unmatched = typed(batch, dataset, side_tables)
+        missing.add(len(batch), missing_keys(unmatched))
         units.add(batch, columns.get(TIME))
         if dataset.slate:
             columns[SLATE] = slates.slate_ids(batch, dataset, before + np.arange(len(batch)))
         before += len(batch)
         yield batch, pa.table(columns | {KEPT + name: _as_written(batch, name) for name in keep})
+    missing.warn()
 
 
 def _as_written(batch: Batch, name: str) -> pa.Array:
@@ -88,7 +101,7 @@ def _as_written(batch: Batch, name: str) -> pa.Array:
     return batch.read(name, text)
 
 
-def labelled_frame(rows: Frame, dataset: Dataset, side_tables: Sequence[pa.Table]) -> pa.Table:
+def labelled_frame(rows: Frame, dataset: Dataset, side_tables: Sequence[SideStore]) -> pa.Table:
     """Typed rows with their labels, in time order, and with each slate's rows adjacent."""
     outcome = dataset.label, dataset.weight, dataset.impressions
     batch = _as_batch(rows, dataset, *outcome, *dataset.row_id)
@@ -98,7 +111,7 @@ def labelled_frame(rows: Frame, dataset: Dataset, side_tables: Sequence[pa.Table
 
 
 def labelled_file(
-    path: Path, dataset: Dataset, side_tables: Sequence[pa.Table]
+    path: Path, dataset: Dataset, side_tables: Sequence[SideStore]
 ) -> Iterator[pa.Table]:
     """The same for a file, a folder or a glob, in tables that are not empty and cut no slate.
 
@@ -118,7 +131,7 @@ def labelled_file(
 def labelled_batches(
     batches: Iterable[Batch],
     dataset: Dataset,
-    side_tables: Sequence[pa.Table],
+    side_tables: Sequence[SideStore],
     files: Sequence[Path] = (),
 ) -> Iterator[pa.Table]:
     """The same for the batches of these files, in their own order."""
@@ -127,13 +140,15 @@ def labelled_batches(
 
 
 def _labelled(
-    batches: Iterable[Batch], dataset: Dataset, side_tables: Sequence[pa.Table]
+    batches: Iterable[Batch], dataset: Dataset, side_tables: Sequence[SideStore]
 ) -> Iterator[tuple[Batch, pa.Table]]:
-    reader = LabelledReader(dataset, training=False)
+    reader, missing = LabelledReader(dataset, training=False), MissingKeys(dataset)
     for batch in _warn_of_absent_columns(batches, dataset, side_tables):
-        kept, table, _ = reader.read(batch, side_tables)
+        kept, table, unmatched = reader.read(batch, side_tables)
+        missing.add(len(table), missing_keys(unmatched))
         yield kept, table
     reader.check()
+    missing.warn()
     for warning in reader.warnings():
         log.warning("warning: %s", warning)
 
@@ -155,7 +170,7 @@ def _warn(messages: Iterable[str]) -> None:
 
 
 def _warn_of_absent_columns(
-    batches: Iterable[Batch], dataset: Dataset, side_tables: Sequence[pa.Table]
+    batches: Iterable[Batch], dataset: Dataset, side_tables: Sequence[SideStore]
 ) -> Iterator[Batch]:
     for batch in batches:
         if batch.start == 0 and (absent := absent_columns(batch, dataset, side_tables)):

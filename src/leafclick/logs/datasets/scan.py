@@ -9,11 +9,13 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from leafclick.logs.datasets.columns import absent_columns, load_side_tables
+from leafclick.logs.datasets.columns import absent_columns
 from leafclick.logs.datasets.dataset import Dataset
 from leafclick.logs.datasets.days import Counts, count_days, weights_and_clicks
 from leafclick.logs.datasets.files import log_files
 from leafclick.logs.datasets.labels import LabelledReader
+from leafclick.logs.datasets.sides.reading import load_side_tables
+from leafclick.logs.datasets.sides.store import SideStore
 from leafclick.logs.io import values
 from leafclick.logs.io.batch import Batch, file_batches
 from leafclick.logs.io.parts import Part
@@ -51,7 +53,7 @@ class Scan:
     def __iter__(self) -> Iterator[tuple[Batch, pa.Table]]:
         return self.read(load_side_tables(self.dataset))
 
-    def read(self, side_tables: Sequence[pa.Table]) -> Iterator[tuple[Batch, pa.Table]]:
+    def read(self, side_tables: Sequence[SideStore]) -> Iterator[tuple[Batch, pa.Table]]:
         for path in self.files:
             for batch in file_batches(path, self.dataset.read, span=self._span):
                 self._raw_rows[batch.source] += len(batch)
@@ -78,16 +80,16 @@ class Scan:
         self._earliest = min(self._earliest, later._earliest)
         self._latest = max(self._latest, later._latest)
 
-    def _take(self, batch: Batch, side_tables: Sequence[pa.Table]) -> tuple[Batch, pa.Table]:
+    def _take(self, batch: Batch, side_tables: Sequence[SideStore]) -> tuple[Batch, pa.Table]:
         absent = absent_columns(batch, self.dataset, side_tables)
         self._absent = [name for name in self._absent if name in absent]
         batch, table, unmatched = self.reader.read(batch, side_tables)
         if (inside := self._inside_dates(table)) is not None:
             self.outside_dates += inside.false_count
             batch, table = batch.take(pc.indices_nonzero(inside)), table.filter(inside)
-            unmatched = {file: rows.filter(inside) for file, rows in unmatched.items()}
-        for file, rows in unmatched.items():
-            self.unmatched[file] += rows.true_count
+            unmatched = {side: keys.filter(inside) for side, keys in unmatched.items()}
+        for side, keys in unmatched.items():
+            self.unmatched[side.file] += len(keys) - keys.null_count
         self._count(batch, table)
         return batch, table
 

@@ -14,9 +14,10 @@ import pyarrow.parquet as pq
 from duckdb import DuckDBPyConnection
 
 from leafclick.engine import connect, quoted_path
-from leafclick.logs.datasets.columns import load_side_tables
 from leafclick.logs.datasets.dataset import Dataset
 from leafclick.logs.datasets.scan import Scan
+from leafclick.logs.datasets.sides.reading import load_side_tables
+from leafclick.logs.datasets.sides.store import SideStore
 from leafclick.logs.io.batch import Batch
 from leafclick.logs.io.layout import fold
 from leafclick.logs.io.parts import Part
@@ -39,7 +40,8 @@ class Spool:
     @classmethod
     def create(cls, folder: Path, dataset: Dataset) -> Self:
         """The side tables are typed once, for every task to map into memory."""
-        for k, table in enumerate(load_side_tables(dataset)):
+        for k, store in enumerate(load_side_tables(dataset)):
+            table = store.whole()
             with pa.ipc.new_file(folder / f"side-{k}", table.schema) as file:
                 file.write(table)
         return cls(folder, dataset)
@@ -82,9 +84,9 @@ class Spool:
             [(duplicates,)] = database.sql(query).fetchall()
         return duplicates
 
-    def _side_tables(self) -> list[pa.Table]:
+    def _side_tables(self) -> list[SideStore]:
         paths = (self.folder / f"side-{k}" for k in range(len(self.dataset.side_tables)))
-        return [pa.ipc.open_file(pa.memory_map(str(path))).read_all() for path in paths]
+        return [SideStore.of(pa.ipc.open_file(pa.memory_map(str(p))).read_all()) for p in paths]
 
 
 def _fingerprints(batch: Batch, database: DuckDBPyConnection) -> pa.Table:

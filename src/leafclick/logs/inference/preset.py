@@ -59,7 +59,7 @@ def _given(**settings: str | None) -> dict[str, str]:
 
 def _with_columns_at_hand(dataset: Dataset) -> Dataset:
     first = next(file_batches(log_files(dataset)[0], dataset.read))
-    joined = {name for table in load_side_tables(dataset) for name in table.column_names}
+    joined = {name for store in load_side_tables(dataset) for name in store.columns}
     kept = {name for name in dataset.columns if first.has(name) or name in joined}
     update = {
         "columns": {name: role for name, role in dataset.columns.items() if name in kept},

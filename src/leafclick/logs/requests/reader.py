@@ -7,18 +7,20 @@ from operator import call, itemgetter
 from typing import Any, NamedTuple
 
 import numpy as np
-import pyarrow as pa
 
-from leafclick.logs.datasets.dataset import Dataset
+from leafclick.logs.datasets.dataset import Dataset, SideTable
 from leafclick.logs.datasets.known import KnownCategories
 from leafclick.logs.datasets.roles.categorical import Categorical
+from leafclick.logs.datasets.sides.reading import supplied_columns
+from leafclick.logs.datasets.sides.store import SideStore
 from leafclick.logs.io.cells import Unusual
 from leafclick.logs.io.frames import as_text, plain_value
 from leafclick.logs.io.layout import MAX_COLUMNS, match
 from leafclick.logs.io.values import BadValue
 from leafclick.logs.requests.clock import Clock
 from leafclick.logs.requests.flat import MOST_ROWS, ListForm, Rows, with_fields
-from leafclick.logs.requests.packing import Packer, cell_packer, pack_number, side_packer
+from leafclick.logs.requests.packing import Memory, Packer, cell_packer, pack_number
+from leafclick.logs.requests.sides import Carried, Lookup, SideStep, pack_key, packed_store
 from leafclick.schema import SLATE, Array
 
 _PLAIN = frozenset({str, int, float, list, type(None)})  # the types that packers take
@@ -30,6 +32,7 @@ class PackedRows(NamedTuple):
     data: bytes  # row after row, as `packing.py` describes
     order: Array  # for each value of a row, which of `RequestReader.features` it is
     times: list[int] | None
+    missing: dict[SideTable, list[bytes]]  # as `MissingKeys` counts them
 
 
 class Plan(NamedTuple):
@@ -39,6 +42,7 @@ class Plan(NamedTuple):
     packers: list[Packer]
     order: Array
     time_keys: list[str]
+    sides: list[SideStep]
 
 
 class Shape(NamedTuple):
@@ -54,10 +58,10 @@ class RequestReader:
     def __init__(
         self,
         dataset: Dataset,
-        side_tables: Sequence[pa.Table],
+        side_tables: Sequence[SideStore],
         known: Mapping[str, KnownCategories],
     ) -> None:
-        self._dataset, self._side_tables = dataset, side_tables
+        self._dataset, self._side_tables = dataset, [packed_store(s, dataset) for s in side_tables]
         self.features = [*dataset.meaning.roles, *([SLATE] if dataset.slate else [])]
         self._clock = dataset.time and Clock(dataset.time)
         self._packers = {role.name: cell_packer(role, known) for role in dataset.roles}
@@ -67,7 +71,8 @@ class RequestReader:
         self._may_nest = bool(dataset.shown) or any("." in name for name in dataset.inputs)
         self._shape = lru_cache(_KEY_SETS)(self._find_shape)
         self._plan = lru_cache(_KEY_SETS)(self._make_plan)
-        self._side_packer = cache(self._make_side_packer)
+        self._lookup = cache(self._make_lookup)
+        self._pack_key = Memory(pack_key).__getitem__
 
     def read(self, request: Any) -> PackedRows | None:
         """None if the request needs the general path."""
@@ -79,11 +84,14 @@ class RequestReader:
             cells = list(chain.from_iterable(map(plan.cells, rows)))
             if not _PLAIN.issuperset(map(type, cells)):
                 cells = [c if type(c) in _PLAIN else as_text(plain_value(c)) for c in cells]
-            data = b"".join(map(call, cycle(plan.packers), cells))
+            parts = list(map(call, cycle(plan.packers), cells))
             times = self._clock.times(rows, plan.time_keys) if self._clock else None
+            missing = {
+                step.side: step.fill(parts, cells, len(plan.packers), times) for step in plan.sides
+            }
         except (Unusual, BadValue, LookupError, TypeError, ValueError, OverflowError):
             return None  # such as a key that no row has, a list for a category, or 31 February
-        return PackedRows(len(rows), data, plan.order, times)
+        return PackedRows(len(rows), b"".join(parts), plan.order, times, missing)
 
     def _flattened(self, rows: Rows, keys: frozenset[str]) -> tuple[Rows, frozenset[str]]:
         fields, list_form = self._shape(keys)
@@ -113,18 +121,27 @@ class RequestReader:
         dataset, carried = self._dataset, self._carried(keys)
         steps: list[tuple[str, Packer]] = []  # the key of a cell, and its packer
         packed: list[str] = []  # the columns that the steps give, in order
-        for index, table in enumerate(self._side_tables):
-            absent = set(dataset.features) - {*carried, *packed}
-            if names := tuple(name for name in table.column_names if name in absent):
-                key = carried[dataset.side_tables[index].key]
-                steps.append((key, self._side_packer(index, names)))
-                packed += names
-        for name in [name for name in dataset.features if name not in packed]:
+        step_of: dict[str, int] = {}  # of each column that has a step of its own
+        looked_up = {name for store in self._side_tables for name in store.columns} - set(carried)
+        for name in [name for name in dataset.features if name not in looked_up]:
+            step_of[name] = len(steps)
             if name == dataset.position and name not in carried:
                 steps.append((min(keys), lambda _: pack_number(np.nan)))
             else:
                 steps.append((carried[name], self._packers[name]))
             packed.append(name)
+        sides = []
+        for index, supplied in enumerate(supplied_columns(self._side_tables)):
+            side, names = dataset.side_tables[index], [n for n in supplied if n in self._packers]
+            absent = tuple(name for name in names if name in looked_up)
+            if absent or (names and side.key in carried):
+                own = [
+                    Carried(step_of[n], self._lookup(index, (n,))) for n in names if n in carried
+                ]
+                lookup = self._lookup(index, absent) if absent else None
+                sides.append(SideStep(side, len(steps), lookup, own))
+                steps.append((carried[side.key], self._pack_key))
+                packed += absent
         features = [feature for name in packed for feature in dataset.role(name).features()]
         if dataset.slate:
             steps.append((carried[dataset.slate], self._packers[SLATE]))
@@ -134,10 +151,12 @@ class RequestReader:
             packers=[packer for _, packer in steps],
             order=np.array([self.features.index(feature) for feature in features]),
             time_keys=[carried[name] for name in dataset.time.columns] if dataset.time else [],
+            sides=sides,
         )
 
-    def _make_side_packer(self, index: int, names: Sequence[str]) -> Packer:
-        return side_packer(self._side_tables[index], [self._dataset.role(name) for name in names])
+    def _make_lookup(self, index: int, names: Sequence[str]) -> Lookup:
+        dataset = self._dataset
+        return Lookup(dataset.side_tables[index], self._side_tables[index], dataset, names)
 
 
 def _dicts(request: Any) -> Rows:

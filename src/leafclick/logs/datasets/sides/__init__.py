@@ -1,0 +1,1 @@
+"""Side tables: more columns for each user or item, which change as a model is updated."""

@@ -1,0 +1,146 @@
+"""A request's features from a side table.
+
+Each row of a table is packed once, and a saved model keeps those bytes. So a request costs a search
+and a copy however large the table is, and a process has nothing to prepare.
+"""
+
+from bisect import bisect_right
+from collections.abc import Sequence
+from itertools import repeat
+from typing import Any, NamedTuple, cast
+
+import pyarrow as pa
+
+from leafclick.logs.datasets.dataset import Dataset, SideTable
+from leafclick.logs.datasets.sides.store import END, NO_ROW, PACKED, SideStore, Tier
+from leafclick.logs.io import cells, values
+from leafclick.logs.requests.packing import CACHED, packed_column
+from leafclick.storage import chunks
+
+_UNKNOWN = object()  # what a key that has not been looked up yet gives
+
+
+def with_packed_rows(rows: pa.Table, dataset: Dataset) -> pa.Table:
+    """A side table's rows, with the features of each column for this dataset's model."""
+    for role in dataset.roles:
+        if role.name in rows.column_names and PACKED + role.name not in rows.column_names:
+            parts = [packed_column(role, rows[role.name][part]) for part in chunks(len(rows))]
+            packed = values.plain(pa.chunked_array(parts, pa.large_binary()))
+            rows = rows.append_column(PACKED + role.name, packed.dictionary_encode())
+    return rows
+
+
+def packed_store(store: SideStore, dataset: Dataset) -> SideStore:
+    """The table with every tier packed. One that was loaded from a model is packed already."""
+    tiers = []
+    for tier in store.tiers:
+        rows = with_packed_rows(tier.rows, dataset)
+        tiers.append(tier if rows is tier.rows else Tier(rows))
+    return SideStore(tuple(tiers))
+
+
+def pack_key(cell: Any) -> bytes:
+    return (cells.category(cell) or "").encode()
+
+
+class Lookup:
+    """From keys to the packed features of some columns of one table."""
+
+    def __init__(
+        self, side: SideTable, store: SideStore, dataset: Dataset, names: Sequence[str]
+    ) -> None:
+        self._store, self._is_timed = store, side.valid_from is not None
+        self._columns = [[_buffers(t.rows[PACKED + name]) for name in names] for t in store.tiers]
+        self._recent: dict[bytes, bytes | None] = {}
+        no_row = store.tiers[0].rows.select(names).take(pa.nulls(1, pa.int64()))
+        self.unmatched = b"".join(
+            packed_column(dataset.role(name), no_row[name])[0].as_py() for name in names
+        )
+
+    def find(self, keys: list[bytes], times: list[int] | None) -> list[bytes | None]:
+        """None for a key that the table lacks."""
+        if self._is_timed and times:
+            return self._search(keys, times)
+        found: list[Any] = list(map(self._recent.get, keys, repeat(_UNKNOWN)))
+        if _UNKNOWN in found:
+            found = self._search(keys, [0] * len(keys))
+            if len(self._recent) > CACHED:
+                self._recent.clear()
+            self._recent.update(zip(keys, found, strict=True))
+        return found
+
+    def _search(self, keys: list[bytes], times: list[int]) -> list[bytes | None]:
+        numbers = self._store.find_packed(END.join(keys) + END, times).tolist()
+        starts, rows = self._store.starts, dict.fromkeys(numbers)
+        for number in rows.keys() - {NO_ROW}:
+            tier = bisect_right(starts, number) - 1
+            row = number - starts[tier]
+            rows[number] = b"".join(
+                [
+                    data[offsets[indices[row]] : offsets[indices[row] + 1]]
+                    for indices, offsets, data in self._columns[tier]
+                ]
+            )
+        return [rows[number] for number in numbers]
+
+
+def _buffers(column: pa.ChunkedArray) -> tuple[memoryview, memoryview, memoryview]:
+    """A packed column's indices, and its dictionary's offsets and bytes. Arrow's own scalars take
+    ten times as long to read as these."""
+    encoded = column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
+    _, offsets, data = encoded.dictionary.buffers()
+    return (
+        memoryview(encoded.indices.buffers()[1] or b"").cast("i")[encoded.offset :],
+        memoryview(offsets or b"").cast("q")[encoded.dictionary.offset :],
+        memoryview(data or b""),
+    )
+
+
+class Carried(NamedTuple):
+    """A column of the table that the request has too."""
+
+    step: int  # which of a row's cells it is
+    lookup: Lookup
+
+
+class SideStep(NamedTuple):
+    """Completes a request's packed cells from one table."""
+
+    side: SideTable
+    key_step: int  # which of a row's cells is the key
+    absent: Lookup | None  # of the columns that no row carries
+    carried: Sequence[Carried]
+
+    def fill(
+        self, parts: list[bytes], cells: list[Any], width: int, times: list[int] | None
+    ) -> list[bytes]:
+        """`parts` has the bytes of each cell, `width` to a row. The key's become the features of
+        the absent columns, and a blank cell's the table's value. Returns the missing keys."""
+        keys = parts[self.key_step :: width]
+        is_missing = [not self.absent] * len(keys)  # with none absent: no match, and no own value
+        for step, lookup in self.carried:
+            own = parts[step::width]
+            blanks = _blanks(cells[step::width], own, lookup.unmatched)
+            found = lookup.find(keys, times) if any(blanks) else own
+            for row, is_blank in enumerate(blanks):
+                is_missing[row] &= is_blank and found[row] is None
+                if is_blank:
+                    parts[row * width + step] = found[row] or lookup.unmatched
+        if not self.absent:
+            parts[self.key_step :: width] = [b""] * len(keys)
+        else:
+            found = self.absent.find(keys, times)
+            if None not in found:
+                parts[self.key_step :: width] = cast("list[bytes]", found)
+                return []
+            parts[self.key_step :: width] = [row or self.absent.unmatched for row in found]
+            is_missing = [row is None for row in found]
+        return [key for key, missing in zip(keys, is_missing, strict=True) if missing and key]
+
+
+def _blanks(own: list[Any], parts: list[bytes], unmatched: bytes) -> list[bool]:
+    """Which cells hold no value. Other spellings of one are left to the general path."""
+    blanks = [cell is None or cell != cell or cell in ("", []) for cell in own]
+    if any(part == unmatched and not blank for part, blank in zip(parts, blanks, strict=True)):
+        raise cells.Unusual
+    return blanks
