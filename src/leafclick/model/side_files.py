@@ -35,14 +35,10 @@ def save(
     for table, store in enumerate(stores):
         for number, tier in enumerate(packed_store(store, dataset).tiers):
             file = folder / _name(table, number)
-            if tier.digest in earlier:
+            if tier.digest and tier.digest in earlier:
                 share(earlier[tier.digest], file)
-                continue
-            compression = None if tier.rows.nbytes > LARGE else "zstd"
-            options = pa.ipc.IpcWriteOptions(compression=compression, use_threads=False)
-            with file.open("wb") as out:
-                with pa.ipc.new_file(out, tier.rows.schema, options=options) as writer:
-                    writer.write_table(tier.rows)
+            else:
+                _write(tier.rows, file)
 
 
 def load(
@@ -61,6 +57,13 @@ def load(
 
 def _name(table: int, tier: int) -> str:
     return f"side{table}.{tier}.arrow"
+
+
+def _write(rows: pa.Table, file: Path) -> None:
+    compression = None if rows.nbytes > LARGE else "zstd"
+    options = pa.ipc.IpcWriteOptions(compression=compression, use_threads=False)
+    with file.open("wb") as out, pa.ipc.new_file(out, rows.schema, options=options) as writer:
+        writer.write_table(rows)
 
 
 def _read(file: Path, mapped: bool) -> pa.Table:
