@@ -121,25 +121,20 @@ class RequestReader:
         dataset, carried = self._dataset, self._carried(keys)
         steps: list[tuple[str, Packer]] = []  # the key of a cell, and its packer
         packed: list[str] = []  # the columns that the steps give, in order
-        step_of: dict[str, int] = {}  # of each column that has a step of its own
         looked_up = {name for store in self._side_tables for name in store.columns} - set(carried)
         for name in [name for name in dataset.features if name not in looked_up]:
-            step_of[name] = len(steps)
             if name == dataset.position and name not in carried:
                 steps.append((min(keys), lambda _: pack_number(np.nan)))
             else:
                 steps.append((carried[name], self._packers[name]))
             packed.append(name)
-        sides = []
+        sides, own_steps = [], {name: step for step, name in enumerate(packed)}
         for index, supplied in enumerate(supplied_columns(self._side_tables)):
             side, names = dataset.side_tables[index], [n for n in supplied if n in self._packers]
-            absent = tuple(name for name in names if name in looked_up)
+            absent = [name for name in names if name in looked_up]
             if absent or (names and side.key in carried):
-                own = [
-                    Carried(step_of[n], self._lookup(index, (n,))) for n in names if n in carried
-                ]
-                lookup = self._lookup(index, absent) if absent else None
-                sides.append(SideStep(side, len(steps), lookup, own))
+                own = {name: own_steps[name] for name in names if name in carried}
+                sides.append(self._side_step(index, len(steps), absent, own))
                 steps.append((carried[side.key], self._pack_key))
                 packed += absent
         features = [feature for name in packed for feature in dataset.role(name).features()]
@@ -153,6 +148,14 @@ class RequestReader:
             time_keys=[carried[name] for name in dataset.time.columns] if dataset.time else [],
             sides=sides,
         )
+
+    def _side_step(
+        self, index: int, key_step: int, absent: Sequence[str], own: Mapping[str, int]
+    ) -> SideStep:
+        """`own` has the step of each of the table's columns that the rows carry."""
+        carried = [Carried(step, self._lookup(index, (name,))) for name, step in own.items()]
+        lookup = self._lookup(index, tuple(absent)) if absent else None
+        return SideStep(self._dataset.side_tables[index], key_step, lookup, carried)
 
     def _make_lookup(self, index: int, names: Sequence[str]) -> Lookup:
         dataset = self._dataset
