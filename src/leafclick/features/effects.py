@@ -73,6 +73,10 @@ class Effects(Component):
             self.retention,
         )
 
+    def posterior_variances(self, states: Array, view: Viewpoints) -> Array:
+        """How unsure it is of each row's effects, as a (rows, fields) array like `keys`."""
+        return _posterior_variances(states, view.ends, view.now, self._priors, self.retention)
+
     def tuned(
         self, rows: KeyedRows, outcomes: Outcomes, cutoffs: Array, wide: Sequence[int], fast: bool
     ) -> HistoryConfig:
@@ -142,6 +146,12 @@ def _belief(state: Array, weight: int, prior: float, idle: float) -> tuple[float
     kept = np.exp2(-idle / HALF_LIVES[weight]) if weight else 1.0
     mean, variance = state[MEAN + 2 * weight], state[VARIANCE + 2 * weight]
     return kept * mean, prior + kept * kept * (variance - prior)
+
+
+@njit(cache=True, nogil=True, _nrt=False, forceinline=True)
+def _idle(state: Array, now: float, end: float, retention: float) -> float:
+    """How long ago a state was written; for ever, if its key has been forgotten."""
+    return now - state[TIME] if state[TIME] >= end - retention else np.inf
 
 
 @njit(cache=True, nogil=True, _nrt=False, forceinline=True)
@@ -222,7 +232,7 @@ def _write_features(
         spread = 0.0
         for field in range(len(effects)):
             state, effects[field] = states[row, field, 0], 0.0
-            idle = now[row] - state[TIME] if state[TIME] >= ends[row] - retention else np.inf
+            idle = _idle(state, now[row], ends[row], retention)
             for weight in range(WEIGHTS):
                 mean, variance = _belief(state, weight, priors[field, weight], idle)
                 effects[field] += mean
@@ -232,6 +242,20 @@ def _write_features(
         out[row, column + 2] = total
         for feature, field in enumerate(own_effects):
             out[row, column + 3 + feature] = effects[field]
+
+
+@njit(cache=True, nogil=True)
+def _posterior_variances(
+    states: Array, ends: Array, now: Array, priors: Array, retention: float
+) -> Array:
+    variances = np.zeros(states.shape[:2])
+    for row in range(len(states)):
+        for field in range(len(priors)):
+            state = states[row, field, 0]
+            idle = _idle(state, now[row], ends[row], retention)
+            for weight in range(WEIGHTS):
+                variances[row, field] += _belief(state, weight, priors[field, weight], idle)[1]
+    return variances
 
 
 @njit(cache=True, nogil=True)

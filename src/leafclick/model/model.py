@@ -86,10 +86,7 @@ class Model(ModelParts):
         >>> model.features(rows[:3]).dtype
         dtype('float32')
         """
-        rows = self._fast_path.keyed(frame, now=self.featurizer.history.as_of)
-        if rows is None:
-            rows = self._keyed(typed_frame(frame, self.dataset, self.side_tables))
-        return self._matrix(rows)
+        return self.matrix(self.keyed(frame))
 
     def update(self, frame: Any, skip_seen: bool = False) -> Self:
         """Learn from labelled rows: advance the counters and the entity effects.
@@ -149,8 +146,15 @@ class Model(ModelParts):
     def background_ctr(self) -> float:
         return self.profile.click_rate if self.profile else self.featurizer.history.click_rate
 
+    def keyed(self, frame: Any) -> KeyedRows:
+        """Raw rows to score, by the fast path if it takes them."""
+        rows = self._fast_path.keyed(frame, now=self.featurizer.history.as_of)
+        if rows is None:
+            rows = self._keyed(typed_frame(frame, self.dataset, self.side_tables))
+        return rows
+
     def predict_typed(self, table: pa.Table) -> Array:
-        return self.predictor.probabilities(self._matrix(self._keyed(table)))
+        return self.predictor.probabilities(self.matrix(self._keyed(table)))
 
     def typed(self, exports: Sequence[RawExport]) -> list[Export]:
         return [
@@ -203,7 +207,8 @@ class Model(ModelParts):
             table = table.append_column(TIME, pa.repeat(self.featurizer.history.as_of, len(table)))
         return self.featurizer.keyed(table)
 
-    def _matrix(self, rows: KeyedRows) -> Array:
+    def matrix(self, rows: KeyedRows) -> Array:
+        """The features of rows to score, with the warnings that they deserve."""
         history = self.featurizer.history
         if history.features and len(rows) and rows.times[rows.times.argmin()] < history.as_of:
             warnings.warn(

@@ -2,8 +2,9 @@
 
 import re
 from contextlib import suppress
+from datetime import UTC, datetime, timedelta
 from functools import cache
-from zoneinfo import available_timezones
+from zoneinfo import ZoneInfo, available_timezones
 
 import numpy as np
 import pyarrow as pa
@@ -35,6 +36,7 @@ _ISO_VARIANTS = [
     (r"^(.{10}[T ])(\d:)", r"\10\2"),
 ]
 _TIME_OF_DAY = re.compile(r"(?i)(\d\d?)(?::([0-5]\d)(?::([0-5]\d(?:\.\d+)?))?)? ?([AP]M)?")
+_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _LATEST = 9.2e18  # nanoseconds that fit 64 bits: the year 2261
 EARLIEST_BARE = 1e8  # with no unit stated, a smaller number could be a date such as 20260131
 
@@ -177,6 +179,29 @@ def since_midnight(written: str) -> int | None:
         return None
     hour = int(found[1]) % 12 + 12 * (found[4].upper() == "PM") if found[4] else int(found[1])
     return round((hour * 3600 + int(found[2] or 0) * 60 + float(found[3] or 0)) * SECOND)
+
+
+def time_cells(column: TimeColumn, time: int) -> dict[str, str | int]:
+    """A moment, written as a log with this time column would have it.
+
+    >>> time_cells(TimeColumn(column="hour", format="%y%m%d%H", zone="Asia/Tokyo"), 90 * SECOND)
+    {'hour': '70010109'}
+    >>> time_cells(TimeColumn(column="day", format="days", time_of_day="at"), DAY + 90 * SECOND)
+    {'day': 1, 'at': '00:01:30'}
+    """
+    local = (_EPOCH + timedelta(microseconds=time)).astimezone(ZoneInfo(column.zone))
+    cells: dict[str, str | int] = {}
+    if column.time_of_day:
+        time = (local.date() - _EPOCH.date()).days * DAY  # a date is read as a day in UTC
+    if column.format in EPOCH_UNITS:
+        cells[column.column] = time * 1000 // EPOCH_UNITS[column.format]
+    elif column.format == "iso":
+        cells[column.column] = (local.date() if column.time_of_day else local).isoformat()
+    else:
+        cells[column.column] = local.strftime(column.format.replace("%Z", column.zone))
+    if column.time_of_day:
+        cells[column.time_of_day] = f"{local:%H:%M:%S}"
+    return cells
 
 
 def local_days(times: pa.Array, zone: str) -> pa.Array:

@@ -8,6 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from leafclick.logs.datasets import slates
+from leafclick.logs.datasets.arrivals import with_column
 from leafclick.logs.datasets.dataset import Dataset
 from leafclick.logs.datasets.rows import typed
 from leafclick.logs.io.batch import Batch
@@ -28,32 +29,44 @@ class RowParser:
         looked_up = {name for table in model.side_tables for name in table.column_names}
         needed = self._dataset.inputs
         self._fields = [name for name in dict.fromkeys(needed) if name not in looked_up]
-        self._needed, self._missed = set(map(fold, needed)), set[str]()
+        records = [name.split(".")[0] for name in needed]  # `device` may hold `device.os`, as JSON
+        self._needed, self._missed = set(map(fold, needed + records)), set[str]()
         self._rows = 0
-        if fold(self._dataset.slate or "") == fold("request_id"):
-            raise InputError(
-                "This model's slates are in the column request_id, but in a stream each item shown "
-                "needs a request_id of its own. Rename that column in the log, and train again."
-            )
 
     def needs(self, field: str) -> bool:
         return fold(field) in self._needed
 
     def read(self, rows: pa.Table) -> tuple[pa.Table, list[Refusal]]:
         """The rows that can be typed, and those that cannot."""
+        if self.needs("request_id"):
+            rows = self._with_logged_ids(rows)
         try:
             return self._typed(rows), []
         except InputError:
             rows, refusals = self._without_huge_slates(rows)
             for name in self._dataset.features:
-                if field := match(name, rows.column_names):
+                names = rows.column_names
+                if field := match(name, names) or match(name.split(".")[0], names):
                     rows, refused = _split_off(rows, field, self._only(name))
                     refusals += refused
             return self._typed(rows), refusals
 
+    def _with_logged_ids(self, rows: pa.Table) -> pa.Table:
+        """In a stream each item needs an id of its own, so the log's `r17` comes as `r17:0`."""
+        ids = pc.replace_substring_regex(rows["request_id"], r":\d+$", "")
+        is_slate = fold(self._dataset.slate or "") == "request_id"
+        if is_slate and "request_id" not in self._missed and ids.equals(rows["request_id"]):
+            log.warning(
+                "This model's slates are in the column request_id, and no id of a batch ends in a "
+                "number for its item, like r17:0. So each row counts as a slate of its own."
+            )
+            self._missed.add("request_id")
+        return with_column(rows, "request_id", ids)
+
     def _typed(self, rows: pa.Table) -> pa.Table:
+        given = Batch(rows, "The joined rows")
         for name in self._fields:
-            if match(name, rows.column_names) is None:
+            if not given.has(name):
                 rows = rows.append_column(name, pa.nulls(len(rows), pa.string()))
                 if name not in self._missed:
                     log.warning("No row of a batch has the field %r; it counts as missing.", name)

@@ -1,0 +1,157 @@
+"""The ranker: it orders a request's *candidates*, and scores the best as the *slate* to show.
+
+A probability depends on an item's position and on the rest of its slate. So the scores that order
+the candidates are never returned: only those of the slate are calibrated.
+"""
+
+import math
+from collections.abc import Mapping, Sequence
+from time import time_ns
+from typing import Any, Literal, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from leafclick.logs.io.batch import shown
+from leafclick.logs.io.options import TimeColumn
+from leafclick.logs.io.times import microseconds_utc, time_cells
+from leafclick.logs.io.values import BadValue
+from leafclick.model.model import Model
+from leafclick.model.updates.tally import when
+from leafclick.schema import DAY, Array, InputError
+from leafclick.serving.cells import CellWriter, field
+from leafclick.serving.events import ClickEvent, EventQueue, ShownItem, SlateEvent
+from leafclick.serving.exploration import ThompsonSampler
+from leafclick.serving.request_id import RequestId
+
+Row = Mapping[str, Any]
+ClickOutcome = Literal["accepted", "unknown_request", "not_shown"]
+
+OLDEST = 20 * 365 * DAY  # behind the model. An older time is in the wrong unit, such as seconds
+
+
+class Slate(NamedTuple):
+    request_id: str
+    indices: list[int]  # among the candidates, in the order in which to show them
+    p_click: list[float]
+
+
+class Ranker:
+    """Threads can share one. `explore` scales the draws of Thompson sampling; 0 is greedy."""
+
+    def __init__(
+        self,
+        model: Model,
+        explore: float = 0.0,
+        events: EventQueue | None = None,
+        version: str = "",
+        rng: np.random.Generator | None = None,
+    ) -> None:
+        if not 0 <= explore < math.inf:
+            raise InputError(f"--explore {explore:g} is not a scale. Give 0 or more, such as 1.")
+        self._model, self._dataset, self._cells = model, model.dataset, CellWriter(model.dataset)
+        self._explore, self._events, self._version = explore, events, version
+        history, rng = model.featurizer.history, rng or np.random.default_rng()
+        self._sampler = ThompsonSampler(history, rng) if explore else None
+
+    def rank(self, context: Row, candidates: Sequence[Row], top: int | None = None) -> Slate:
+        """The best `top` candidates, which are logged as shown. A candidate's own values win over
+        the context's."""
+        if top is not None and top < 1:
+            raise InputError(f"top is {top}. Ask for 1 or more, or leave it out for all.")
+        time = received = _now()
+        if not candidates:
+            return Slate(str(RequestId.new(time, received, [])), [], [])
+        has_own_time = self._has_own_time(context, candidates[0])
+        if self._dataset.time and not has_own_time:
+            context = {**context, **time_cells(self._dataset.time, received)}
+
+        scores, earliest = self._scores(context, candidates)
+        indices = np.argsort(-scores, kind="stable")[:top].tolist()
+        if has_own_time:
+            time = self._checked(earliest)
+        request_id = str(RequestId.new(time, received, indices))
+        items = [
+            {**candidates[index], **self._placed(context, request_id, slot)}
+            for slot, index in enumerate(indices)
+        ]
+        # A key that only the other candidates have is still a column, with missing values here.
+        shared = {**dict.fromkeys(set().union(*candidates)), **context}
+        p_click = self._model.predict_proba([shared | item for item in items])[:, 1].tolist()
+
+        slate = list(map(ShownItem, indices, p_click, items))
+        if not (self._dataset.position or self._sampler):  # then no score depends on the order
+            slate.sort(key=lambda item: -item.p_click)
+        if self._events:
+            logged = [item._replace(cells=self._cells.written(item.cells)) for item in slate]
+            cells = self._cells.written(context)
+            self._events.put(SlateEvent(request_id, time, received, self._version, cells, logged))
+        return Slate(request_id, [item.candidate for item in slate], [i.p_click for i in slate])
+
+    def click(self, request_id: str, index: int, time: str | float | None = None) -> ClickOutcome:
+        """Log a click on the candidate with this index. With no time of its own, it comes as long
+        after its impression as this call comes after that request."""
+        received, stated = _now(), None if time is None else self._read_time(time)
+        request = RequestId.parse(request_id)
+        if request is None:
+            return "unknown_request"
+        if not request.shows(index):
+            return "not_shown"
+        clicked = request.time + received - request.received if stated is None else stated
+        if self._events:
+            self._events.put(ClickEvent(request_id, index, clicked, received))
+        return "accepted"
+
+    def _scores(self, context: Row, candidates: Sequence[Row]) -> tuple[Array, int]:
+        """What orders the candidates: their log-odds as one slate, each as if it were first. Also
+        the earliest of their times."""
+        model, first_place = self._model, self._placed(context, "candidates", slot=0)
+        rows = model.keyed([{**context, **candidate, **first_place} for candidate in candidates])
+        if len(rows) != len(candidates):
+            raise InputError(f"candidates: each must have one item in {self._dataset.shown!r}.")
+        scores = model.predictor.log_odds(model.matrix(rows))
+        if self._sampler:
+            scores = scores + self._explore * self._sampler.deviations(rows)
+        return scores, int(rows.times.min())
+
+    def _placed(self, context: Row, slate_id: str, slot: int) -> dict[str, Any]:
+        """The cells that the server supplies. Positions count from where the log's did."""
+        dataset, cells = self._dataset, dict[str, Any]()
+        if dataset.slate:
+            # A log may tell its slates apart by the time, or by a feature such as the session.
+            is_time = dataset.time is not None and dataset.slate == dataset.time.column
+            is_feature = dataset.slate in dataset.columns and dataset.slate in dataset.features
+            if not (is_time or (is_feature and field(context, dataset.slate) is not None)):
+                cells[dataset.slate] = slate_id
+        if dataset.position:
+            position = self._model.featurizer.top_position + slot
+            cells[dataset.position] = int(position) if position % 1 == 0 else position
+        return cells
+
+    def _has_own_time(self, *rows: Row) -> bool:
+        time = self._dataset.time
+        return time is not None and any(field(row, time.column) is not None for row in rows)
+
+    def _checked(self, time: int) -> int:
+        assert self._dataset.time
+        if time < self._model.featurizer.history.as_of - OLDEST:
+            raise InputError(
+                f"{self._dataset.time.column!r} reads as {when(time)}, decades before the model's "
+                f"log. Write it in the log's format, {self._dataset.time.format}, or leave it out."
+            )
+        return time
+
+    def _read_time(self, time: str | float) -> int:
+        column = self._dataset.time
+        if column is None or column.time_of_day:
+            column = TimeColumn(column="time", zone=column.zone if column else "UTC")
+        try:
+            return microseconds_utc(pa.array([str(time)]), column)[0].as_py()
+        except (BadValue, UnicodeError):
+            raise InputError(
+                f"time: {shown(time)} is not a time. Write it as ISO 8601, or as the log does."
+            ) from None
+
+
+def _now() -> int:
+    return time_ns() // 1000
