@@ -14,7 +14,7 @@ from leafclick.commands.trainer import accept
 from leafclick.deployment.operations import deploy
 from leafclick.deployment.record import VersionRecord
 from leafclick.schema import InputError
-from leafclick.stream.example import _fit, labelled
+from leafclick.stream.example import fit, labelled
 from leafclick.stream.joiner import Counts, JoinerConfig
 from leafclick.stream.live.shard import run_shard
 from leafclick.stream.live.training import TrainerJob, run_trainer
@@ -145,7 +145,7 @@ def test_a_slate_is_learnt_whole_whatever_its_shards(broker, world, tmp_path, mo
     log = world[1][:3000].assign(page=lambda log: (log.index**0.7).astype(int))
     log["time"] = log.groupby("page")["time"].transform("min")
     dataset = world[0].dataset.model_copy(update={"slate": "page"})
-    model, log = _fit(dataset, log[log["page"] < 200], 0), log[log["page"] >= 200]
+    model, log = fit(dataset, log[log["page"] < 200], 0), log[log["page"] >= 200]
     Producer(broker, log, shards=2).write(0)
     for shard in (0, 1):
         run_shard(broker, shard, 2, JoinerConfig(window="10m"), "1m")

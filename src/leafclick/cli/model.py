@@ -52,7 +52,8 @@ def deploy(
 def update(
     model: Annotated[Path, Argument(help="A deployment; or, with -o, a model folder.")],
     files: Annotated[
-        list[Path] | None, Argument(help="Labelled rows: files, folders or quoted globs.")
+        list[Path] | None,
+        Argument(help="Labelled rows: files, folders or quoted globs. If none, the served rows."),
     ] = None,
     output: Annotated[
         Path | None, Option("--output", "-o", help="The model folder to write. It may be MODEL.")
@@ -67,16 +68,27 @@ def update(
     undo: Annotated[
         bool, Option("--undo", help="Take a deployment's last update back, rows included.")
     ] = False,
+    wait: Annotated[
+        str | None,
+        Option(help="How long a served impression waits for a click. By default, the log's lag."),
+    ] = None,
 ) -> None:
-    """Advance a model's history with labelled rows, which may come late and in any order."""
+    """Advance a model's history with labelled rows, which may come late and in any order.
+
+    With no file, learn the impressions and the clicks that `serve --log` has written.
+    """
     from leafclick.commands import update
 
-    if undo and not (files or output):
+    if undo and (files or output or wait):
+        raise typer.BadParameter("give --undo alone")
+    if (output and not files) or (wait and files):
+        raise typer.BadParameter("give -o with the files to learn from, and --wait with none")
+    if undo:
         update.undo(model)
-    elif files and not undo:
+    elif files:
         update.update(model, files, output, skip_seen, accept)
     else:
-        raise typer.BadParameter("give either the files to learn from, or --undo alone")
+        update.update_with_served(model, wait, accept)
 
 
 @app.command()

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from filelock import FileLock
 
+from leafclick.commands.served import learn_served, set_aside_undone
 from leafclick.commands.terminal import warnings_logged
 from leafclick.deployment import operations
 from leafclick.deployment.record import VersionRecord
@@ -55,6 +56,23 @@ def update(
     _say(report, model, output)
 
 
+@warnings_logged()
+def update_with_served(folder: Path, wait: str | None, accept: bool) -> None:
+    """Add a version with what `serve --log` has written in the deployment."""
+    deployment = _deployment_to_update(folder, None) or folder
+
+    def learn(file: Path) -> None:
+        def read(model: Model) -> list[RawExport]:
+            return raw_exports([file], model.dataset, by_file=False)
+
+        _warn_of_a_trainer(deployment)
+        check = partial(_check, accept=accept, remedy="Mend the calls to /click")
+        model, report = operations.update(deployment, read, True, check, served=True)
+        _say(report, model, deployment)
+
+    learn_served(deployment, learn, wait, accept)
+
+
 def _deployment_to_update(folder: Path, output: Path | None) -> Path | None:
     """`-o` may name the deployment itself, or its link `latest`."""
     source, target = (
@@ -63,10 +81,10 @@ def _deployment_to_update(folder: Path, output: Path | None) -> Path | None:
     return source if is_deployment(source) and source.resolve() == target.resolve() else None
 
 
-def _check(report: UpdateReport, accept: bool) -> None:
+def _check(report: UpdateReport, accept: bool, remedy: str = "Export those rows again") -> None:
     if report.alarms and not accept:
         raise InputError(
-            f"{' '.join(report.alarms)} Nothing was learnt. Export those rows again or, if their "
+            f"{' '.join(report.alarms)} Nothing was learnt. {remedy} or, if the "
             "clicks are right, pass --accept."
         )
 
@@ -84,7 +102,7 @@ def _state(model: Model, folder: Path) -> str:
 
 
 def undo(folder: Path) -> None:
-    files = operations.undo(folder)
+    files = operations.undo(folder, partial(set_aside_undone, folder))
     log.info(
         "Took back the update with %s. %s", ", ".join(files), _state(load_model(folder), folder)
     )

@@ -12,6 +12,7 @@ import pyarrow.compute as pc
 from leafclick.compute import Progress
 from leafclick.deployment import journal, versions
 from leafclick.deployment.record import VersionRecord
+from leafclick.features.totals import NEVER
 from leafclick.logs.datasets.arrivals import Export
 from leafclick.model.model import Model, load_model
 from leafclick.model.saved import LATEST
@@ -35,12 +36,15 @@ def caught_up(
         entries = [entry for entry in entries if entry.last_row >= recent.since]
     if entries and not learnt_through:
         model = replace(model, recent=recent.unconfirmed())
+    trained_until = NEVER if learnt_through else model.featurizer.history.latest
     progress = Progress("updates caught up on", f"of {len(entries):,}")
     for entry in entries:
         exports = journal.read_exports(versions.rows_folder(folder, entry.number), model)
         exports = [Export(export.name, _before(until, export)) for export in exports]
+        # Served rows are all new, unless the model may have been trained on them.
+        is_new = entry.served_from is not None and entry.served_from > trained_until
         with warnings.catch_warnings(action="ignore"):  # those were given at the time
-            model, _ = model.learn(exports, skip_seen=True)
+            model, _ = model.learn(exports, skip_seen=True, served=is_new)
         progress()
     return model
 

@@ -95,18 +95,21 @@ def update(
     read: Callable[[Model], Sequence[RawExport]],
     skip_seen: bool,
     check: Callable[[UpdateReport], None],
+    served: bool = False,
 ) -> tuple[Model, UpdateReport]:
     """Learn the rows that `read` gives for the model in service, unless `check` raises an error.
 
-    If none of them is new, no version is added.
+    If none of them is new, no version is added. Rows that were `served` here are all new, unless
+    the whole file has come before.
     """
     with Transaction.of(folder) as change:
         model, record = load_model(folder), _record(change)
         assert record is not None and change.current is not None
         rows, exports = change.draft(rows_folder(change.folder, change.number)), read(model)
-        updated, report = model.learn(model.typed(journal.recording(exports, rows)), skip_seen)
+        typed = model.typed(journal.recording(exports, rows))
+        updated, report = model.learn(typed, skip_seen, served)
         digest = journal.rows_digest(rows)
-        if not model.dataset.time and digest in {entry.digest for entry in record.journal}:
+        if (served or not model.dataset.time) and digest in {e.digest for e in record.journal}:
             return model, _all_seen(report, exports, skip_seen)
         check(report)
         if not report.learnt:
@@ -115,7 +118,11 @@ def update(
         version, history = change.new_version(), updated.featurizer.history
         write_files(version, updated, updates=change.current)
         entry = Entry(
-            number=change.number, latest=history.latest, last_row=report.last_row, digest=digest
+            number=change.number,
+            latest=history.latest,
+            last_row=report.last_row,
+            digest=digest,
+            served_from=report.first_row if served else None,
         )
         record = record.including(entry).changed(
             made_by="update",
@@ -134,15 +141,20 @@ def update(
 
 
 def _all_seen(report: UpdateReport, exports: Sequence[RawExport], skip_seen: bool) -> UpdateReport:
-    """With no timestamps, only a whole update that comes again can be told for a repeat."""
+    """Where single rows cannot be told for repeats, a whole update that comes again can."""
     fault = f"{exports[0].name} has the very rows of an earlier update, which the model has seen."
     if not skip_seen:
         raise InputError(f"{fault} Leave it out, or pass --skip-seen.")
     return UpdateReport(warnings=[f"{fault} Left out all {report.learnt:,}."])
 
 
-def undo(folder: Path) -> tuple[str, ...]:
-    """Take the last update back, rows included. Returns the names of its files."""
+def undo(
+    folder: Path, set_aside: Callable[[Sequence[str]], None] = lambda _: None
+) -> tuple[str, ...]:
+    """Take the last update back, rows included. Returns the names of its files.
+
+    `set_aside` is given those names just before, so that a rerun completes what a kill cut short.
+    """
     versions.require_deployment(folder)
     with Transaction.of(folder) as change:
         record = _record(change)
@@ -158,6 +170,7 @@ def undo(folder: Path) -> tuple[str, ...]:
                 "Deploy a model that was trained on corrected rows to a new folder."
             )
         link_model(before, change.new_version())
+        set_aside(record.files)
         change.commit(_record_of(before))
     return record.files
 

@@ -21,6 +21,7 @@ class Entry(Frozen, frozen=True):
     latest: int  # the time of the last row that the model had then learnt
     last_row: int  # the time of its own last row, which is later if that is a stray
     digest: str
+    served_from: int | None = None  # the time of its first row, if `serve --log` wrote them
 
 
 class KeptModel(Frozen, frozen=True):

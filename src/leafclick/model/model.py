@@ -162,11 +162,13 @@ class Model(ModelParts):
             for name, batches, files in exports
         ]
 
-    def learn(self, exports: Sequence[Export], skip_seen: bool) -> tuple[Self, UpdateReport]:
+    def learn(
+        self, exports: Sequence[Export], skip_seen: bool, served: bool = False
+    ) -> tuple[Self, UpdateReport]:
         """`update`, for typed rows. It gives no warnings, but returns them."""
         exports = [Export(name, map(self._checked, tables)) for name, tables in exports]
         arrivals, has_weights = merge_exports(exports, self.dataset), bool(self.dataset.weight)
-        update = Update(self.featurizer, self.recent, self.predictor, arrivals, has_weights)
+        update = Update(self.featurizer, self.recent, self.predictor, arrivals, has_weights, served)
         report = update.run(skip_seen)
         updated = replace(self, featurizer=update.featurizer, recent=update.recent)
         for name in {"_fast_path", "_known"} & vars(self).keys():  # slow to build again

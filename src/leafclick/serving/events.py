@@ -84,7 +84,7 @@ class Sink(Protocol):
 
 
 class EventQueue:
-    """A thread writes the events to the sink, in order. `on_drop` is told of those that are lost."""
+    """A thread writes the events to the sink, in order. `on_drop` is told of any lost."""
 
     def __init__(
         self, sink: Sink, on_drop: Callable[[DropReason, int], None] = lambda *_: None

@@ -1,9 +1,9 @@
 """Events in a deployment's folder `served`, from the server that logs them to the update.
 
-    served/events.jsonl     every worker appends here
-    served/joining/         the events that an update has taken, and rows still to be learnt
-    served/rows/            the rows that were learnt: a log for the next training
-    served/set-aside/       the rows that were refused, or whose update was undone
+served/events.jsonl     every worker appends here
+served/joining/         the events that an update has taken, and rows still to be learnt
+served/rows/            the rows that were learnt: a log for the next training
+served/set-aside/       the rows that were refused, or whose update was undone
 """
 
 import fcntl

@@ -14,9 +14,10 @@ from leafclick.features.persistence import load_featurizer
 from leafclick.features.refresh import ServingConfig
 from leafclick.linear.tuning import LinearConfig
 from leafclick.logs.datasets.dataset import Dataset, load_preset, pipeline_folder
-from leafclick.logs.datasets.rows import typed_frame
+from leafclick.logs.datasets.rows import labelled_frame, typed_frame
 from leafclick.logs.datasets.split import Split
 from leafclick.logs.simulator import Simulation, simulate_days
+from leafclick.logs.simulators.news import NewsSimulation, NewsSite
 from leafclick.model.model import Model
 from leafclick.model.rules import with_leaf_counts
 from leafclick.schema import LABEL
@@ -38,7 +39,24 @@ def example(
         rows.assign(click_delay=truth["click_delay"])
         for rows, truth in simulate_days(simulation, seed)
     )
-    return _fit(dataset, pd.concat(islice(days, training_days)), seed), days
+    return fit(dataset, pd.concat(islice(days, training_days)), seed), days
+
+
+def news_example(training_days: int, seed: int = 0, **changes: float) -> tuple[Model, NewsSite]:
+    """The hybrid for a news site that is updated hourly, and that site after these first days. Its
+    rows carry the article's topic, so the model needs no side table."""
+    preset = load_preset("simulated_news")
+    plain = {"item_table": False, "reading_list": 0}
+    site = NewsSite(NewsSimulation(**(preset.simulate or {}) | plain | changes), seed)
+    declared = {"files", "simulate", "label", "time", "slate", "position", "user", "item", "lag"}
+    ids = ["user_id", "article_id", "topic"]
+    dataset = Dataset(
+        **preset.model_dump(include=declared),
+        columns=dict.fromkeys([*ids, "device"], "categorical"),
+        entities=[*ids, ("user_id", "article_id"), ("user_id", "topic")],
+    )
+    log = pd.concat(site.log_day(day)[0] for day in range(training_days))
+    return fit(dataset, log, seed, refresh="1h"), site
 
 
 def labelled(log: pd.DataFrame, dataset: Dataset) -> pa.Table:
@@ -57,7 +75,7 @@ def write_events(log: pd.DataFrame, folder: Path) -> tuple[Path, Path]:
     return shown, clicked
 
 
-def _fit(dataset: Dataset, log: pd.DataFrame, seed: int) -> Model:
+def fit(dataset: Dataset, log: pd.DataFrame, seed: int, refresh: str = "0s") -> Model:
     """With the pipeline's default settings, and the quicker trees of its studies."""
     params = yaml.safe_load((pipeline_folder() / "params.yaml").read_bytes())
     trees = BoostingConfig(**params["trees"] | params["study"]["trees"] | {"tuning": ()})
@@ -67,8 +85,8 @@ def _fit(dataset: Dataset, log: pd.DataFrame, seed: int) -> Model:
     )
     with tempfile.TemporaryDirectory(prefix="leafclick-") as name:
         folder, features = Path(name), FeatureConfig(**params["features"])
-        pq.write_table(labelled(log, dataset), path := folder / "log.parquet")
-        serving, widest = ServingConfig(refresh="0s"), trees.max_categories
+        pq.write_table(labelled_frame(log, dataset, ()), path := folder / "log.parquet")
+        serving, widest = ServingConfig(refresh=refresh), trees.max_categories
         featurize(path, dataset.meaning, split, features, serving, widest, folder, saved=folder)
         featurizer = load_featurizer(folder / "log_end")
         data = TrainingData.load(folder)

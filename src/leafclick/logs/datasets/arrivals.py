@@ -13,6 +13,7 @@ import pyarrow.compute as pc
 
 from leafclick.logs.datasets import slates
 from leafclick.logs.datasets.dataset import Dataset
+from leafclick.logs.datasets.joined import under_own_names
 from leafclick.logs.io.batch import Batch, file_batches, filled_rows
 from leafclick.logs.io.delta import refuse_unordered
 from leafclick.logs.io.folders import find_files
@@ -68,7 +69,8 @@ def _is_empty(file: Path, dataset: Dataset) -> bool:
 
 def _batches(files: Sequence[Path], dataset: Dataset) -> Iterator[Batch]:
     for file in files:
-        yield from map(filled_rows, file_batches(file, dataset.read))
+        for batch in file_batches(file, dataset.read):
+            yield under_own_names(filled_rows(batch), dataset)
 
 
 def merge_exports(exports: Sequence[Export], dataset: Dataset) -> Arrivals:

@@ -33,8 +33,13 @@ class Merged(NamedTuple):
         return table.combine_chunks() if table[TIME].num_chunks > 64 else table
 
 
-def merge(kept: pa.Table | None, arriving: pa.Table, latest: int, tally: Tally) -> Merged:
-    """`latest` is the time up to which the kept rows are learnt. `tally` counts what arrives."""
+def merge(
+    kept: pa.Table | None, arriving: pa.Table, latest: int, tally: Tally, served: bool = False
+) -> Merged:
+    """`latest` is the time up to which the kept rows are learnt. `tally` counts what arrives.
+
+    Rows that were `served` here come once, so one that equals a kept row is another impression.
+    """
     arriving = identity.name_slates(arriving, arriving[EXPORT].to_numpy())
     arriving = arriving.take(np.argsort(arriving[EXPORT].to_numpy(), kind="stable"))
     arriving_exports = arriving[EXPORT].to_numpy()
@@ -51,7 +56,7 @@ def merge(kept: pa.Table | None, arriving: pa.Table, latest: int, tally: Tally) 
     impressions = identity.impression_hashes(pool)
     values = identity.with_outcomes(impressions, pool)
 
-    originals = _originals(values, ids, exports)
+    originals = _originals(values, ids, np.zeros_like(exports) if served else exports)
     is_repeat = originals != np.arange(len(pool))
     repeated = originals[is_repeat]
     status[repeated[status[repeated] == UNCONFIRMED]] = CURRENT
@@ -63,7 +68,7 @@ def merge(kept: pa.Table | None, arriving: pa.Table, latest: int, tally: Tally) 
     # A page that is sent again with one more click repeats its other items, and rightly so.
     is_objection = is_repeat & ~np.isin(slates, slates[is_revision])
     was_kept, is_same_export = exports[originals] == KEPT, exports[originals] == exports
-    had_no_id = (ids == MISSING) & (exports == KEPT)
+    had_no_id = (ids == MISSING) & (exports == KEPT) & (not served)
     kinds: dict[Fate, Array] = {
         "revised": is_revision,
         "seen": is_objection & was_kept & (times <= latest),

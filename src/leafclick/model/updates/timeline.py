@@ -14,12 +14,15 @@ FEWEST_AFTER_LONG_GAP = 21  # rows that it takes to move a model by LONG_GAP
 LONGEST_DAY = 25 * HOUR
 
 
-def first_stray(times: Array, waiting: Array, latest: int, lateness: int) -> int:
+def first_stray(
+    times: Array, waiting: Array, latest: int, lateness: int, served: bool = False
+) -> int:
     """The time from which an update's rows are strays, or FOREVER.
 
     `times` are those of its rows, sorted; `waiting` are those of earlier strays; `latest` is that
     of the model's last row. Rows are strays if they are later than the clock, or if they follow
-    an unusual gap and are few beside the rows before it.
+    an unusual gap and are few beside the rows before it. Rows that were `served` here are the
+    present traffic, so it is no fault if all of them are ahead.
 
     >>> hour = np.arange(0, HOUR, 60 * SECOND)
     >>> first_stray(np.append(hour, 9 * HOUR), hour[:0], 0, lateness=6 * HOUR) // HOUR
@@ -43,7 +46,7 @@ def first_stray(times: Array, waiting: Array, latest: int, lateness: int) -> int
             are_strays = after < before and (is_few or is_long)
         else:  # the whole update is ahead
             nearby = np.count_nonzero(np.abs(waiting - later[0]) < LONG_GAP)
-            are_strays = is_long and after + nearby < FEWEST_AFTER_LONG_GAP
+            are_strays = is_long and not served and after + nearby < FEWEST_AFTER_LONG_GAP
         if are_strays:
             return int(later[index])
     return clock if len(possible) < len(times) else FOREVER

@@ -33,13 +33,17 @@ MOST_WAITING = 100_000  # strays
 class UpdateReport:
     learnt: int = 0  # rows that were new or revised, the strays among them
     revised: int = 0
+    first_row: int = 0  # the time of the first row that arrived and was not too late
     last_row: int = 0  # the time of the last row that arrived
     warnings: Sequence[str] = ()
     alarms: Sequence[str] = ()  # the guard's
 
 
 class Update:
-    """Call `run` once. `featurizer` and `recent` are then those of the updated model."""
+    """Call `run` once. `featurizer` and `recent` are then those of the updated model.
+
+    `served` says that the rows come from this deployment's own server, and so are all new.
+    """
 
     def __init__(
         self,
@@ -48,11 +52,12 @@ class Update:
         predictor: Predictor,
         arrivals: Arrivals,
         has_weights: bool,
+        served: bool,
     ) -> None:
         self.featurizer = featurizer
         self.recent = recent or RecentRows.none_kept(featurizer.history)
         self._predictor, self._arrivals, self._has_weights = predictor, arrivals, has_weights
-        self._tally, self._learnt = Tally(arrivals.names), 0
+        self._tally, self._learnt, self._served = Tally(arrivals.names), 0, served
         self._alarms: list[str] = []
 
     def run(self, skip_seen: bool) -> UpdateReport:
@@ -64,7 +69,9 @@ class Update:
         times = self._arrivals.times[self._arrivals.times >= since]
         kept = self.recent.rows[TIME].to_numpy() if self.recent.rows else times[:0]
         waiting = kept[kept > history.latest]
-        first_stray = timeline.first_stray(times, waiting, history.latest, history.lateness)
+        first_stray = timeline.first_stray(
+            times, waiting, history.latest, history.lateness, self._served
+        )
         progress = Progress("parts learnt", "so far")
         for table in self._arrivals.tables:
             self._take(table, first_stray)
@@ -84,6 +91,7 @@ class Update:
         return UpdateReport(
             self._learnt,
             revised=revised.rows if revised else 0,
+            first_row=int(times[0]) if len(times) else since,
             last_row=int(times.max(initial=since)),
             warnings=warnings,
             alarms=self._alarms,
@@ -115,7 +123,7 @@ class Update:
 
     def _take_among_recent(self, table: pa.Table, first_stray: int) -> None:
         history, times = self.featurizer.history, table[TIME].to_numpy()
-        merged = merge(self.recent.rows, table, history.latest, self._tally)
+        merged = merge(self.recent.rows, table, history.latest, self._tally, self._served)
         is_current = merged.rows[STATUS].to_numpy() != REPLACED
         current, exports = merged.rows.filter(is_current), merged.exports[is_current]
         rows = self.featurizer.keyed(with_distinct_slates(current))
@@ -159,6 +167,7 @@ class Update:
             rows = self.featurizer.keyed(table.filter(pc.equal(table[EXPORT], number)))
             fingerprints, exports = rows.fingerprints(), np.full(len(rows), number)
             is_seen = np.isin(ties.numbered(fingerprints), ties.numbered(self.recent.edge))
+            is_seen &= not self._served
             self._tally.add("seen", rows.times[is_seen], exports[is_seen])
             self._check_clicks(rows[~is_seen], exports[~is_seen])
             self._learn(rows[~is_seen], earliest_cutoff=recent.since - history.lag)
