@@ -6,7 +6,7 @@ import sys
 
 import typer
 
-from leafclick.cli import logs, loop, model, pipeline
+from leafclick.cli import logs, loop, model, pipeline, serving
 from leafclick.schema import InputError
 
 app = typer.Typer(
@@ -15,7 +15,7 @@ app = typer.Typer(
     no_args_is_help=True,
     pretty_exceptions_enable=False,
 )
-for commands in (logs, pipeline, model, loop):
+for commands in (logs, pipeline, model, serving, loop):
     app.add_typer(commands.app)
 
 
