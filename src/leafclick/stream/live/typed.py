@@ -14,7 +14,7 @@ from leafclick.logs.datasets.rows import typed
 from leafclick.logs.io.batch import Batch
 from leafclick.logs.io.layout import fold, match
 from leafclick.model.model import Model
-from leafclick.schema import LABEL, SLATE, TIME, InputError
+from leafclick.schema import LABEL, SLATE, InputError
 
 log = logging.getLogger(__name__)
 Refusal = tuple[str, pa.Table]  # a reason, and the rows that it applies to
@@ -72,8 +72,9 @@ class RowParser:
                     log.warning("No row of a batch has the field %r; it counts as missing.", name)
                     self._missed.add(name)
         batch = Batch(rows, "The joined rows")
-        columns, _ = typed(batch, self._dataset, self._side_tables)
-        table = pa.table({LABEL: rows["label"], TIME: rows["time"], **columns})
+        times = rows["time"].combine_chunks()
+        columns, _ = typed(batch, self._dataset, self._side_tables, times=times)
+        table = pa.table({LABEL: rows["label"], **columns})
         if not self._dataset.slate:
             return table
         ids = slates.slate_ids(batch, self._dataset, self._rows + np.arange(len(rows)))
