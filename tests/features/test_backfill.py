@@ -16,7 +16,7 @@ from leafclick.features.persistence import history_arrays, load_featurizer, save
 from leafclick.features.refresh import ServingConfig, deployments, schedule
 from leafclick.features.replay import Replay
 from leafclick.logs.datasets.split import Split
-from leafclick.schema import HOUR, LABEL, SECOND, SLATE, TIME, WEIGHT, Schema
+from leafclick.schema import HOUR, LABEL, SECOND, SLATE, TIME, WEIGHT, Schema, value_columns
 from leafclick.training import featurize
 
 ENTITIES = [["user"], ["ad"], ["user", "ad"]]
@@ -49,8 +49,10 @@ def make_log(timed, moments=60):
 
 
 def backfilled(folder, log, refresh, zone="UTC", lag="0s", version=3, widest=64, entities=ENTITIES):
+    keys = {name: "key" for name in log.column_names if name.startswith("tags#")}
     schema = Schema(
-        roles={"user": "categorical", "ad": "categorical", "rank": "numeric"},
+        roles={"user": "categorical", "ad": "categorical", "rank": "numeric"} | keys,
+        list_entities=[["user", "tags"], ["tags"]] if keys else [],
         entities=entities,
         **{"timezone": zone, "lag": lag, "item": "ad", "position": "rank"},
         **{"slate": "page", "weighted": True},
@@ -103,6 +105,17 @@ def everything_in_small_parts(monkeypatch):
 def test_shards_give_what_one_replay_does(refresh, zone, lag, moments, version, tmp_path):
     log = make_log(zone, moments)
     assert_equals_one_replay(tmp_path, log, backfilled(tmp_path, log, refresh, zone, lag, version))
+
+
+def test_shards_give_what_one_replay_does_for_entities_with_a_list(tmp_path):
+    log, rng = make_log(timed=True), np.random.default_rng(1)
+    tags = rng.permuted(np.tile([*"stuvwxyz"], (len(log), 1)), axis=1)
+    counts = rng.integers(0, 9, len(log))
+    for place, name in enumerate(value_columns("tags")):
+        log = log.append_column(name, pa.array(tags[:, place], mask=place >= counts))
+    saved = backfilled(tmp_path, log, "2h", lag="30m")
+    assert {"user & tags: effect", "tags: clicks"} <= {feature.name for feature in saved.features}
+    assert_equals_one_replay(tmp_path, log, saved)
 
 
 class Streak(Component):

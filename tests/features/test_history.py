@@ -13,6 +13,7 @@ from scipy.stats import norm, rankdata
 
 from leafclick.features import effects
 from leafclick.features.component import HistoryConfig, Outcomes
+from leafclick.features.components import COMPONENTS
 from leafclick.features.featurizer import Featurizer
 from leafclick.features.history import History
 from leafclick.features.keyed import key_fields
@@ -21,7 +22,7 @@ from leafclick.features.refresh import schedule
 from leafclick.features.replay import Replay, replaying
 from leafclick.features.store import StateStore
 from leafclick.features.vocabulary import Vocabulary
-from leafclick.schema import DAY, HOUR, LABEL, SECOND, SLATE, TIME, WEIGHT, Schema
+from leafclick.schema import DAY, HOUR, LABEL, SECOND, SLATE, TIME, WEIGHT, Schema, value_columns
 from leafclick.storage import chunks
 
 MINUTE = 60 * SECOND
@@ -37,9 +38,10 @@ def blank(lag="0s", retention="3h", newest=False, **declared):
         smoothing=5,
         half_lives=["1h"],
         retention=retention,
-        variances=[[0.1, 0.05, 0.02]] * (len(key_fields(schema)) + 1),
+        variances=[[0.1, 0.05, 0.02]] * (len(key_fields(schema)) + len(schema.list_entities) + 1),
         max_staleness=STALENESS,
         own_effects=[0, 2],
+        components=tuple(COMPONENTS),
         rounded=newest,
         shuffled_ties=newest,
     )
@@ -177,6 +179,81 @@ def test_effects_with_both_fading_weights_equal_brute_force(lag, refresh):
     np.testing.assert_allclose(matrix[:, -5:], expected, rtol=1e-5, atol=1e-6)
 
 
+def tagged(seed):
+    """A log whose rows have up to three tags, in any of the places, and a featurizer for it."""
+    log, rng, names = make_log(seed), np.random.default_rng(seed), value_columns("tags")
+    tags = [rng.permutation([*"wxyz"])[: rng.integers(4)].tolist() for _ in range(len(log))]
+    for place, name in enumerate(names):
+        values = [own[place] if place < len(own) else None for own in tags]
+        log = log.append_column(name, pa.array(values, pa.string()))
+    roles = ROLES | dict.fromkeys(names, "key")
+    featurizer = blank(roles=roles, list_entities=[["user", "tags"]])
+    return log.append_column("tags", pa.array(tags)), featurizer
+
+
+def named(featurizer, matrix, prefix):
+    return matrix[:, [feature.name.startswith(prefix) for feature in featurizer.features]]
+
+
+@pytest.mark.parametrize("chunk", [1, 17, 200])
+def test_a_lists_counters_are_the_sum_of_those_of_its_values(chunk):
+    log, featurizer = tagged(chunk)
+    found = named(featurizer, replayed(featurizer, log, chunk=chunk)[0], "user & tags: ")
+    rows = log.to_pylist()
+    for i, row in enumerate(rows):
+        row["expected"] = expected_rate(rows[:i])
+    for row, features in zip(rows, found, strict=True):
+        known = [r for r in rows if r[TIME] < row[TIME]]
+        end = known[-1][TIME] + 1 if known else 0
+        now, past = min(row[TIME], end + STALENESS), []
+        for tag in row["tags"] if row["user"] else []:
+            own = []
+            for r in (r for r in known if r["user"] == row["user"] and tag in r["tags"]):
+                own = [*own, r] if own and r[TIME] - own[-1][TIME] <= RETENTION else [r]
+            past += own if own and own[-1][TIME] >= end - RETENTION else []
+        for k, window in enumerate((np.inf, 30 * MINUTE, 2 * HOUR)):
+            inside = [r for r in past if r[TIME] >= end - window]
+            counts = sum(r[WEIGHT] for r in inside), sum(r[WEIGHT] * r[LABEL] for r in inside)
+            assert tuple(features[3 * k : 3 * k + 2]) == counts
+        ages = [(now - r[TIME]) / SECOND for r in past] or [np.nan]
+        of_clicks = [(now - r[TIME]) / SECOND for r in past if r[LABEL]] or [np.nan]
+        decay = np.array([r[WEIGHT] * 0.5 ** ((now - r[TIME]) / HOUR) for r in past])
+        clicks, expected = (decay @ [r[key] for r in past] for key in (LABEL, "expected"))
+        rest = [min(ages), max(ages), min(of_clicks), np.log((clicks + 2) / (expected + 2))]
+        np.testing.assert_allclose(features[9:], rest, rtol=1e-5, atol=1e-6)
+
+
+class TagBeliefs(Beliefs):
+    def keys(self, row):
+        tastes = [("taste", row["user"], tag) for tag in row["tags"] if row["user"]]
+        return [*super().keys(row), *tastes]
+
+
+def test_each_value_of_a_list_has_an_effect_wherever_it_stands_in_the_list():
+    log, featurizer = tagged(0)
+    rows, beliefs, known, expected = log.to_pylist(), TagBeliefs(), 0, []
+    for row in rows:
+        while rows[known][TIME] < row[TIME]:
+            beliefs.learn(rows[known], expected_rate(rows[:known]))
+            known += 1
+        end = beliefs.time + 1
+        now = min(row[TIME], end + STALENESS)
+        means = [beliefs.aged(key, now, end - RETENTION)[0].sum() for key in beliefs.keys(row)]
+        expected.append([sum(means), sum(means[4:])])
+    matrix, learnt = replayed(featurizer, log, chunk=17)
+    sums, tastes = np.array(expected).T
+    assert np.ptp(tastes) > 0.1
+    np.testing.assert_allclose(named(featurizer, matrix, effects.SUM)[:, 0], sums, atol=1e-6)
+
+    history, last = learnt.history, learnt.keyed(log[-20:])
+    view = history.viewpoints(last.contexts, *history.served(last.times))
+    component = history.components[-1]
+    states = history.stores["effects"].before(component.keys(last), view.ends)
+    means, variances = component.by_field(states, view)
+    pooled = named(learnt, learnt.as_served(last), "entity effects: ")
+    np.testing.assert_allclose(pooled[:, 1:], np.c_[variances.sum(1), means.sum(1)], atol=1e-6)
+
+
 def test_rounding_moves_no_feature_far_and_a_busy_key_keeps_learning():
     rng, rows = np.random.default_rng(0), 200_000
     labels = rng.random(rows) < np.where(np.arange(rows) < rows // 2, 0.01, 0.02)
@@ -279,7 +356,9 @@ def test_tuning_finds_the_variance_of_each_field():
     )
     labels = rng.random(60_000) < expit(rng.normal(0, 0.3**0.5, 500)[slots[:, 0]] - 1)
     rows = Outcomes(times, labels * 1.0, np.ones(60_000), np.full(60_000, expit(-1)))
-    real, none = effects.tune_variances(slots, rows, times, np.array([[0.005, 0, 0]] * 2))[:, 0]
+    real, none = effects.tune_variances(
+        slots, rows, times, np.array([[0.005, 0, 0]] * 2), np.arange(2)
+    )[:, 0]
     assert 0.2 < real < 0.45 and none < 0.005
 
 

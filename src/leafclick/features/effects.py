@@ -4,6 +4,8 @@ Each value of a field has a lasting weight, and two that revert to their prior o
 hours (Ornstein-Uhlenbeck processes). Their sum is the value's *effect*. A row updates its weights
 by assumed-density filtering, as BOPR does (He et al., section 3), here with one Newton step on the
 logistic loss. Each field has its own prior variances, which `tune_variances` fits.
+
+An entity with a list in it is one field with a key for each value, and its effect is their sum.
 """
 
 import math
@@ -14,12 +16,12 @@ import numpy as np
 
 from leafclick.features.component import Component, HistoryConfig, Outcomes, Viewpoints
 from leafclick.features.feature import Feature
-from leafclick.features.keyed import KeyedRows, key_fields
+from leafclick.features.keyed import KeyedRows, key_fields, list_fields
 from leafclick.features.rounding import rounded
 from leafclick.features.states import NO_TIME
 from leafclick.features.store import Draft, number_keys
 from leafclick.jit import njit
-from leafclick.schema import DAY, HOUR, Array
+from leafclick.schema import DAY, HOUR, MOST_VALUES, Array
 
 HALF_LIVES = (math.inf, 3.0 * DAY, 2.0 * HOUR)  # one for each of a value's weights
 WEIGHTS = len(HALF_LIVES)
@@ -42,23 +44,36 @@ class Effects(Component):
         return WIDTH
 
     @cached_property
+    def fields(self) -> list[tuple[str, ...]]:
+        """The columns of each field. The intercept follows them, as the last row of `variances`."""
+        return [*key_fields(self.schema), *self.schema.list_entities]
+
+    @cached_property
+    def field_of_key(self) -> Array:
+        """For each column of `keys`, the number of its field."""
+        plain, lists = len(key_fields(self.schema)), len(self.schema.list_entities)
+        key_counts = [1] * plain + [MOST_VALUES] * lists + [1]
+        return np.repeat(np.arange(len(key_counts)), key_counts)
+
+    @cached_property
     def features(self) -> list[Feature]:
         if not self.config.variances:
             return []
         names = "entity effects: log-odds", "entity effects: variance", SUM
         features = [Feature(name, "historical", "number") for name in names]
         for field in self.config.own_effects:
-            columns = key_fields(self.schema)[field]
+            columns = self.fields[field]
             name = f"{' & '.join(columns)}: effect"
             features.append(Feature(name, "historical", "number", columns))
         return features
 
     def keys(self, rows: KeyedRows) -> Array:
-        return self.field_keys(rows, self._fields)
+        return self.field_keys(rows, self._key_columns, self.field_of_key)
 
     def learn(self, draft: Draft, outcomes: Outcomes) -> None:
         is_rounded = self.config.rounded
-        _learn(draft, outcomes, outcomes.offsets, self._priors, self.retention, is_rounded)
+        priors = self._priors[self.field_of_key]
+        _learn(draft, outcomes, outcomes.offsets, priors, self.retention, is_rounded)
 
     def write_features(self, out: Array, column: int, states: Array, view: Viewpoints) -> None:
         _write_features(
@@ -69,13 +84,24 @@ class Effects(Component):
             view.now,
             view.offsets,
             self._priors,
+            self.field_of_key,
             self._own_effects,
             self.retention,
         )
 
     def posterior_variances(self, states: Array, view: Viewpoints) -> Array:
-        """How unsure it is of each row's effects, as a (rows, fields) array like `keys`."""
-        return _posterior_variances(states, view.ends, view.now, self._priors, self.retention)
+        """How unsure it is of each row's effects, as an array like `keys`."""
+        return self._by_key(states, view)[1]
+
+    def by_field(self, states: Array, view: Viewpoints) -> tuple[Array, Array]:
+        """The mean and the variance of each row's effect in each field, the intercept's last."""
+        starts = np.flatnonzero(np.diff(self.field_of_key, prepend=-1))
+        means, variances = self._by_key(states, view)
+        return np.add.reduceat(means, starts, axis=1), np.add.reduceat(variances, starts, axis=1)
+
+    def _by_key(self, states: Array, view: Viewpoints) -> tuple[Array, Array]:
+        fields = self.field_of_key
+        return _posteriors(states, view.ends, view.now, self._priors, fields, self.retention)
 
     def tuned(
         self, rows: KeyedRows, outcomes: Outcomes, cutoffs: Array, wide: Sequence[int], fast: bool
@@ -85,20 +111,22 @@ class Effects(Component):
         The entities get a feature each, and so do the `wide` fields, which have many categories.
         Without `fast`, no field has the weight that fades within hours.
         """
-        is_entity = [columns in self.schema.entities for columns in key_fields(self.schema)]
+        entities = (*self.schema.entities, *self.schema.list_entities)
+        is_entity = [columns in entities for columns in self.fields]
         key_numbers = number_keys(self.keys(rows))[1]
         start = [ENTITY_VARIANCES if entity else CATEGORY_VARIANCES for entity in is_entity]
         variances = np.array([*start, ENTITY_VARIANCES])  # the intercept is last
         if not fast:
             variances[:, -1] = 0
-        variances = tune_variances(key_numbers, outcomes, cutoffs, variances)
+        variances = tune_variances(key_numbers, outcomes, cutoffs, variances, self.field_of_key)
         own = sorted({*np.flatnonzero(is_entity).tolist(), *wide})
         changes = {"variances": variances.tolist(), "own_effects": own}
         return HistoryConfig(**self.config.model_dump() | changes)
 
     @cached_property
-    def _fields(self) -> Array:
-        return np.append(np.arange(len(key_fields(self.schema))), INTERCEPT)
+    def _key_columns(self) -> Array:
+        count = len(key_fields(self.schema)) + len(list_fields(self.schema))
+        return np.append(np.arange(count), INTERCEPT)
 
     @cached_property
     def _priors(self) -> Array:
@@ -114,10 +142,10 @@ def is_effect(feature: Feature) -> bool:
 
 
 def tune_variances(
-    key_numbers: Array, outcomes: Outcomes, cutoffs: Array, variances: Array
+    key_numbers: Array, outcomes: Outcomes, cutoffs: Array, variances: Array, fields: Array
 ) -> Array:
     """Better (fields, weights) prior variances, by damped Gauss-Newton steps on the log loss.
-    Those that are zero stay so.
+    Those that are zero stay so. `fields` has the field of each column of `key_numbers`.
 
     The loss is that of progressive validation: a row is predicted from the rows before its cutoff,
     as it would be when served. A weight therefore earns variance only if it outlasts a refresh.
@@ -125,7 +153,7 @@ def tune_variances(
     is_tuned, best, lowest_loss = variances > 0, variances, np.inf
     labels, weights, offsets = outcomes.labels, outcomes.weights, outcomes.offsets
     for _ in range(STEPS):
-        log_odds, slopes = _progressive(key_numbers, outcomes, offsets, cutoffs, variances)
+        log_odds, slopes = _progressive(key_numbers, outcomes, offsets, cutoffs, variances, fields)
         loss = weights @ (np.logaddexp(0, log_odds) - labels * log_odds)
         if loss >= lowest_loss:
             break
@@ -152,6 +180,13 @@ def _belief(state: Array, weight: int, prior: float, idle: float) -> tuple[float
 def _idle(state: Array, now: float, end: float, retention: float) -> float:
     """How long ago a state was written; for ever, if its key has been forgotten."""
     return now - state[TIME] if state[TIME] >= end - retention else np.inf
+
+
+@njit(cache=True, nogil=True, _nrt=False, forceinline=True)
+def _is_spare(fields: Array, key: int, idle: float) -> bool:
+    """Whether this is a list's second or later value, and nothing is known of it. Most such places
+    are empty, so they add no variance."""
+    return idle == np.inf and key > 0 and fields[key] == fields[key - 1]
 
 
 @njit(cache=True, nogil=True, _nrt=False, forceinline=True)
@@ -224,15 +259,18 @@ def _write_features(
     now: Array,
     offsets: Array,
     priors: Array,
+    fields: Array,
     own_effects: Array,
     retention: float,
 ) -> None:
-    effects = np.empty(states.shape[1])
+    effects = np.empty(len(priors))
     for row in range(len(states)):
-        spread = 0.0
-        for field in range(len(effects)):
-            state, effects[field] = states[row, field, 0], 0.0
+        effects[:], spread = 0.0, 0.0
+        for key, field in enumerate(fields):
+            state = states[row, key, 0]
             idle = _idle(state, now[row], ends[row], retention)
+            if _is_spare(fields, key, idle):
+                continue
             for weight in range(WEIGHTS):
                 mean, variance = _belief(state, weight, priors[field, weight], idle)
                 effects[field] += mean
@@ -245,22 +283,31 @@ def _write_features(
 
 
 @njit(cache=True, nogil=True)
-def _posterior_variances(
-    states: Array, ends: Array, now: Array, priors: Array, retention: float
-) -> Array:
-    variances = np.zeros(states.shape[:2])
+def _posteriors(
+    states: Array, ends: Array, now: Array, priors: Array, fields: Array, retention: float
+) -> tuple[Array, Array]:
+    means, variances = np.zeros(states.shape[:2]), np.zeros(states.shape[:2])
     for row in range(len(states)):
-        for field in range(len(priors)):
-            state = states[row, field, 0]
+        for key, field in enumerate(fields):
+            state = states[row, key, 0]
             idle = _idle(state, now[row], ends[row], retention)
+            if _is_spare(fields, key, idle):
+                continue
             for weight in range(WEIGHTS):
-                variances[row, field] += _belief(state, weight, priors[field, weight], idle)[1]
-    return variances
+                mean, variance = _belief(state, weight, priors[field, weight], idle)
+                means[row, key] += mean
+                variances[row, key] += variance
+    return means, variances
 
 
 @njit(cache=True, nogil=True)
 def _progressive(
-    key_numbers: Array, outcomes: Outcomes, offsets: Array, cutoffs: Array, priors: Array
+    key_numbers: Array,
+    outcomes: Outcomes,
+    offsets: Array,
+    cutoffs: Array,
+    priors: Array,
+    fields: Array,
 ) -> tuple[Array, Array]:
     """Each row's log-odds from the rows before its cutoff, and their slope in each log-variance.
 
@@ -269,23 +316,23 @@ def _progressive(
     """
     times, states = outcomes.times, np.full((key_numbers.max() + 1, WIDTH), NO_TIME)
     log_odds, slopes = offsets.copy(), np.zeros((len(times), (priors > 0).sum()), np.float32)
+    slope_of = np.cumsum(priors > 0).reshape(priors.shape) - 1  # a weight's column of `slopes`
     learnt = 0
     for row in range(len(times)):
         while learnt < row and times[learnt] < cutoffs[row]:
-            for field, key in enumerate(key_numbers[learnt]):
-                if key >= 0:
+            for column, field in enumerate(fields):
+                if (key := key_numbers[learnt, column]) >= 0:
                     _advance(states[key], states[key], times[learnt], priors[field], np.inf)
             label, impressions = outcomes.labels[learnt], outcomes.weights[learnt]
             _observe(states, key_numbers[learnt], offsets[learnt], label, impressions, False)
             learnt += 1
-        slope = 0
-        for field, key in enumerate(key_numbers[row]):
+        for column, field in enumerate(fields):
+            key = key_numbers[row, column]
             idle = times[row] - states[key, TIME] if key >= 0 else np.inf
             for weight in range(WEIGHTS):
                 prior = priors[field, weight]
                 if prior > 0:
                     mean, variance = _belief(states[key], weight, prior, idle)
                     log_odds[row] += mean
-                    slopes[row, slope] = mean * variance / prior
-                    slope += 1
+                    slopes[row, slope_of[field, weight]] += mean * variance / prior
     return log_odds, slopes

@@ -27,7 +27,7 @@ _REMEDY = (
     "Write it as ISO 8601, or state its format (the flag --time-format; time.format in a "
     "dataset file)"
 )
-_NUMBER = r"^[-+]?\d+(\.\d*)?([eE][-+]?\d+)?$"
+NUMBER = r"^[-+]?\d+(\.\d*)?([eE][-+]?\d+)?$"
 _OFFSET = r"[T ]\d\d.*(Z|[-+]\d\d(:?\d\d)?)$"
 _ISO_VARIANTS = [
     (r"^(\d{4})(\d\d)(\d\d)T(\d\d)(\d\d)(\d\d)", r"\1-\2-\3T\4:\5:\6"),
@@ -48,17 +48,21 @@ def microseconds_utc(values: pa.Array, time: TimeColumn, decimal: str = ".") -> 
     >>> microseconds_utc(pa.array(["1.5", "1970-01-01T01:00:02+01:00"]), time).to_pylist()
     [1500000, 2000000]
     """
-    if pa.types.is_timestamp(values.type) or pa.types.is_date(values.type):
-        found = _from_datetimes(values, time.zone)
-    elif "%" in time.format:
-        texts = categories(values)
-        found = _fill(from_pattern(texts, time.format, time.zone), texts, time)
-    elif is_number(values):
-        found = _from_numbers(values, time.format)
-    else:
-        found = _from_text(without(text(values), [""]), time, decimal)
+    found = optional_times(values, time, decimal)
     refuse(found.is_null(), "is not a time. Every row needs one")
     return found
+
+
+def optional_times(values: pa.Array, time: TimeColumn, decimal: str) -> pa.Array:
+    """The same, with null for an empty cell."""
+    if pa.types.is_timestamp(values.type) or pa.types.is_date(values.type):
+        return _from_datetimes(values, time.zone)
+    if "%" in time.format:
+        texts = categories(values)
+        return _fill(from_pattern(texts, time.format, time.zone), texts, time)
+    if is_number(values):
+        return _from_numbers(values, time.format)
+    return _from_text(without(text(values), [""]), time, decimal)
 
 
 def _from_datetimes(values: pa.Array, zone: str) -> pa.Array:
@@ -91,7 +95,7 @@ def _from_text(texts: pa.Array, time: TimeColumn, decimal: str) -> pa.Array:
         texts = pc.replace_substring(texts, ",", ".")
     if (counts := _as_numbers(texts)) is not None:
         return _from_numbers(counts, time.format)
-    counts = pc.if_else(pc.match_substring_regex(texts, _NUMBER), texts, NO_TEXT)
+    counts = pc.if_else(pc.match_substring_regex(texts, NUMBER), texts, NO_TEXT)
     numbers = _as_numbers(counts)
     return _fill(_from_numbers(numbers, time.format), texts, time)
 

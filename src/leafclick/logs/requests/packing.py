@@ -18,6 +18,7 @@ from leafclick.logs.datasets.roles.role import ColumnRole
 from leafclick.logs.datasets.sides.store import END
 from leafclick.logs.io import cells, values
 from leafclick.logs.io.frames import EXACT
+from leafclick.schema import TEXT_ROLES
 
 Packer = Callable[[Any], bytes]  # from one cell of a row, to the features that it gives
 CACHED = 8192  # values of each column
@@ -56,7 +57,7 @@ def cell_packer(role: ColumnRole, known: Mapping[str, KnownCategories]) -> Packe
     categories = {
         at: category_packer(known.get(name))
         for at, name in enumerate(features)
-        if features[name] == "categorical"
+        if features[name] in TEXT_ROLES
     }
     only: Packer = categories.get(0, pack_number)
 
