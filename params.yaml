@@ -75,6 +75,7 @@ evaluation:
 study:
   names:  # files in conf/studies
     - structure
+    - conditions
     - normalization
     - tree_count
     - refresh

@@ -39,7 +39,8 @@ STYLE: Any = {
     "legend.columnspacing": 1,
 }
 WIDTH, HEIGHT = 4.1, 3.2  # inches; on a phone, the text is then 13 px
-SHARES = ("cost", "gain")  # metrics shown as percentages
+SHARES = ("cost", "gain")  # metrics whose names start so are shown as percentages
+LABEL = 22  # characters in one line of a variant's name
 LINE = 40  # characters that fit across a figure
 
 
@@ -51,9 +52,12 @@ def study_figure(table: pd.DataFrame, spec: dict[str, Any], source: str) -> str 
     if rows.empty:
         return None
     stepped = (rows["step"] != "").all()
+    if not stepped and rows["note"].notna().all():  # it names each variant in words
+        rows = rows.assign(variant=rows["note"])
     x = pd.to_numeric(rows["step" if stepped else "variant"], errors="coerce")
     if x.isna().any():
-        axes = _axes(source, height=max(2.4, 1.4 + 0.26 * rows["variant"].nunique()))
+        row_height = 0.26 if rows["variant"].str.len().max() <= LABEL else 0.38
+        axes = _axes(source, height=max(2.4, 1.4 + row_height * rows["variant"].nunique()))
         _dots(axes, rows, spec)
     else:
         axes = _axes(source)
@@ -125,7 +129,7 @@ def _curves(axes: Axes, rows: pd.DataFrame, spec: dict[str, Any]) -> None:
     axes.set(**{f"{name}scale": "log" for name in "xy" if spec[f"log_{name}"]})
     if (top := spec["y_max"]) and rows["value"].min() < top < rows["high"].max():
         axes.set_ylim(0.95 * rows["value"].min(), top)
-    if spec["metric"] in SHARES:
+    if spec["metric"].startswith(SHARES):
         axes.yaxis.set_major_formatter(PercentFormatter(1))
     for axis in (axes.xaxis, axes.yaxis):
         if axis.get_scale() == "log":
@@ -146,18 +150,20 @@ def _label_plainly(axis: Axis) -> None:
 def _dots(axes: Axes, rows: pd.DataFrame, spec: dict[str, Any]) -> None:
     place = {variant: k for k, variant in enumerate(rows["variant"].unique())}
     groups = rows.groupby("series", sort=False)
+    spacing = 0.2 if rows["variant"].duplicated().any() else 0  # between dots that share a line
     for k, (series, dots) in enumerate(groups):
-        y = dots["variant"].map(place) + 0.2 * (k - (len(groups) - 1) / 2)
+        y = dots["variant"].map(place) + spacing * (k - (len(groups) - 1) / 2)
         style = {"fmt": "o", "markersize": 4, "color": COLOURS[k % len(COLOURS)], "label": series}
         axes.errorbar(dots["value"], y, xerr=_errors(dots), **style)
     for label, points in spec["paper"].items():
         shown = [(value, place[name]) for name, value in points if name in place]
         axes.plot(*zip(*shown, strict=True), label=label, **PAPER)
-    if not spec["paper"]:
+    if not spec["paper"] and not spec["metric"].startswith(SHARES):
         _leave_out_outlier(axes, rows, rows["variant"].map(place))
-    axes.set_yticks(range(len(place)), [textwrap.fill(name, 22, max_lines=2) for name in place])
+    axes.set_yticks(range(len(place)), [textwrap.fill(name, LABEL, max_lines=2) for name in place])
     axes.set(xlabel=spec["y"], ylim=(len(place) - 0.5, -0.5))
-    if spec["metric"] in SHARES:
+    if spec["metric"].startswith(SHARES):
+        axes.axvline(0, color="#777777", linewidth=0.8)
         axes.xaxis.set_major_formatter(PercentFormatter(1))
     axes.locator_params(axis="x", nbins=3)
 

@@ -57,3 +57,4 @@ def earlier_folds(wanted: int) -> list[Path]:
 
 SWEEP = REPORTS / "sweep.html"  # with a table and a figure of the same stem
 SWEEP_PAIRS = REPORTS / "sweep_pairs.csv"
+SWEEP_CONDITIONS = REPORTS / "sweep_conditions.csv"  # with a figure of the same stem

@@ -30,27 +30,37 @@ def aged_trials(
 
     An earlier fold needs every delay, or its trend would be over fewer days than the last fold's.
     """
-    if data.schema.timezone is None:
-        raise NotEnoughData("The log has no timestamps, so a model's age in days is unknown.")
-    times, test_start = data.times, data.times[data.split.test_start]
-    ends = {d: test_start - d * DAY for d in sorted(delays)}
-    ends = {d: end for d, end in ends.items() if end - days * DAY >= times[0]}
-    if len(ends) < FEWEST_DELAYS or not (some_suffice or len(ends) == len(set(delays))):
-        span = (test_start - times[0]) / DAY
+    test_start = data.times[data.split.test_start]
+    windows = equal_windows(data, test_start, delays, days)
+    if len(windows) < FEWEST_DELAYS or not (some_suffice or len(windows) == len(set(delays))):
+        span = (test_start - data.times[0]) / DAY
         raise NotEnoughData(
             f"{span:.1f} days precede the test rows: too few to vary a model's age."
         )
-    bounds = {d: np.searchsorted(times, [end - days * DAY, end]) for d, end in ends.items()}
-    rows = min(stop - start for start, stop in bounds.values())
-    stops = {d: int(stop) for d, (_, stop) in bounds.items()}
-    if rows < 2 * HELD_OUT:
-        raise NotEnoughData("The log has a gap of days before the test rows.")
-    warm_up = times[min(stops.values()) - rows] - times[0] - microseconds(data.schema.lag)
+    earliest = min(window.start for window in windows.values())
+    warm_up = data.times[earliest] - data.times[0] - microseconds(data.schema.lag)
     allowed = trial.used or [True] * len(data.features)
     used = tuple(a and _is_full(f, warm_up) for a, f in zip(allowed, data.features, strict=True))
     if not any(used):
         raise NotEnoughData("No window of history is full on the earliest training day.")
-    return {d: replace(trial, used=used, parts=_parts(stop, rows)) for d, stop in stops.items()}
+    return {d: replace(trial, used=used, parts=_parts(rows)) for d, rows in windows.items()}
+
+
+def equal_windows(
+    data: TrainingData, end: int, delays: Sequence[int], days: int
+) -> dict[int, slice]:
+    """For each delay that fits in the log, rows that end so many days before the time `end`.
+
+    All have as many rows as the emptiest of their stretches of `days` days.
+    """
+    if data.schema.timezone is None:
+        raise NotEnoughData("The log has no timestamps, so a model's age in days is unknown.")
+    ends = {d: end - d * DAY for d in sorted(delays) if end - (d + days) * DAY >= data.times[0]}
+    bounds = {d: np.searchsorted(data.times, [last - days * DAY, last]) for d, last in ends.items()}
+    rows = min((stop - start for start, stop in bounds.values()), default=0)
+    if bounds and rows < 2 * HELD_OUT:
+        raise NotEnoughData("The log has a gap of days, so models of each age cannot be fitted.")
+    return {d: slice(int(stop - rows), int(stop)) for d, (_, stop) in bounds.items()}
 
 
 def _is_full(feature: Feature, warm_up: int) -> bool:
@@ -59,9 +69,9 @@ def _is_full(feature: Feature, warm_up: int) -> bool:
     return feature.window is not None and microseconds(feature.window) <= warm_up
 
 
-def _parts(stop: int, rows: int) -> tuple[slice, slice]:
-    cut = stop - rows // HELD_OUT
-    return slice(stop - rows, cut), slice(cut, stop)
+def _parts(rows: slice) -> tuple[slice, slice]:
+    cut = rows.stop - (rows.stop - rows.start) // HELD_OUT
+    return slice(rows.start, cut), slice(cut, rows.stop)
 
 
 def ageing(ne: Mapping[int, Draws], bootstrap: Bootstrap) -> Draws:

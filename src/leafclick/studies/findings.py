@@ -14,7 +14,7 @@ from leafclick.schema import NotEnoughData
 from leafclick.studies.recommendations import Choice, Option
 
 Variant = str | int | float | bool | None
-SIGNED = ("cost", "gain")  # every other metric is positive
+SIGNED = ("cost", "gain")  # how the names of metrics that can be negative start
 COLUMNS = ["series", "variant", "metric", "step", "value", "low", "high", "note"]
 
 
@@ -131,7 +131,7 @@ class Findings:
         rows: list[tuple[object, ...]] = [
             (
                 *cell,
-                *interval(draws).clipped(-np.inf if cell.metric in SIGNED else 0),
+                *interval(draws).clipped(-np.inf if cell.metric.startswith(SIGNED) else 0),
                 self.labels.get(cell),
             )
             for cell, draws in self.cells.items()

@@ -1,0 +1,112 @@
+"""What the study `conditions` measured, in words that a team can act on."""
+
+from contextlib import suppress
+
+from leafclick.evaluation.intervals import Draws, interval
+from leafclick.schema import NotEnoughData
+from leafclick.studies.findings import Cell, Findings, Variant
+
+Key = tuple[str, Variant]  # a situation's series and variant
+TUNED: Key = ("rows", 1.0)
+TUNED_ONLINE: Key = ("online", "tuned")
+
+
+def advice(findings: Findings, worthwhile: float) -> str:
+    """A situation calls for the hybrid if it beats even the retuned trees, by enough to matter."""
+    if findings.too_thin:
+        return f"The test rows are too few to tell. {findings.too_thin}"
+
+    def beats(key: Key, metrics: tuple[str, ...] = ("gain", "gain_over_retuned")) -> bool:
+        found = (interval(findings.get(*key, metric)) for metric in metrics)
+        return all(gain.low > 0 and gain.estimate >= worthwhile for gain in found)
+
+    def gains(key: Key) -> str:
+        return f"gains {_size(findings.get(*key, 'gain'))} with {_words(findings, key)}"
+
+    samples = [key for key in _measured(findings, "rows") if key != TUNED]
+    ages, caps = _measured(findings, "age"), _measured(findings, "trees")
+    cases = {
+        "even if the trees are good": [TUNED],
+        "if the trees can see only a sample of the rows": samples,
+        "if the trees are old": ages[-1:] if _age_matters(findings) else [],
+        "if you can afford only a few trees": caps,
+        "if its layer can keep learning": _measured(findings, "online")[:1],
+    }
+    uses = [
+        f"{case}: it {gains(helped[-1])}"
+        for case, keys in cases.items()
+        if (helped := list(filter(beats, keys)))
+    ]
+    sentences = [f"Use the hybrid {use}." for use in uses[:1]]
+    sentences += [f"Use it too {use}." for use in uses[1:]]
+    if not uses:
+        sentences.append(
+            f"Keep the trees alone: nowhere does the hybrid clearly gain {worthwhile:.1%} or more "
+            "over trees that are retuned for their situation."
+        )
+    if caps and beats(caps[-1], ("gain",)) and not beats(caps[-1]):
+        rest = _size(findings.get(*caps[-1], "gain_over_retuned"))
+        sentences.append(
+            f"It {gains(caps[-1])}, but {rest} once they are rescaled or given a higher learning "
+            "rate, so try that first."
+        )
+    if uses and not any(beats(key, ("gain_over_tuned",)) for key in _measured(findings)):
+        sentences.append(
+            "In no situation is it clearly better than tuned trees on every row, so grow those if "
+            "you can."
+        )
+    return " ".join(sentences)
+
+
+def explanations(findings: Findings) -> list[str]:
+    """What the gains leave out, and what age and learning add by themselves."""
+    levels = {key: findings.get(*key, "gain_of_level") for key in _measured(findings)}
+    most = max(levels, key=lambda key: levels[key].estimate)
+    notes = [
+        "The layer always learns from every training row. The trees' overall click rate is "
+        "corrected on the same rows, and keeps being corrected where the layer keeps learning, so "
+        "no gain here is a mere correction of that level. The most that this correction gains by "
+        f"itself is {_size(levels[most])}, with {_words(findings, most)}.",
+        "“Retuned” trees also have their log-odds rescaled or, if they are few, are grown again at "
+        "a higher learning rate, as the validation rows prefer.",
+        "No model here is refitted with the validation rows, so the gain with tuned trees can "
+        "differ from that in the paper's claims.",
+    ]
+    with suppress(NotEnoughData):
+        notes.append(
+            "Trees of each age saw equally many rows, and fewer than the layer. So age accounts "
+            f"only for the difference between their gains, {_size(_of_age(findings))}. Some of "
+            "that may be owed to the shorter history that the log's early rows have."
+        )
+    if TUNED_ONLINE in _measured(findings):
+        added = _size(findings.get(*TUNED_ONLINE, "gain_over_frozen"))
+        notes.append(
+            f"On tuned trees, a layer that keeps learning gains {added} over one that is frozen. "
+            "It meets each label at the first refresh after the lag."
+        )
+    return notes
+
+
+def _measured(findings: Findings, series: str | None = None) -> list[Key]:
+    """Within a series, from the mildest handicap to the worst."""
+    cells = (cell for cell in findings.cells if cell.metric == "gain")
+    return [(cell.series, cell.variant) for cell in cells if series in (None, cell.series)]
+
+
+def _of_age(findings: Findings) -> Draws:
+    if len(ages := _measured(findings, "age")) < 2:
+        raise NotEnoughData("Trees of two ages are needed.")
+    return findings.get(*ages[-1], "gain") - findings.get(*ages[0], "gain")
+
+
+def _age_matters(findings: Findings) -> bool:
+    return len(_measured(findings, "age")) > 1 and interval(_of_age(findings)).low > 0
+
+
+def _words(findings: Findings, key: Key) -> str:
+    return findings.labels[Cell(*key, "gain")]
+
+
+def _size(draws: Draws) -> str:
+    size, low, high = interval(draws)
+    return f"{size:.2%} ({low:.2%} to {high:.2%})" if low < high else f"{size:.2%}"
