@@ -1,14 +1,17 @@
 """A dataset file: where a click log is, how to read it, and what its columns mean."""
 
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Any, Self
 
-from pydantic import AfterValidator, Field, model_validator
+from pydantic import AfterValidator, Field, PrivateAttr, model_validator
 
 from leafclick.legacy.reading import with_reading_version
 from leafclick.logs.datasets.roles import ROLES
 from leafclick.logs.datasets.roles.role import ColumnRole
+from leafclick.logs.datasets.roles.scored import ScoredRole, Scorer, fingerprints
 from leafclick.logs.io.options import Reading, Text, Texts, TimeColumn
+from leafclick.logs.io.vectors import MAX_DIMENSIONS
 from leafclick.schema import (
     BASELINE,
     LABEL,
@@ -23,6 +26,8 @@ from leafclick.schema import (
     parse,
 )
 from leafclick.storage import project_root
+
+VectorLength = Annotated[int, Field(ge=1, le=MAX_DIMENSIONS)]
 
 
 def _check_role(role: str) -> str:
@@ -61,6 +66,7 @@ class Dataset(Frozen, frozen=True):
     columns: dict[Text, Annotated[str, AfterValidator(_check_role)]]
     flags: Texts | None = None  # None: found from the first rows
     common_values: dict[Text, Annotated[Texts, Field(max_length=256)]] = Field(default_factory=dict)
+    dimensions: dict[Text, VectorLength] = Field(default_factory=dict)
     missing: Texts = ()
     missing_in: dict[Text, Texts] = Field(default_factory=dict)
     entities: tuple[Texts, ...] = ()
@@ -81,6 +87,8 @@ class Dataset(Frozen, frozen=True):
     credit: str | None = None
     simulate: dict[str, Any] | None = None
 
+    _scorers: Mapping[str, Scorer] = PrivateAttr(default={})  # a model's, and no part of the file
+
     @classmethod
     def from_saved(cls, values: dict[str, Any]) -> Self:
         """The dataset of a saved model, of this release or an earlier one."""
@@ -97,6 +105,19 @@ class Dataset(Frozen, frozen=True):
     def role(self, name: str) -> ColumnRole:
         """How a column is read. One that is no feature, such as a segment, holds categories."""
         return ROLES.get(self.columns.get(name, "ignore"), ROLES["categorical"])(name, self)
+
+    @property
+    def scored_roles(self) -> list[ScoredRole]:
+        return [role for role in self.roles if isinstance(role, ScoredRole)]
+
+    def scorer(self, feature: str) -> Scorer:
+        """What makes this feature of a text or vector column."""
+        return self._scorers.get(feature, fingerprints)
+
+    def with_scorers(self, scorers: Mapping[str, Scorer]) -> Self:
+        copy = self.model_copy()
+        copy._scorers = scorers
+        return copy
 
     @property
     def item_columns(self) -> list[str]:
@@ -125,6 +146,7 @@ class Dataset(Frozen, frozen=True):
         return Schema(
             roles={name: kind for role in self.roles for name, kind in role.features().items()},
             entities=self.entities,
+            sources={role.score: (role.name,) for role in self.scored_roles},
             user=self.user,
             item=self.item,
             timezone=self.time.zone if self.time else None,
@@ -196,7 +218,8 @@ class Dataset(Frozen, frozen=True):
                 raise ValueError(f"entities: {list(entity)} is listed twice")
         named = [("entities", name) for entity in self.entities for name in entity]
         for key, name in [*named, ("user", self.user), ("item", self.item)]:
-            if name is not None and self.columns.get(name) != "categorical":
+            roles = ("categorical",) if key == "user" else ("categorical", "text")
+            if name is not None and self.columns.get(name) not in roles:
                 raise ValueError(f"{key}: {name!r} must be listed under columns as categorical")
         return self
 

@@ -9,6 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from leafclick.logs.datasets.dataset import Dataset
+from leafclick.logs.datasets.roles.scored import ScoredRole
 from leafclick.logs.datasets.sides.store import SideStore
 from leafclick.logs.io.batch import shown
 from leafclick.logs.io.lists import RECORD
@@ -70,6 +71,8 @@ def known_categories(
 ) -> dict[str, KnownCategories]:
     known = {}
     for role in dataset.roles:
+        if isinstance(role, ScoredRole):  # free text may look like anything
+            continue
         common = dataset.common_values.get(role.name, ())
         for name in [name for name in role.features() if name in vocabularies]:
             looked_up = [store.column(name) for store in side_tables if name in store.columns]

@@ -186,4 +186,4 @@ def _as_batch(rows: Frame, dataset: Dataset, *more: str | None) -> Batch:
     may_list = [role.name for role in dataset.roles if role.holds_lists]
     if dataset.shown:
         may_list += [dataset.shown, dataset.label, *dataset.item_columns]
-    return frame_batch(rows, wanted, may_list)
+    return frame_batch(rows, wanted, may_list, vectors=dataset.dimensions)

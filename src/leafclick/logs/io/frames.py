@@ -25,10 +25,16 @@ EXACT = 2**53  # a float holds every whole number up to this
 _SOURCE = "The frame"
 
 
-def frame_batch(rows: Frame, wanted: Collection[str], may_list: Collection[str] = ()) -> Batch:
+def frame_batch(
+    rows: Frame,
+    wanted: Collection[str],
+    may_list: Collection[str] = (),
+    vectors: Collection[str] = (),
+) -> Batch:
     """The rows, with only the `wanted` columns converted. Those of `may_list` may hold lists.
 
-    A list or a record becomes JSON text, as it is in a file of JSON Lines.
+    A list or a record becomes JSON text, as it is in a file of JSON Lines. The numbers of
+    `vectors` are spared that.
     """
     if isinstance(rows, pa.Table | pa.RecordBatch):
         check_names(_SOURCE, rows.column_names)
@@ -44,17 +50,29 @@ def frame_batch(rows: Frame, wanted: Collection[str], may_list: Collection[str] 
         )
     names = check_names(_SOURCE, [str(key).encode(errors="replace").decode() for key in keys])
     parents = [name[:at] for name in wanted for at, mark in enumerate(name) if mark == "."]
-    whole, records, lists = (
-        {match(n, names) for n in some} for some in (wanted, parents, may_list)
+    whole, records, lists, of_numbers = (
+        {match(n, names) for n in some} for some in (wanted, parents, may_list, vectors)
     )
     fields = {fold(field) for name in wanted for field in name.split(".")[1:]}
     columns = {name: pa.nulls(len(rows)) for name in names}
     for name, key in zip(names, keys, strict=True):
-        if name in whole:
+        if name in of_numbers and (numbers := _lists_of_numbers(rows, key)) is not None:
+            columns[name] = numbers
+        elif name in whole:
             columns[name] = _column(rows, key, name, may_nest=name in lists or name in records)
         elif name in records:
             columns[name] = _column(rows, key, name, may_nest=True, fields=fields)
     return Batch(pa.table(columns), _SOURCE)
+
+
+def _lists_of_numbers(rows: Any, key: object) -> pa.Array | None:
+    """None if Arrow cannot take the column as such, as when it mixes lists with text."""
+    cells = [row.get(key) for row in rows] if isinstance(rows, list | tuple) else rows[key]
+    with suppress(pa.ArrowException, TypeError, ValueError, OverflowError):
+        column = values.plain(pa.array(cells, from_pandas=True))
+        if pa.types.is_list(column.type) and pa.types.is_floating(column.type.value_type):
+            return column
+    return None
 
 
 def _column(

@@ -83,7 +83,7 @@ class RequestReader:
             plan = self._plan(keys)
             cells = list(chain.from_iterable(map(plan.cells, rows)))
             if not _PLAIN.issuperset(map(type, cells)):
-                cells = [c if type(c) in _PLAIN else as_text(plain_value(c)) for c in cells]
+                cells = [c if type(c) in _PLAIN else _as_plain(c) for c in cells]
             parts = list(map(call, cycle(plan.packers), cells))
             times = self._clock.times(rows, plan.time_keys) if self._clock else None
             missing = {
@@ -160,6 +160,12 @@ class RequestReader:
     def _make_lookup(self, index: int, names: Sequence[str]) -> Lookup:
         dataset = self._dataset
         return Lookup(dataset.side_tables[index], self._side_tables[index], dataset, names)
+
+
+def _as_plain(cell: Any) -> Any:
+    if type(cell) is np.ndarray and cell.ndim == 1 and cell.dtype.kind == "f":
+        return cell.tolist()  # a vector, which would take long to write as text
+    return as_text(plain_value(cell))
 
 
 def _dicts(request: Any) -> Rows:
