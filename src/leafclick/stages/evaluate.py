@@ -110,7 +110,7 @@ def _results(fold: Fold) -> dict[str, Any]:
 def _never_refreshed(fold: Fold, best: Predictor) -> dict[str, Any]:
     """`best` with the history that it had at the start of the test rows."""
     featurizer = load_featurizer(paths.TEST_START)
-    rows = keyed_rows(featurizer, paths.LOG, fold.data.test.positions)
+    rows = keyed_rows(featurizer, paths.scored_log(), fold.data.test.positions)
     p = served(best, featurizer, rows, "never")
     ne = fold.bootstrap.ne(p)
     found = {"ne": ne, "calibration": fold.bootstrap.calibration(p)}

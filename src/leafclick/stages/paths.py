@@ -50,6 +50,13 @@ FIRST_PAGE = REPORTS / "models.html"
 PAGE = REPORTS / "index.html"
 
 
+def scored_log() -> Path:
+    """The typed log to make features from. If it has text or vectors, that is the copy in which the
+    `features` stage has put their scores."""
+    copy = FEATURES / LOG.name
+    return copy if copy.exists() else LOG
+
+
 def earlier_folds(wanted: int) -> list[Path]:
     """Earliest first. Each folder has the paths above, for its prefix of the log."""
     return sorted(FOLDS.glob("[0-9]*"), key=lambda folder: int(folder.name)) if wanted > 1 else []
