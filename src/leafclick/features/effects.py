@@ -71,9 +71,8 @@ class Effects(Component):
         return self.field_keys(rows, self._key_columns, self.field_of_key)
 
     def learn(self, draft: Draft, outcomes: Outcomes) -> None:
-        is_rounded = self.config.rounded
-        priors = self._priors[self.field_of_key]
-        _learn(draft, outcomes, outcomes.offsets, priors, self.retention, is_rounded)
+        fields, is_rounded = self.field_of_key, self.config.rounded
+        _learn(draft, outcomes, outcomes.offsets, self._priors, fields, self.retention, is_rounded)
 
     def write_features(self, out: Array, column: int, states: Array, view: Viewpoints) -> None:
         _write_features(
@@ -236,16 +235,16 @@ def _learn(
     outcomes: Outcomes,
     offsets: Array,
     priors: Array,
+    fields: Array,
     retention: float,
     is_rounded: bool,
 ) -> None:
     states = draft.table.states
     for row, targets in enumerate(draft.targets):
-        for field, new in enumerate(targets):
+        time = outcomes.times[row]
+        for key, new in enumerate(targets):
             if new >= 0:
-                _advance(
-                    states[new - 1], states[new], outcomes.times[row], priors[field], retention
-                )
+                _advance(states[new - 1], states[new], time, priors[fields[key]], retention)
         label, impressions = outcomes.labels[row], outcomes.weights[row]
         _observe(states, targets, offsets[row], label, impressions, is_rounded)
 
@@ -321,7 +320,8 @@ def _progressive(
     for row in range(len(times)):
         while learnt < row and times[learnt] < cutoffs[row]:
             for column, field in enumerate(fields):
-                if (key := key_numbers[learnt, column]) >= 0:
+                key = key_numbers[learnt, column]
+                if key >= 0:
                     _advance(states[key], states[key], times[learnt], priors[field], np.inf)
             label, impressions = outcomes.labels[learnt], outcomes.weights[learnt]
             _observe(states, key_numbers[learnt], offsets[learnt], label, impressions, False)
@@ -334,5 +334,6 @@ def _progressive(
                 if prior > 0:
                     mean, variance = _belief(states[key], weight, prior, idle)
                     log_odds[row] += mean
-                    slopes[row, slope_of[field, weight]] += mean * variance / prior
+                    slope = slope_of[field, weight]
+                    slopes[row, slope] += mean * variance / prior
     return log_odds, slopes
