@@ -38,7 +38,7 @@ def test_the_metrics_are_those_of_the_predictions(project):
     train = pd.read_parquet(project / "artifacts/log/log.parquet")["@label"]
     train = train[: read(project / "reports/split.json")["validation_start"]]
     entropy = log_loss(train, np.full(len(train), train.mean()))
-    assert list(metrics["models"]) == ["lr", "trees", "hybrid", "best", "constant"]
+    assert list(metrics["models"]) == ["lr", "trees", "hybrid", "best", "constant", "popularity"]
     for name, model in metrics["models"].items():
         assert model["ne"] == pytest.approx(log_loss(rows["label"], rows[name]) / entropy)
         assert model["auc"] == pytest.approx(roc_auc_score(rows["label"], rows[name]))

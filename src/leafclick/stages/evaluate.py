@@ -29,6 +29,7 @@ from leafclick.storage import atomic, read_json, write_json, write_table
 from leafclick.training.choices import Tuning
 from leafclick.training.data import TrainingData
 from leafclick.training.featurize import FeatureConfig
+from leafclick.training.popularity import Popularity, popularity
 from leafclick.training.replays import keyed_rows, served
 
 log = logging.getLogger(__name__)
@@ -49,6 +50,7 @@ class Fold(NamedTuple):
     predictions: dict[str, Array]
     draws: dict[str, Metrics]
     periods: dict[str, list[str]]
+    popularity: Popularity | None
 
 
 def main(settings: Config) -> None:
@@ -66,9 +68,9 @@ def main(settings: Config) -> None:
     _write_predictions(last.test, last.predictions)
     _write_reliability(last.bootstrap, last.predictions)
     models = results["models"]
-    write_runs(paths.RECORDS / "evaluate.json", (Run(name=n, metrics=m) for n, m in models.items()))
+    write_runs(paths.RECORDS / "evaluate.json", _runs(models, last.popularity))
     for name, metrics in models.items():
-        log.info("%-8s NE %.4f, calibration %.3f", name, metrics["ne"], metrics["calibration"])
+        log.info("%-10s NE %.4f, calibration %.3f", name, metrics["ne"], metrics["calibration"])
 
 
 def _measure(params: Params, contenders: tuple[str, ...]) -> Fold:
@@ -79,12 +81,24 @@ def _measure(params: Params, contenders: tuple[str, ...]) -> Fold:
         for name, folder in paths.PREDICTORS.items()
     }
     predictions["constant"] = np.full(len(data.test), data.background_ctr)
+    popular = None
+    if data.schema.item and "popularity" not in params.contenders:  # a contender keeps its name
+        popular = popularity(data, paths.LOG, params.serving.refresh)
+        predictions["popularity"] = popular.p
     if test.baseline is not None:
         predictions["baseline"] = test.baseline
     predictions |= {name: np.load(paths.CONTENDERS / f"{name}.npy") for name in contenders}
     bootstrap = data.bootstrap(params.evaluation, params.seed)
     draws: dict[str, Metrics] = {name: bootstrap.metrics(p) for name, p in predictions.items()}
-    return Fold(data, test, bootstrap, predictions, draws, test.periods())
+    return Fold(data, test, bootstrap, predictions, draws, test.periods(), popular)
+
+
+def _runs(models: Mapping[str, dict[str, float]], popular: Popularity | None) -> list[Run]:
+    runs = [Run(name=name, metrics=metrics) for name, metrics in models.items()]
+    if popular:  # records of one name are parts of one run
+        validation = {"validation_log_loss": popular.validation_loss}
+        runs.append(Run(name="popularity", params={"chosen": popular.chosen}, metrics=validation))
+    return runs
 
 
 def _compare(draws: Mapping[str, Metrics]) -> dict[str, Any]:
@@ -133,6 +147,7 @@ def _setup(params: Params, folds: list[Fold], segments: pd.DataFrame) -> dict[st
         "recipe": tuning.recipe,
         "members": [name for name, share in tuning.shares.items() if share],
         "refitted_to_ship": params.features.counters is None,
+        "popularity": popular.chosen if (popular := folds[-1].popularity) else None,
         "periods": folds[-1].periods,
         "folds": [fold.periods.get("test") for fold in folds],
         "folds_wanted": params.evaluation.folds,

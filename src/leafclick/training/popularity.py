@@ -21,6 +21,10 @@ class Popularity(NamedTuple):
     smoothing: int
     validation_loss: float
 
+    @property
+    def chosen(self) -> dict[str, str | int]:
+        return {"window": self.window, "smoothing": self.smoothing}
+
 
 class Counts(NamedTuple):
     """For each row to score, the clicks and impressions in its window."""
