@@ -11,10 +11,7 @@ from projects import ROOT, configure, edit, read, run, run_until, use_log
 from leafclick import calibration, load_model
 from leafclick.logs.datasets.dataset import load_preset
 from leafclick.logs.simulator import Simulation, simulate_days
-from leafclick.model.conditions import conditions, describe
 from leafclick.model.export import as_lightgbm
-from leafclick.model.rules import rules
-from leafclick.training.data import TrainingData
 
 FORMAT_1 = ROOT / "tests/release/format_1"
 
@@ -101,20 +98,6 @@ def test_stock_lightgbm_agrees_with_the_exported_hybrid(trained, tmp_path):
     np.testing.assert_allclose(exported, p_click(folder, rows, "hybrid"), atol=1e-12)
     with pytest.raises(ValueError, match=r"weights on .*artifacts/hybrid"):
         as_lightgbm(load_model(FORMAT_1 / "model").predictor)
-
-
-def test_a_rule_has_the_support_and_the_click_rate_of_the_rows_in_its_leaf(trained):
-    folder, _ = trained
-    model = load_model(folder / "artifacts/backtest")
-    rows = TrainingData.load(folder / "artifacts/features").before_test
-    forest, found = model.predictor.forest, rules(model.predictor, model.featurizer, top=10**6)
-    leaves = lgb.Booster(model_str=forest.text).predict(rows.matrix, pred_leaf=True)
-    for leaf in np.unique(leaves[:, 0]):
-        text = describe(conditions(forest.path(0, leaf), model.featurizer), model.featurizer)
-        inside = leaves[:, 0] == leaf
-        alike = [(rule.support, rule.click_rate) for rule in found if rule.rule == text]
-        assert pytest.approx((inside.mean(), rows.labels[inside].mean())) in alike
-    assert found[0].rule in run(folder, "leafclick", "explain", "artifacts/backtest").stdout
 
 
 @pytest.mark.parametrize(

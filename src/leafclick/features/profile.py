@@ -63,6 +63,7 @@ class Histogram(Frozen, frozen=True):
 class Profile(Frozen, frozen=True):
     click_rate: float  # of the training rows: the background of NE
     columns: dict[str, Histogram]
+    effects: tuple[float, ...] = ()  # a typical row's: see `effect_parts.py`
 
     @classmethod
     def of(cls, rows: pa.Table, schema: Schema, click_rate: float) -> Self:
@@ -71,5 +72,5 @@ class Profile(Frozen, frozen=True):
             schema.item,
             *(entity[0] for entity in schema.entities if len(entity) == 1),
         }
-        columns = {name: Histogram.of(rows[name], name in ids) for name in schema.roles}
+        columns = {name: Histogram.of(rows[name], name in ids) for name in schema.features}
         return cls(click_rate=click_rate, columns=columns)

@@ -11,6 +11,7 @@ from leafclick.jit import njit
 from leafclick.schema import SLATE, Array
 
 SIZE = Feature("slate size", "contextual", "count", (SLATE,))
+RANK, DISTANCE = ", rank in the slate", ", against the slate's mean"  # how a standing's name ends
 SMALL_SLATE = 128  # rows
 _ALONE = np.ones(1)
 _ONE_ROW = np.arange(1), np.arange(2)
@@ -46,10 +47,17 @@ def earliest_times(slates: Array, times: Array) -> Array:
 
 def declare(compared: Sequence[Feature]) -> list[Feature]:
     return [
-        Feature(f"{feature.name}, {what}", feature.group, "number", (SLATE,), feature.window)
+        Feature(feature.name + ending, feature.group, "number", (SLATE,), feature.window)
         for feature in compared
-        for what in ("rank in the slate", "against the slate's mean")
+        for ending in (RANK, DISTANCE)
     ]
+
+
+def compared_by(standing: Feature, features: Sequence[Feature]) -> Feature | None:
+    """The feature of which this one is a standing in the slate, if it is one."""
+    if standing.columns != (SLATE,):
+        return None
+    return next((f for f in features if standing.name in (f.name + RANK, f.name + DISTANCE)), None)
 
 
 def write_standing(out: Array, first: int, slates: Array, columns: Array, is_count: Array) -> None:

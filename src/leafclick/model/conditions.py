@@ -1,15 +1,20 @@
-"""The path to a leaf as one condition for each feature, and as a sentence."""
+"""The path to a node of a tree as one condition for each feature, and as a sentence."""
 
 from collections import defaultdict
+from collections.abc import Sequence
+from itertools import groupby
 from typing import NamedTuple
 
 import numpy as np
 
 from leafclick.features.feature import Feature
-from leafclick.features.featurizer import Featurizer
+from leafclick.features.vocabulary import RARE, Vocabulary
+from leafclick.model.measures import Measure
 from leafclick.trees.forest import Test
 
-LISTED = 3  # a longer list of categories is counted, not read out
+LISTED = 6  # of a longer list of categories, only the commonest few are named
+EXAMPLES = 3
+DIGITS = 4  # of a threshold
 ANY_NUMBER = 1e300  # LightGBM's threshold between every number and a missing one
 
 
@@ -28,45 +33,38 @@ Steps = list[tuple[Test, bool]]  # each test, and whether the path goes left at 
 Conditions = tuple[tuple[int, Range | Membership], ...]  # by feature
 
 
-def conditions(path: Steps, featurizer: Featurizer) -> Conditions:
+def conditions(path: Steps, features: Sequence[Feature]) -> Conditions:
     by_feature = defaultdict(list)
     for test, left in path:
         by_feature[test.feature].append((test, left))
     return tuple(
-        (j, _membership(steps, width) if (width := featurizer.features[j].width) else _range(steps))
+        (j, _membership(steps, width) if (width := features[j].width) else _range(steps))
         for j, steps in sorted(by_feature.items())
     )
 
 
-def describe(found: Conditions, featurizer: Featurizer) -> str:
-    """For example, "device is phone, position is above 1.5, and ad is one of 17 values"."""
+def describe(
+    found: Conditions, measures: Sequence[Measure], vocabularies: Sequence[Vocabulary]
+) -> str:
+    """For example, "device is phone or tablet, and position is above 1.5"."""
     clauses = []
     for j, condition in found:
-        feature = featurizer.features[j]
-        name = _name(feature)
         if isinstance(condition, Range):
-            verb = "are" if (feature.group, feature.kind) == ("historical", "count") else "is"
-            clauses.append(f"{name} {verb} {_range_in_words(condition, feature)}")
+            clauses.append(_range_in_words(condition, measures[j]))
         else:
-            clauses.append(f"{name} is {_membership_in_words(condition, j, featurizer)}")
+            vocabulary = vocabularies[j] if j < len(vocabularies) else None
+            clauses.append(f"{measures[j].name} is {_membership_in_words(condition, vocabulary)}")
     if len(clauses) > 1:
         clauses[-1] = f"and {clauses[-1]}"
     return ", ".join(clauses) or "every row"
 
 
-def _name(feature: Feature) -> str:
-    entity, _, measure = feature.name.rpartition(": ")
-    if feature.group == "contextual" or not entity:
-        return feature.name
-    measure, _, detail = measure.partition(", ")
-    return f"the {measure} of {entity}" + (f" ({detail})" if detail else "")
-
-
 def _range(steps: Steps) -> Range:
     above = max((test.threshold for test, left in steps if not left), default=-np.inf)
     at_most = min((test.threshold for test, left in steps if left), default=np.inf)
-    learned = any(test.missing_left != test.zero_left for test, _ in steps)
-    return Range(above, at_most, learned and all(test.missing_left == left for test, left in steps))
+    goes_missing = any(test.saw_missing for test, _ in steps)
+    takes_missing = all(test.missing_left == left for test, left in steps)
+    return Range(above, at_most, goes_missing and takes_missing)
 
 
 def _membership(steps: Steps, width: int) -> Membership:
@@ -80,31 +78,40 @@ def _membership(steps: Steps, width: int) -> Membership:
     return Membership(tuple(sorted(set(range(width)) - inside)), False)
 
 
-def _range_in_words(bounds: Range, feature: Feature) -> str:
+def _range_in_words(bounds: Range, measure: Measure) -> str:
+    assert measure.write
     if bounds.above >= min(bounds.at_most, ANY_NUMBER):
-        return "missing"
+        return f"{measure.name} is {measure.missing}"
     limits = [
-        f"{word} {_number(bound, feature)}"
+        f"{word} {measure.write(bound, DIGITS)}"
         for word, bound in (("above", bounds.above), ("at most", bounds.at_most))
         if abs(bound) < ANY_NUMBER
     ]
-    return (" but ".join(limits) or "present") + (" or missing" if bounds.or_missing else "")
+    or_missing = f" or {measure.missing}" if bounds.or_missing else ""
+    if measure.yes_no and limits:
+        yes, no = measure.yes_no
+        return (yes if bounds.above >= 0 else no) + (" or is missing" if or_missing else "")
+    return f"{measure.name} is {' but '.join(limits) or 'known'}{or_missing}"
 
 
-def _number(value: float, feature: Feature) -> str:
-    value = 0 if abs(value) < 1e-30 else value  # LightGBM's threshold just beside zero
-    if (feature.group, feature.kind) == ("historical", "number"):  # log-odds and the like
-        return f"{round(value, 3) + 0:g}"
-    if feature.kind == "rate":
-        return f"{100 * value:.3g}%"
-    return f"{value:,.0f}" if abs(value) >= 10_000 else f"{value:.5g}"
-
-
-def _membership_in_words(members: Membership, j: int, featurizer: Featurizer) -> str:
-    codes, vocabularies = members.codes, featurizer.vocabularies
-    if len(codes) > LISTED:
-        return f"{'one' if members.inside else 'none'} of {len(codes):,} values"
-    names = list(map(vocabularies[j].describe if j < len(vocabularies) else str, codes))
+def _membership_in_words(members: Membership, vocabulary: Vocabulary | None) -> str:
+    """The one category with no vocabulary is the hour of day."""
+    names = list(map(vocabulary.describe, members.codes)) if vocabulary else _spans(members.codes)
+    if vocabulary and len(names) > LISTED:
+        commonest = [vocabulary.describe(code) for code in members.codes if code > RARE][:EXAMPLES]
+        how_many = "one" if members.inside else "none"
+        return f"{how_many} of {len(names):,} values (such as {', '.join(commonest)})"
     if members.inside:
         return " or ".join(names)
     return f"neither {' nor '.join(names)}" if names[1:] else f"not {''.join(names)}"
+
+
+def _spans(hours: Sequence[int]) -> list[str]:
+    """Consecutive hours together.
+
+    >>> _spans([0, 1, 2, 7, 22, 23])
+    ['0 to 2', '7', '22 to 23']
+    """
+    runs = groupby(enumerate(hours), key=lambda pair: pair[1] - pair[0])
+    spans = ([hour for _, hour in run] for _, run in runs)
+    return [f"{span[0]} to {span[-1]}" if span[1:] else str(span[0]) for span in spans]

@@ -31,6 +31,13 @@ class Ensemble(Predictor):
                 total += share * self.members[name].log_odds(matrix)
         return total
 
+    def contributions(self, matrix: Array) -> Array:
+        total = np.zeros((len(matrix), matrix.shape[1] + 1))
+        for name, share in self.shares.items():
+            if share:
+                total += share * self.members[name].contributions(matrix)
+        return total
+
     def simplified(self) -> Predictor:
         """Members that are all `ForestLinear` merge into one, which reads each row once."""
         alike = {

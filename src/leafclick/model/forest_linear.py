@@ -4,7 +4,7 @@ Plain trees are the layer whose weights are the boosted leaf values. Plain LR ha
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any, ClassVar, Self
@@ -19,8 +19,11 @@ from leafclick.model.terms import Terms, logistic, normal_cdf
 from leafclick.sampling import correction, recalibrate
 from leafclick.schema import Array
 from leafclick.storage import chunks, read_arrays, read_json, write_json, write_text
+from leafclick.trees.contributions import TreeShap
 from leafclick.trees.encoder import TASK, Encoder, contiguous
 from leafclick.trees.forest import TreeEnsemble
+
+TINY_STEP = 1e-7  # over which to measure a slope
 
 
 @dataclass(frozen=True)
@@ -42,6 +45,7 @@ class ForestLinear(Predictor):
     leaf_variances: Array | None = None
     noise_variance: float = 0.0
     leaf_counts: Array | None = None  # training rows and clicks in each leaf, to explain it by
+    term_means: Array | None = None  # of each feature's linear term over those rows, likewise
 
     @property
     def has_leaves(self) -> bool:
@@ -62,13 +66,34 @@ class ForestLinear(Predictor):
         return Encoder(self.trees)
 
     def log_odds(self, matrix: Array) -> Array:
-        return self.score(matrix) + correction(self.negative_rate)
+        return self._as_log_odds(self.score(matrix), matrix)
 
     def probabilities(self, matrix: Array) -> Array:
         if self.leaf_variances is None:
             return logistic(self.score(matrix), correction(self.negative_rate))
-        variance = self.noise_variance + self.encoder.score(matrix, self.leaf_variances)
-        return recalibrate(normal_cdf(self.score(matrix) / np.sqrt(variance)), self.negative_rate)
+        z = self.score(matrix) / self._spread(matrix, self.leaf_variances)
+        return recalibrate(normal_cdf(z), self.negative_rate)
+
+    def contributions(self, matrix: Array) -> Array:
+        """Shapley values for the leaves' weights, and each linear term less its mean."""
+        x, means = contiguous(matrix), self.term_means
+        if means is None:
+            means = self._terms.rough_means(len(self.features))
+        parts, typical = self._terms.by_feature(x) - means, self.intercept + means.sum()
+        if self._uses_leaves:
+            of_leaves = self._tree_shap.contributions(x)
+            parts, typical = parts + of_leaves[:, :-1], typical + of_leaves[:, -1]
+        base = self._as_log_odds(np.full(len(x), typical), x)
+        if self.leaf_variances is not None:  # a probit's score is stretched onto the log-odds
+            distance = parts.sum(axis=1)
+            distance[np.abs(distance) < TINY_STEP] = TINY_STEP
+            parts *= ((self._as_log_odds(typical + distance, x) - base) / distance)[:, None]
+        return np.column_stack([parts, base])
+
+    def centred_on(self, matrix: Array, weights: Array | None) -> Self:
+        """The same model, with the linear terms' contributions measured against these rows."""
+        terms = self._terms.by_feature(contiguous(matrix))
+        return replace(self, term_means=np.average(terms, axis=0, weights=weights))
 
     def score(self, matrix: Array) -> Array:
         """The layer's sum for each row, before the correction for sampling."""
@@ -80,6 +105,21 @@ class ForestLinear(Predictor):
         if self._uses_leaves:
             total += self.encoder.score(x, self.weights["leaves"])
         return total
+
+    def _as_log_odds(self, scores: Array, matrix: Array) -> Array:
+        if self.leaf_variances is not None:
+            z = scores / self._spread(matrix, self.leaf_variances)
+            scores = np.log(normal_cdf(z)) - np.log(normal_cdf(-z))
+        return scores + correction(self.negative_rate)
+
+    def _spread(self, matrix: Array, leaf_variances: Array) -> Array:
+        """The standard deviation of a probit's score."""
+        return np.sqrt(self.noise_variance + self.encoder.score(matrix, leaf_variances))
+
+    @cached_property
+    def _tree_shap(self) -> TreeShap:
+        rows = None if self.leaf_counts is None else self.leaf_counts[:, 0]
+        return TreeShap(self.trees, self.weights["leaves"], rows)
 
     @cached_property
     def _uses_leaves(self) -> bool:
@@ -99,7 +139,11 @@ class ForestLinear(Predictor):
             "scaler": self.scaler and self.scaler.model_dump(mode="json", exclude_defaults=True),
         }
         write_json(folder / self.FILE, layer)
-        extras = {"leaf_variances": self.leaf_variances, "leaf_counts": self.leaf_counts}
+        extras = {
+            "leaf_variances": self.leaf_variances,
+            "leaf_counts": self.leaf_counts,
+            "term_means": self.term_means,
+        }
         arrays = self.weights | {name: array for name, array in extras.items() if array is not None}
         np.savez(folder / "weights.npz", allow_pickle=False, **arrays)
         if self.forest:
@@ -116,6 +160,7 @@ class ForestLinear(Predictor):
             intercept=layer["intercept"],
             leaf_variances=weights.pop("leaf_variances", None),
             leaf_counts=weights.pop("leaf_counts", None),
+            term_means=weights.pop("term_means", None),
             weights=weights,
             forest=forest,
             scaler=layer["scaler"] and Scaler(**layer["scaler"]),

@@ -33,6 +33,11 @@ class Predictor(ABC):
     def probabilities(self, matrix: Array) -> Array:
         return logistic(self.log_odds(matrix), 0.0)
 
+    def contributions(self, matrix: Array) -> Array:
+        """What each feature adds to each row's log-odds, against a typical row. One more column
+        holds the rest, so that a row adds up to its log-odds."""
+        raise InputError("This form of model cannot explain its scores.")
+
     def simplified(self) -> "Predictor":
         """A model with the same scores that is quicker to serve, if there is one."""
         return self

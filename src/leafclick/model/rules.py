@@ -1,22 +1,52 @@
-"""The leaves that matter most, as rules a person can read."""
+"""The groups of rows that the trees single out most, as rules a person can read."""
 
+import math
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from itertools import islice
+from typing import NamedTuple
 
 import numpy as np
 
+from leafclick.features.feature import Feature
 from leafclick.features.featurizer import Featurizer
-from leafclick.model.conditions import Conditions, conditions, describe
+from leafclick.features.slates import compared_by
+from leafclick.model.conditions import LISTED, Conditions, Membership, Range, conditions, describe
+from leafclick.model.forest_linear import ForestLinear
+from leafclick.model.measures import Measure, Origin, measures
 from leafclick.model.predictor import Predictor
 from leafclick.schema import Array, InputError
 from leafclick.storage import chunks
+
+MOST_CONDITIONS = 3
+NEAR_ZERO = 0.01
+# What a rule's strength is multiplied by, for each of its conditions.
+PREFERENCE = {Origin.COLUMN: 1.0, Origin.HISTORY: 0.2, Origin.POOLED: 0.02}
+LONG_LIST = 0.02  # the same, for a condition on more categories than are named
+ALIKE = 0.6  # the least that near-duplicates have in common: of their sizes, and their categories
 
 
 @dataclass(frozen=True)
 class Rule:
     rule: str
     support: float  # the share of training rows that it covers
+    click_rate: float  # of those rows
+    weight: float  # what it and its near-duplicates add to the score, against the average row
+
+
+class Node(NamedTuple):
+    """A leaf or a branch of a tree."""
+
+    conditions: Conditions
+    support: float
     click_rate: float
-    weight: float  # added to the score of those rows, against the average row
+    weight: float  # the mean of its rows' leaves, less that of the whole tree
+
+    @property
+    def strength(self) -> float:
+        """How much of the score's variance it makes."""
+        return self.support * self.weight**2
 
 
 def with_leaf_counts(
@@ -39,23 +69,107 @@ def with_leaf_counts(
 
 
 def rules(model: Predictor, featurizer: Featurizer, top: int) -> list[Rule]:
-    """Rank by support times squared weight: how much of the score's variance a rule makes.
+    """The strongest short rules, with a preference for those on the log's own columns.
 
-    Leaves of different trees that have the same conditions are one rule, and their weights add.
-    A model that gives its trees no weight is described by the trees' own values.
+    A rule whose click rate goes against its weight only corrects the rest of the model, and is
+    left out.
     """
-    predictor = model.on_leaves("read rules from")
+    predictor, features = model.on_leaves("read rules from"), featurizer.features
     if predictor.leaf_counts is None:
         raise InputError("This model has no counts of its leaves. Use one that the pipeline saved.")
-    forest, found = predictor.trees, dict[Conditions, Rule]()
-    by_tree = np.split(np.arange(forest.widths.sum()), forest.widths.cumsum()[:-1])
+    rows, clicks = predictor.leaf_counts.sum(axis=0)
+    click_rate = clicks / rows
+    words = measures(features, featurizer.schema, click_rate)
+    readable = [
+        node
+        for node in _nodes(predictor)
+        if len(node.conditions) <= MOST_CONDITIONS
+        and all(_can_be_stated(c, features[j], words[j]) for j, c in node.conditions)
+    ]
+    merged = [n for n in _merged(readable) if n.weight * (n.click_rate - click_rate) > 0]
+    merged.sort(key=lambda node: -node.strength * _preference(node, words, featurizer))
+    return [
+        Rule(describe(found, words, featurizer.vocabularies), support, rate, weight)
+        for found, support, rate, weight in islice(_without_repeats(merged, features), top)
+    ]
+
+
+def _nodes(predictor: ForestLinear) -> Iterator[Node]:
+    """A model that gives its trees no weight is described by the trees' own values."""
+    assert predictor.leaf_counts is not None
+    forest, features = predictor.trees, predictor.features
     values = predictor.weights["leaves"] if predictor.weights["leaves"].any() else forest.values
-    for tree, leaves in enumerate(by_tree):
-        (rows, clicks), weights = predictor.leaf_counts[leaves].T, values[leaves]
-        weights = weights - np.average(weights, weights=rows)
-        for leaf in np.flatnonzero(rows).tolist():
-            key = conditions(forest.path(tree, leaf), featurizer)
-            weight = weights[leaf] + (found[key].weight if key in found else 0)
-            text = describe(key, featurizer)
-            found[key] = Rule(text, rows[leaf] / rows.sum(), clicks[leaf] / rows[leaf], weight)
-    return sorted(found.values(), key=lambda rule: -rule.support * rule.weight**2)[:top]
+    sums = np.column_stack([predictor.leaf_counts, predictor.leaf_counts[:, 0] * values])
+    for tree, in_leaves in zip(forest.trees, forest.by_tree(sums), strict=True):
+        all_rows, _, all_values = in_leaves.sum(axis=0).tolist()
+        totals = np.concatenate([tree.totals(in_leaves), in_leaves]).tolist()
+        for path, (rows, clicks, own_values) in zip(tree.paths(), totals, strict=True):
+            if path and rows:
+                weight = own_values / rows - all_values / all_rows
+                yield Node(conditions(path, features), rows / all_rows, clicks / rows, weight)
+
+
+def _can_be_stated(condition: Range | Membership, feature: Feature, measure: Measure) -> bool:
+    """Lifts and effects crowd around zero, where a rounded threshold would pick other rows."""
+    if isinstance(condition, Range) and measure.of_past_clicks and feature.kind != "rate":
+        return min(abs(condition.above), abs(condition.at_most)) > NEAR_ZERO
+    return measure.write is not None
+
+
+def _merged(nodes: Sequence[Node]) -> list[Node]:
+    """The strongest of some near-duplicates stands for them all, with their weights added up."""
+    by_features: dict[tuple[int, ...], list[Node]] = defaultdict(list)
+    for node in sorted(nodes, key=lambda node: -node.strength):
+        kept = by_features[tuple(j for j, _ in node.conditions)]
+        for k, stronger in enumerate(kept):
+            if _are_alike(node, stronger):
+                kept[k] = stronger._replace(weight=stronger.weight + node.weight)
+                break
+        else:
+            kept.append(node)
+    return [node for kept in by_features.values() for node in kept]
+
+
+def _are_alike(one: Node, other: Node) -> bool:
+    """For nodes with conditions on the same features."""
+    smaller, larger = sorted([one.support, other.support])
+    pairs = zip(one.conditions, other.conditions, strict=True)
+    return smaller >= ALIKE * larger and all(_overlap(a, b) for (_, a), (_, b) in pairs)
+
+
+def _overlap(one: Range | Membership, other: Range | Membership) -> bool:
+    if isinstance(one, Membership) and isinstance(other, Membership):
+        shared, either = set(one.codes) & set(other.codes), {*one.codes, *other.codes}
+        return one.inside == other.inside and len(shared) >= ALIKE * len(either)
+    assert isinstance(one, Range) and isinstance(other, Range)
+    same_sides = (np.isinf(one[:2]) == np.isinf(other[:2])).all()
+    intersect = max(one.above, other.above) < min(one.at_most, other.at_most)
+    return one == other or (bool(same_sides) and intersect)
+
+
+def _without_repeats(nodes: Sequence[Node], features: Sequence[Feature]) -> Iterator[Node]:
+    """Each set of columns gets one rule. Two rules that have a column in common, and nearly the
+    same support and click rate, are taken to pick the same rows."""
+    sources = [(compared_by(feature, features) or feature) for feature in features]
+    kept: dict[frozenset[tuple[str, ...]], Node] = {}
+    for node in nodes:
+        about = frozenset(sources[j].columns for j, _ in node.conditions)
+        is_repeat = about in kept or any(
+            about & columns
+            and math.isclose(node.support, earlier.support, rel_tol=0.2)
+            and math.isclose(node.click_rate, earlier.click_rate, rel_tol=0.1)
+            for columns, earlier in kept.items()
+        )
+        if not is_repeat:
+            kept[about] = node
+            yield node
+
+
+def _preference(node: Node, words: Sequence[Measure], featurizer: Featurizer) -> float:
+    preference = 1.0
+    for j, condition in node.conditions:
+        preference *= PREFERENCE[words[j].origin]
+        is_listed = isinstance(condition, Membership) and j < len(featurizer.vocabularies)
+        if is_listed and len(condition[0]) > LISTED:
+            preference *= LONG_LIST
+    return preference

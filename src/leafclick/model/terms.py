@@ -30,6 +30,7 @@ class Term(NamedTuple):
     scale: float = 1.0
     slope: float = 0.0
     missing: float = 0.0  # what a missing number adds
+    at_mean: float = 0.0  # what the training rows' mean adds
 
 
 class Terms(NamedTuple):
@@ -52,6 +53,28 @@ class Terms(NamedTuple):
     def sums(self, x: Array) -> Array:
         return _sums(self.terms, self.table, x)
 
+    def by_feature(self, x: Array) -> Array:
+        """Each term on its own, in the shape of `x`. A feature with no term gets zeros."""
+        values = np.zeros(x.shape)
+        for t, column in enumerate(self.terms[:, 0].astype(int)):
+            values[:, column] = _sums(self.terms[t : t + 1], self.table, x)
+        return values
+
+    def rough_means(self, n_features: int) -> Array:
+        """Each term's mean over the training rows, as far as the weights alone tell it.
+
+        A number's is its value at the training rows' mean, which also stands in for a missing one.
+        Bins hold about as many rows each. The penalty pulls the weights of codes toward zero.
+        """
+        means = np.zeros(n_features)
+        for term in map(Term._make, self.terms):
+            if term.kind == BINNED:
+                start, stop = int(term.start), int(term.start + term.size)
+                means[int(term.column)] = self.table[start + 1 : stop].mean()  # bin 0 is missing
+            elif term.kind != CODE:
+                means[int(term.column)] = term.at_mean
+        return means
+
 
 def _looked_up(
     features: Sequence[Feature], scaler: Scaler | None, weights: Mapping[str, Array]
@@ -71,9 +94,17 @@ def _looked_up(
 def _scaled(how: Scaled, slopes: Iterator[float]) -> Term:
     slope, flag = next(slopes), next(slopes) if how.flag_missing else 0.0
     low, high = how.bounds or (-np.inf, np.inf)
-    missing = slope * float(np.float32(how.fill)) + flag
+    at_mean = slope * float(np.float32(how.fill))
     return Term(
-        how.column, CURVES[how.curve], 0, 0, low, high, how.centre, how.scale, slope, missing
+        column=how.column,
+        kind=CURVES[how.curve],
+        low=low,
+        high=high,
+        centre=how.centre,
+        scale=how.scale,
+        slope=slope,
+        missing=at_mean + flag,
+        at_mean=at_mean,
     )
 
 

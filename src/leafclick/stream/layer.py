@@ -98,10 +98,12 @@ def _as_probit(predictor: ForestLinear, prior_variance: float, click_rate: float
     z, spread = ndtri(click_rate), np.sqrt(1 + len(predictor.trees.widths) * prior_variance)
     slope = click_rate * (1 - click_rate) * np.sqrt(2 * np.pi) * np.exp(z * z / 2)
     excess = predictor.intercept + correction(predictor.negative_rate) - logit(click_rate)
+    means = predictor.term_means
     return replace(
         predictor,
         intercept=float(spread * (z + slope * excess)),
         weights={group: spread * slope * weights for group, weights in predictor.weights.items()},
+        term_means=None if means is None else spread * slope * means,
         negative_rate=1.0,
         leaf_variances=np.full(len(predictor.weights["leaves"]), prior_variance),
         noise_variance=1.0,

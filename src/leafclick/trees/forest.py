@@ -22,6 +22,7 @@ class Test(NamedTuple):
     threshold: float = 0.0  # a number goes left when it is at most this
     zero_left: bool = False
     missing_left: bool = False
+    saw_missing: bool = False  # whether training rows had missing values; if not, those count as 0
 
 
 class Split(NamedTuple):
@@ -35,6 +36,24 @@ class Split(NamedTuple):
 class Tree(NamedTuple):
     splits: list[Split]  # in the order they were grown
     values: Array
+
+    def totals(self, in_leaves: Array) -> Array:
+        """For each split, the sum of a quantity over the leaves below it."""
+        below, totals = in_leaves.copy(), np.empty_like(in_leaves[1:])
+        for k, split in reversed(list(enumerate(self.splits))):
+            below[split.leaf] += below[k + 1]
+            totals[k] = below[split.leaf]
+        return totals
+
+    def paths(self) -> list[list[tuple[Test, bool]]]:
+        """The tests on the way to each split and then to each leaf, and whether a row goes left."""
+        to_splits = []
+        to_leaves: list[list[tuple[Test, bool]]] = [[]]
+        for split in self.splits:
+            to_splits.append(path := to_leaves[split.leaf])
+            to_leaves[split.leaf] = [*path, (split.test, True)]
+            to_leaves.append([*path, (split.test, False)])
+        return to_splits + to_leaves
 
 
 @dataclass(frozen=True)
@@ -67,23 +86,23 @@ class TreeEnsemble:
                 total[split.test.feature] += split.gain
         return total
 
-    def path(self, tree: int, leaf: int) -> list[tuple[Test, bool]]:
-        """The tests on the way to a leaf, each with whether the row went left."""
-        paths: list[list[tuple[Test, bool]]] = [[]]
-        for split in self.trees[tree].splits:
-            paths.append([*paths[split.leaf], (split.test, False)])
-            paths[split.leaf].append((split.test, True))
-        return paths[leaf]
-
     def with_values(self, values: Array) -> "TreeEnsemble":
         """The same trees with other leaf values, as a file that LightGBM reads."""
-        parts = iter(np.split(values, np.cumsum(self.widths)[:-1]))
-        text = re.sub(
-            r"(?m)^leaf_value=.*",
-            lambda _: "leaf_value=" + " ".join(map(repr, next(parts).tolist())),
-            self.text,
-        )
-        return _edited(text)
+        return self._with_field("leaf_value", self.by_tree(values))
+
+    def with_counts(self, counts: Array) -> "TreeEnsemble":
+        """The same trees with other numbers of rows in their leaves, and so in their splits."""
+        in_leaves = self.by_tree(counts)
+        in_splits = [tree.totals(own) for tree, own in zip(self.trees, in_leaves, strict=True)]
+        return self._with_field("leaf_count", in_leaves)._with_field("internal_count", in_splits)
+
+    def by_tree(self, values: Array) -> list[Array]:
+        """Values for every leaf, as an array for each tree."""
+        return np.split(values, np.cumsum(self.widths)[:-1])
+
+    def _with_field(self, name: str, by_tree: Sequence[Array]) -> "TreeEnsemble":
+        lines = (f"{name}=" + " ".join(map(repr, values.tolist())) for values in by_tree)
+        return _edited(re.sub(f"(?m)^{name}=.*", lambda _: next(lines), self.text))
 
     def first(self, trees: int) -> "TreeEnsemble":
         """The forest as it was after that many rounds."""
@@ -139,4 +158,4 @@ def _numeric_test(feature: str, kind: str, written: str) -> Test:
     missing = ("none", "zero", "nan")[int(kind) >> 2 & 3]
     zero_left = default_left if missing == "zero" else threshold >= 0
     missing_left = default_left if missing == "nan" else zero_left
-    return Test(int(feature), None, threshold, zero_left, missing_left)
+    return Test(int(feature), None, threshold, zero_left, missing_left, missing == "nan")

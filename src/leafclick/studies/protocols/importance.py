@@ -8,6 +8,7 @@ from pydantic import Field, PositiveInt
 
 from leafclick.evaluation.intervals import interval
 from leafclick.model.forest_linear import ForestLinear
+from leafclick.model.measures import measures
 from leafclick.schema import Array, NotEnoughData
 from leafclick.studies.findings import Cell, Effect, Findings
 from leafclick.studies.inputs import StudyInputs
@@ -40,8 +41,10 @@ class ImportanceStudy(Study, frozen=True):
         for k, (name, share) in enumerate(zip(names, shares.cumsum(), strict=True), 1):
             findings.add("forest", "all features", {"cumulative_gain": share}, step=k)
             findings.labels[Cell("forest", "all features", "cumulative_gain", k)] = name
+        words = measures(inputs.data.features, inputs.data.schema, inputs.data.background_ctr)
         leaders = (
-            f"{name} ({share:.0%})" for name, share in zip(names[:TOP], shares, strict=False)
+            f"{words[j].name} ({share:.0%})"
+            for j, share in zip(ranking[:TOP], shares, strict=False)
         )
         findings.notes.append(f"The features with the most gain: {'; '.join(leaders)}.")
         with findings.unless_lacking("top_share"):
@@ -57,7 +60,7 @@ class ImportanceStudy(Study, frozen=True):
         cost, low, high = interval(top / whole - 1)
         return (
             f"Keeping the top {few} of {counts[-1]} features costs {cost:.2%} of NE ({low:.2%} to "
-            f"{high:.2%}). The first is “{next(iter(findings.labels.values()))}”."
+            f"{high:.2%})."
         )
 
     def _concentration(self, inputs: StudyInputs, findings: Findings, features: int) -> None:
