@@ -159,6 +159,7 @@ stages:
     cmd: sh stage.sh first_report
     deps:
       - artifacts/inputs/code/first_report.json
+      - artifacts/inputs/data.json
       - artifacts/evaluation.json
       - artifacts/rules.json
       - reports/data.json
@@ -205,6 +206,7 @@ stages:
     cmd: sh stage.sh report
     deps:
       - artifacts/inputs/code/report.json
+      - artifacts/inputs/data.json
       - artifacts/evaluation.json
       - artifacts/rules.json
       - artifacts/studies

@@ -7,7 +7,10 @@ from xml.etree import ElementTree
 
 
 def page_text(folder):
-    page = (folder / "reports/index.html").read_text()
+    return text_of((folder / "reports/index.html").read_text())
+
+
+def text_of(page):
     return unescape(re.sub(r"<(style|script)>.*?</\1>|<[^>]*>", "", page, flags=re.S))
 
 

@@ -19,14 +19,16 @@ claims:
     effect: cold_start
     figure: 4
     gain: 0.005
-    note: The paper gives no figure; this one is ours.
+    margin: ours
+    note: The paper gives no figure.
   context_needs_freshness:
     section: "5.3"
     says: A contextual model ages faster than a historical one
     effect: context_ageing
     figure: 3
     gain: 0.005
-    note: The paper gives no figure; this one is ours.
+    margin: ours
+    note: The paper gives no figure.
 figures:
   - x: Features
     y: NE, relative to contextual features alone

@@ -9,7 +9,8 @@ claims:
     effect: top_share
     paper: 0.5
     at_least: 0.4
-    note: The paper found about half; the floor of 40% is ours.
+    margin: ours
+    note: The paper found about half.
 figures:
   - metric: cumulative_gain
     x: "Features, most gain first"

@@ -28,7 +28,8 @@ claims:
     cost_of: bopr
     against: [per_coordinate, per_weight_sqrt, constant, global, per_weight]
     at_most: 0.005
-    note: The margin is ours; the paper measured -0.18%.
+    margin: ours
+    note: In the paper, BOPR was 0.18% better.
 figures:
   - x: Scheme
     y: NE, relative to the tuned per-weight rate

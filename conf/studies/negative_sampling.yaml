@@ -10,7 +10,8 @@ claims:
     against: [0.0001, 0.001, 0.0025, 0.005, 0.0075, 0.01, 0.05, 0.075, 0.1]
     variants: "rate {}"
     at_most: 0.001
-    note: The margin is ours. The paper's best rate belongs to its own click rate.
+    margin: ours
+    note: The paper's best rate belongs to its own click rate.
   recalibration_restores:
     section: "6.3"
     says: Recalibration restores the unsampled model's calibration
@@ -19,8 +20,9 @@ claims:
     against: 1.0
     variants: "rate {}"
     at_most: 0.02
+    margin: ours
     figure: 2
-    note: At the rate 0.025. The margin is ours.
+    note: At the rate 0.025.
 figures:
   - {x: &kept Share of non-clicks kept, y: "NE, relative to no sampling", log_x: true}
   - metric: calibration

@@ -11,18 +11,21 @@ claims:
     says: Gradient descent reaches a lower loss on standardized inputs than on raw ones
     effect: standard_over_raw
     at_least: 0
+    margin: ours
     figure: 5
   scaling_allows_larger_steps: &steps
     section: normalization
     says: Standardizing allows a learning rate at least 100 times as high
     effect: rate_ratio
     at_least: 100
+    margin: ours
     figure: 5
   standard_beats_minmax: &minmax
     section: normalization
     says: Standardizing reaches a lower loss than min-max scaling
     effect: standard_over_minmax
     at_least: 0
+    margin: ours
     figure: 5
   cancer_scaling_speeds_descent: {<<: *speed, effect: cancer_standard_over_raw, data: breast cancer, figure: 2}
   cancer_scaling_allows_larger_steps: {<<: *steps, effect: cancer_rate_ratio, data: breast cancer, figure: 2}

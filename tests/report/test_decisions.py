@@ -74,7 +74,8 @@ def test_an_incumbent_of_noise_loses(log, folder):
     run_stages(folder, "check", "ingest", "evaluate", "report")
     assert read(folder / "reports/metrics.json")["differences"]["best_vs_baseline"]["gain_low"] > 0
     text = page_text(folder)
-    assert "Ship best, saved in artifacts/model" in text and "No study with a claim" in text
+    assert "best, saved in artifacts/model" in text and "Keep your current model" not in text
+    assert "No study with a claim" in text and "structure: Do trees and a linear" in text
     assert pd.read_csv(folder / "reports/recommendations.csv").empty
     assert_page_stands_alone(folder)
 

@@ -1,5 +1,7 @@
 import numpy as np
 import pytest
+import yaml
+from projects import ROOT
 
 from leafclick.evaluation.intervals import Draws
 from leafclick.schema import InputError, parse
@@ -66,3 +68,25 @@ def test_each_fold_picks_its_own_rival_and_counts_by_its_size():
     verdict = Claim(gain_of="a", against=["b", "c"], gain=0.1).judge("claim", Findings(), *folds)
     assert verdict.estimate == pytest.approx(0.025) and verdict.verdict == "smaller"
     assert [fold and round(fold.estimate, 9) for fold in verdict.folds] == [None, 0.1, 0]
+
+
+OURS = {
+    *("bopr_matches_lr", "importance_concentrated", "negative_rate_optimum"),
+    *("recalibration_restores", "context_helps_cold_start", "context_needs_freshness"),
+}
+
+
+@pytest.mark.parametrize(
+    "files", ["conf/studies/*.yaml", "src/leafclick/migration/format_*/conf/studies/*.base"]
+)
+def test_our_margins_are_marked_in_the_study_files_of_every_release(files):
+    studies = [yaml.safe_load(file.read_text()) for file in ROOT.glob(files)]
+    claims = [claim for study in studies for claim in study.get("claims", {}).items()]
+    assert len(claims) >= 17
+    for name, values in claims:
+        ours = name in OURS or values["section"] == "normalization"
+        assert Claim(**values).judge(name, Findings()).margin == ("ours" if ours else "paper")
+
+
+def test_a_threshold_that_was_edited_is_no_longer_the_papers():
+    assert Claim(gain_of="hybrid", against="lr", gain=0.01).margin_of("hybrid_beats_lr") == "ours"

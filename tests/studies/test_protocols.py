@@ -8,6 +8,7 @@ import yaml
 from pages import assert_page_stands_alone
 from projects import ROOT, configure, contents, edit, read, repro, run_stages, run_study, run_until
 from scipy.special import expit
+from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import log_loss
 from sklearn.preprocessing import OneHotEncoder
 
@@ -187,14 +188,24 @@ def test_gradient_descent_on_the_cancer_data_gives_the_known_values(variant, rat
     assert np.mean([run.accuracy for run in runs]) == pytest.approx(accuracy, abs=0.03)
 
 
-def test_the_largest_rate_that_converges_is_near_the_limit_that_theory_gives():
-    """Near its minimum, descent is stable below 2 / (the Hessian's largest eigenvalue)."""
+def test_descent_reaches_the_minimum_just_under_the_largest_rate_and_not_just_over_it():
     rng = np.random.default_rng(0)
-    x, y = rng.normal(0, 30, (500, 1)), rng.random(500) < 0.5
+    x = rng.normal(0, 1, (500, 1)) * 2
+    y = rng.random(500) < expit(x[:, 0] / 2 - 1)
     problem = Problem([Feature("x", "contextual", "number")], x, y, x, y)
-    limit = 2 / (30**2 / 4)
-    run = descend(problem, "none", [0.8 * limit, 1.3 * limit], 500, rng, search=True)
-    assert run.rates[run.converges].tolist() == [0.8 * limit, 0.001]
+    least = log_loss(y, LogisticRegression(C=1e9, tol=1e-9).fit(x, y).predict_proba(x))
+    rate = descend(problem, "none", [], 1000, rng, search=True).largest_rate
+    under, over = descend(problem, "none", [0.9 * rate, 1.1 * rate], 1000, rng).losses[-1]
+    assert under == pytest.approx(least, abs=1e-6) and over > least + 1e-3
+
+
+def test_rounding_does_not_move_the_largest_rate():
+    problem = cancer_problem(np.random.default_rng(0))
+    rates = [
+        descend(rows, "none", [], 300, np.random.default_rng(0), search=True).largest_rate
+        for rows in (problem, problem._replace(x=problem.x * (1 + 1e-7)))
+    ]
+    assert rates[0] == pytest.approx(rates[1], rel=1e-4) and 1e-6 < rates[0] < 1e-4
 
 
 def test_descent_on_bins_equals_plain_descent_on_their_one_hot_columns():

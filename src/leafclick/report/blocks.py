@@ -10,15 +10,14 @@ from typing import Any, Literal
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from markupsafe import Markup, escape
 
-from leafclick.report.wording import CODE, words
-
-_CODE = re.compile(f"{CODE[0]}(.*?){CODE[1]}", re.DOTALL)
+from leafclick.report.wording import IN_CODE, words
 
 
 @dataclass(frozen=True)
 class Paragraph:
     text: str
-    style: Literal["plain", "answer", "aside", "warning"] = "plain"
+    style: Literal["plain", "decision", "answer", "aside", "warning"] = "plain"
+    link: str | None = None  # the id of the study with the evidence
 
 
 @dataclass(frozen=True)
@@ -52,6 +51,12 @@ class Verdict:
     claim: str
     detail: str
     link: str | None = None  # the id of the section with its figure
+    label: str = ""  # in place of `word`, where that alone would mislead
+
+
+@dataclass(frozen=True)
+class Definitions:
+    terms: Sequence[tuple[str, str]]  # each one's name and meaning
 
 
 @dataclass(frozen=True)
@@ -63,7 +68,7 @@ class Details:
     file: str | None = None  # holds the same; the Markdown report links to it instead
 
 
-Block = Paragraph | Bullets | Command | Table | Figure | Verdict | Details
+Block = Paragraph | Bullets | Command | Table | Figure | Verdict | Definitions | Details
 
 
 @dataclass(frozen=True)
@@ -73,7 +78,12 @@ class Section:
     blocks: Sequence[Block]
     figures: Sequence[Figure] = ()  # beside the blocks, where there is room
     more: Sequence[Details] = ()
-    is_study: bool = False  # the page then shows its first block, and the rest on request
+    is_study: bool = False  # the page then shows its answer, and the rest on request
+
+    @property
+    def answer_length(self) -> int:
+        """A study's answer is its first block, with the definitions that follow it."""
+        return 2 if self.blocks[1:] and isinstance(self.blocks[1], Definitions) else 1
 
 
 def figures_in(parts: Sequence[Block | Section]) -> Iterator[Figure]:
@@ -112,7 +122,7 @@ def _templates(**escaping: Any) -> Environment:
 
 
 def _html(value: object) -> Markup:
-    return Markup(_CODE.sub(r"<code>\1</code>", str(escape(value))))
+    return Markup(IN_CODE.sub(r"<code>\1</code>", str(escape(value))))
 
 
 def _markdown(value: object) -> str:
@@ -123,7 +133,7 @@ def _markdown(value: object) -> str:
     """
     if isinstance(value, Markup):
         return str(value)
-    parts = _CODE.split(re.sub(r"\s", " ", str(value)))
+    parts = IN_CODE.split(re.sub(r"\s", " ", str(value)))
     return "".join(
         f"`{part}`" if k % 2 and not re.search("[`|]", part) else _literal(part)
         for k, part in enumerate(parts)

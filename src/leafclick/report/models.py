@@ -15,14 +15,19 @@ from leafclick.report.wording import (
 )
 
 MODELS = {
-    "best": "the recipe that validation rows chose",
+    "best": "the one that the validation rows chose",
     "hybrid": "logistic regression on the trees' leaves, as in the paper",
     "trees": "tuned LightGBM",
     "lr": "tuned logistic regression",
+    "popularity": "the item's recent click rate",
     "constant": "the training rows' click rate",
     "baseline": "your current model",
 }
 RANKING = {"auc": "AUC", "slate_auc": "AUC in a slate", "mrr": "MRR", "ndcg_at_10": "NDCG@10"}
+OVERLAP = (
+    "Compare models by the gain. The intervals of their NE may overlap even when one is "
+    "clearly better, because rows that are hard for one model are hard for all."
+)
 
 
 def comparison(results: Results) -> Section:
@@ -32,7 +37,7 @@ def comparison(results: Results) -> Section:
     header = ["Model", "NE", "Gain of best over it", "Calibration", *map(RANKING.get, ranking)]
     rows = [
         [
-            f"{code(name)}: {MODELS.get(name, 'a contender')}",
+            f"{code(name)}: {MODELS.get(name, 'a model that you added')}",
             with_interval(bounds(models[name], "ne"), ".4f"),
             "" if name == "best" else with_interval(results.gain_over(name)),
             f"{models[name]['calibration']:.3f}",
@@ -43,6 +48,7 @@ def comparison(results: Results) -> Section:
     blocks: list[Block] = [
         Paragraph(_leader(results, ranked), "answer"),
         Table(list(map(str, header)), rows),
+        Paragraph(OVERLAP, "aside"),
     ]
     return Section("models", "The models", [*blocks, Bullets(_facts(results)), *_folds(results)])
 
@@ -50,7 +56,11 @@ def comparison(results: Results) -> Section:
 def _leader(results: Results, ranked: list[str]) -> str:
     rival = ranked[1] if ranked[0] == "best" else ranked[0]
     gap = better_or_worse(results.gain_over(rival), code(rival))
-    return f"{code(ranked[0])} has the lowest NE on the test rows. {code('best')} is {gap}."
+    where = "in the last test period" if "folds" in results.metrics else "on the test rows"
+    leader = f"Of these models, {code(ranked[0])} has the lowest NE {where}."
+    if ranked[0] == "best":
+        return f"{leader} It is {gap}."
+    return f"{leader} {code('best')} is {gap}, but was chosen before the test rows were seen."
 
 
 def _facts(results: Results) -> list[str]:
@@ -65,14 +75,18 @@ def _facts(results: Results) -> list[str]:
         f"{code('artifacts/backtest')}, which has seen no test row. The one to ship, "
         f"{code('artifacts/model')}, {shipped}."
     ]
+    pooled = " over all test periods" if "folds" in results.metrics else ""
     for study in results.studies:
         if features := study["effects"].get("features_add"):
-            gap = better_or_worse(features, "tuned LightGBM on the raw columns")
-            facts.append(f"What the features add: {code('trees')} is {gap}.")
-    gap = better_or_worse(results.gain_over("trees"), code("trees"))
-    facts.append(f"What the model adds, on the same features: {code('best')} is {gap}.")
+            gap = better_or_worse(features, "tuned LightGBM on the log's columns alone")
+            facts.append(f"What the features add{pooled}: {code('trees')} is {gap}.")
+    gap = better_or_worse(results.gain_over("trees", pooled=True), code("trees"))
+    facts.append(f"What the recipe adds{pooled}, on the same features: {code('best')} is {gap}.")
     if truth := results.metrics.get("simulated_truth"):
-        facts.append(f"The simulator's true probabilities score NE {truth['ne']:.4f}.")
+        facts.append(
+            f"No model could do much better than NE {truth['ne']:.4f}, which the simulator's true "
+            "probabilities score."
+        )
     return facts
 
 

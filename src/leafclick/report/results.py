@@ -5,13 +5,14 @@ from typing import Any
 
 import pandas as pd
 
-from leafclick.report.wording import bounds
+from leafclick.report.wording import Bounds, bounds
 from leafclick.studies.recommendations import Recommendation
 
 
 @dataclass(frozen=True)
 class Results:
     dataset: str
+    declared: dict[str, Any]  # the dataset file
     summary: dict[str, Any]  # data.json
     split: dict[str, Any]
     metrics: dict[str, Any]
@@ -20,6 +21,7 @@ class Results:
     reliability: dict[str, pd.DataFrame]
     rules: list[dict[str, Any]]
     studies: list[dict[str, Any]]
+    not_run: dict[str, str]  # the question of each study that was left out, by name
     tolerance: float
     recommendations: dict[str, list[Recommendation]]  # by study
 
@@ -34,7 +36,12 @@ class Results:
         plainly = not self.summary["simulated"] or "simulated" in self.dataset
         return self.dataset if plainly else f"{self.dataset} (simulated)"
 
-    def gain_over(self, model: str, pooled: bool = False) -> tuple[float, float, float]:
+    @property
+    def overall(self) -> dict[str, Any]:
+        """The metrics of all the test periods together. Contenders have only the last."""
+        return self.metrics.get("pooled", self.metrics)
+
+    def gain_over(self, model: str, pooled: bool = False) -> Bounds:
         """That of `best`: on the last test period or, if `pooled`, on all that there are."""
-        metrics = self.metrics.get("pooled", self.metrics) if pooled else self.metrics
+        metrics = self.overall if pooled else self.metrics
         return bounds(metrics["differences"][f"best_vs_{model}"], "gain")

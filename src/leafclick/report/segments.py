@@ -1,40 +1,16 @@
-"""Calibration, and the parts of the test rows where `best` does badly."""
+"""The parts of the test rows where `best` does badly."""
 
 from typing import Any
 
 import pandas as pd
 
 from leafclick.evaluation.segments import DAY
-from leafclick.report.blocks import Block, Bullets, Details, Figure, Paragraph, Section, Table
-from leafclick.report.figures import daily_figure, reliability_figure
+from leafclick.report.blocks import Block, Bullets, Details, Paragraph, Section, Table
 from leafclick.report.results import Results
 from leafclick.report.wording import better_or_worse, bounds, code, listed, percent, with_interval
 
 FEWEST_CLICKS = 30  # in a segment, for the report to draw a conclusion from it
 NAMED = 3
-
-
-def calibration(results: Results) -> Section:
-    blocks: list[Block] = [Paragraph(calibration_in_words(results), "answer")]
-    curves = {m: bins for m, bins in results.reliability.items() if m in ("best", "baseline")}
-    svg = reliability_figure(curves, results.source)
-    figures = [Figure("reliability", "Observed against predicted click rate", svg)]
-    table = results.segments
-    daily = table[(table["segment"] == DAY) & (table["metric"] == "calibration")]
-    daily = daily[daily["model"].isin(list(curves))].dropna(subset="estimate")
-    if len(ours := daily[daily["model"] == "best"]["estimate"]) > 1:
-        blocks.append(Paragraph(f"By day, it runs from {ours.min():.3f} to {ours.max():.3f}."))
-        svg = daily_figure(daily, results.source)
-        figures.append(Figure("calibration_by_day", "Calibration on each test day", svg))
-    return Section("calibration", "Calibration", [*blocks, *figures])
-
-
-def calibration_in_words(results: Results) -> str:
-    ratio, low, high = found = bounds(results.metrics["models"]["best"], "calibration")
-    side = "more" if ratio > 1 else "fewer"
-    size = f"{code('best')} predicts {abs(ratio - 1):.1%} {side} clicks than there were"
-    sure = "which could be chance" if low <= 1 <= high else "too far off to be chance"
-    return f"{size}, {sure}. Its calibration is {with_interval(found, '.3f')}; 1 is ideal."
 
 
 def losses_in_words(results: Results) -> str:
@@ -47,13 +23,13 @@ def losses_in_words(results: Results) -> str:
 
 
 def breakdown(results: Results) -> Section:
-    title, table = "Where it loses", results.segments
+    title, table = "Where it is weak", results.segments
     hint = f"Name columns under {code('segments')} in the dataset's file to break results down."
     if table.empty:
         return Section("segments", title, [Paragraph(hint)])
-    answer = f"No other model beats {code('best')} beyond chance in any segment."
+    answer = f"No other model clearly beats {code('best')} in any segment."
     facts = [
-        f"On {_place(row)}, it is {better_or_worse(bounds(row), code(row['model']))}."
+        f"On {_place(row)}, {code('best')} is {better_or_worse(bounds(row), code(row['model']))}."
         for row in _losses(results)[: 2 * NAMED]
     ] + [
         f"On {_place(row)}, its calibration is {with_interval(bounds(row), '.3f')}."
@@ -73,7 +49,8 @@ def breakdown(results: Results) -> Section:
 def _judged(results: Results, metric: str) -> pd.DataFrame:
     table = results.segments
     enough = table[(table["metric"] == "clicks") & (table["estimate"] >= FEWEST_CLICKS)]
-    return table[table["metric"] == metric].merge(enough[["segment", "value"]])
+    rows = table[(table["metric"] == metric) & (table["low"] < table["high"])]
+    return rows.merge(enough[["segment", "value"]])
 
 
 def _losses(results: Results) -> list[Any]:
@@ -92,7 +69,7 @@ def _place(row: Any) -> str:
     segment, value = row["segment"], row["value"]
     if segment in ("users", "items") and value in ("new", "known"):
         return f"{value} {segment}"
-    return value if segment == DAY else f"{segment} = {value}"
+    return value if segment == DAY else code(f"{segment} = {value}")
 
 
 def _table(table: pd.DataFrame) -> Table:

@@ -1,13 +1,15 @@
 """The verdicts, and a section for each study."""
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from typing import Any
 
 import pandas as pd
 
+from leafclick.report import verdicts
 from leafclick.report.blocks import (
     Block,
     Bullets,
+    Definitions,
     Details,
     Figure,
     Paragraph,
@@ -17,26 +19,66 @@ from leafclick.report.blocks import (
 )
 from leafclick.report.figures import study_figure
 from leafclick.report.results import Results
-from leafclick.report.wording import amount, bounds, code, with_interval, words
+from leafclick.report.wording import code, with_interval, words
 
-SOURCES = (
-    "Sections are those of He et al. The claims on normalization come from an experiment with "
-    "gradient descent on scikit-learn's breast cancer data. “Smaller” is a gain whose interval "
-    "is above zero but below half of the claim. "
-    "“Inconclusive” means that the interval allows both answers."
-)
+PAPER = "He et al., “Practical Lessons from Predicting Clicks on Ads at Facebook” (2014)"
+CONDITIONS = "conditions"
 
 
 def claims(results: Results) -> Section:
-    counts = Counter(verdict["verdict"] for verdict in results.verdicts)
-    tally = ", ".join(f"{count} {words(word)}" for word, count in counts.most_common())
-    answer = f"Of {counts.total()} claims: {tally}." if counts else "No study with a claim was run."
-    blocks: list[Block] = [Paragraph(answer, "answer"), Paragraph(SOURCES, "aside")]
-    for v in results.verdicts:
-        where = f" (section {v['section']})" if v["section"][:1].isdigit() else ""
-        claim = (v["says"] or v["claim"]) + where
-        blocks.append(Verdict(v["verdict"], claim, _measurement(v), _anchor(v["study"])))
-    return Section("claims", "The paper's claims", blocks)
+    title = "Do the paper's lessons hold here?"
+    if not results.verdicts:
+        return Section("claims", title, [Paragraph("No study with a claim was run.", "answer")])
+    papers = [v for v in results.verdicts if verdicts.is_the_papers(v)]
+    others = [v for v in results.verdicts if not verdicts.is_the_papers(v)]
+    answer = f"Of the paper's claims, this run tried {len(papers)}: {verdicts.tally(papers)}."
+    source = (
+        f"The paper is {PAPER}. Every figure below was measured on {code(results.source)}. Where "
+        "the paper gives no figure to judge a claim by, we set a margin of our own, and say so."
+    )
+    used = {v["verdict"] for v in results.verdicts}
+    key = [(words(w).capitalize(), means) for w, means in verdicts.MEANINGS.items() if w in used]
+    blocks: list[Block] = [
+        Paragraph(answer if papers else "No study with a claim of the paper was run.", "answer"),
+        Paragraph(source),
+        Definitions(key),
+        *(_linked(v) for v in papers if v["claim"] == verdicts.HEADLINE),
+        *_conditions(results),
+        *(_linked(v) for v in papers if v["claim"] != verdicts.HEADLINE),
+    ]
+    if others:
+        text = f"Claims that are not the paper's, on the same log: {verdicts.tally(others)}."
+        blocks += [Paragraph(text, "answer"), *map(_linked, others)]
+    return Section("claims", title, blocks)
+
+
+def _linked(v: dict[str, Any]) -> Verdict:
+    detail, link = verdicts.measurement(v), _anchor(v["study"])
+    return Verdict(v["verdict"], verdicts.title(v), detail, link, verdicts.label(v))
+
+
+def _conditions(results: Results) -> list[Block]:
+    """The study that says when the headline holds, with its first figure, to go beside it."""
+    for study in results.studies:
+        if study["name"] == CONDITIONS and study["answer"]:
+            answer = Paragraph(f"{study['question']} {study['answer']}", link=_anchor(CONDITIONS))
+            return [answer, *_figures(study, results)[:1]]
+    return []
+
+
+def overview(results: Results) -> Section:
+    """Which studies ran and which did not. Those that ran follow it."""
+    ran, not_run = len(results.studies), results.not_run
+    answer = f"Each study is one experiment. This run made {ran} of {ran + len(not_run)}."
+    blocks: list[Block] = [Paragraph(answer, "answer")]
+    if not_run:
+        text = (
+            "These were not run, so this page says nothing of their questions or their claims. To "
+            f"run one, add its name to {code('study.names')} in {code('params.yaml')}."
+        )
+        questions = [f"{code(name)}: {question}" for name, question in not_run.items()]
+        blocks += [Paragraph(text), Bullets(questions)]
+    return Section("studies", "The studies", blocks)
 
 
 def section(study: dict[str, Any], results: Results) -> Section:
@@ -45,21 +87,19 @@ def section(study: dict[str, Any], results: Results) -> Section:
     answer = " ".join(filter(None, [study["answer"], *advice]))
     notes = _gaps(study) + study["notes"]
     if not answer:
-        said = (f"{v['says'] or v['claim']}: {words(v['verdict'])}." for v in study["verdicts"])
+        said = (f"{v['says'] or v['claim']}: {verdicts.label(v)}." for v in study["verdicts"])
         answer = notes.pop(0) if notes and not study["verdicts"] else " ".join(said)
     blocks: list[Block] = [Paragraph(answer, "answer")]
+    if study["verdicts"] and study["other_verdicts"]:
+        blocks.append(Paragraph(f"On this log, {code(results.source)}:"))
     blocks += [_verdict(v) for v in study["verdicts"]] + ([Bullets(notes)] if notes else [])
-    figures = [
-        Figure(f"{name}_{number}", f"{spec['y']}. {spec['x']}.", svg)
-        for number, spec in enumerate(study["figures"], 1)
-        if (svg := study_figure(table, spec, spec["data"] or results.source))
-    ]
+    figures = _figures(study, results)
     wanted = [f"{name}_{v['figure']}" for v in study["verdicts"] + study["other_verdicts"]]
     shown = [f for key in dict.fromkeys(wanted) for f in figures if f.name == key] or figures[:1]
     more = []
     for data in dict.fromkeys(v["data"] for v in study["other_verdicts"]):
         others = [_verdict(v) for v in study["other_verdicts"] if v["data"] == data]
-        blocks += [Paragraph(f"On the {data} data:"), *others]
+        blocks += [Paragraph(f"On the {data} data, which is no part of this log:"), *others]
     if rest := [figure for figure in figures if figure not in shown]:
         more.append(Details("More figures", rest))
     if numbers := _numbers(table):
@@ -67,37 +107,30 @@ def section(study: dict[str, Any], results: Results) -> Section:
     return Section(_anchor(name), study["question"], blocks, shown, more, is_study=True)
 
 
+def _figures(study: dict[str, Any], results: Results) -> list[Figure]:
+    table = pd.DataFrame(study["rows"])
+    return [
+        Figure(f"{study['name']}_{number}", f"{spec['y']}. {spec['x']}.", svg)
+        for number, spec in enumerate(study["figures"], 1)
+        if (svg := study_figure(table, spec, spec["data"] or results.source))
+    ]
+
+
 def _anchor(study: str) -> str:
     return f"study-{study}"
 
 
 def _verdict(v: dict[str, Any]) -> Verdict:
-    sentences = [_measurement(v)]
+    sentences = [verdicts.measurement(v)]
     if v["estimate"] is not None:
         sentences.append(v["note"])
     if v["folds"]:
         folds = (with_interval(fold, v["unit"]) if fold else "not measured" for fold in v["folds"])
         sentences.append(f"That pools the test periods, which gave {'; '.join(folds)}.")
     if v["verdict"] == "inconclusive":
-        sentences.append(_more_data(v["more_data"]))
-    return Verdict(v["verdict"], v["says"] or v["claim"], " ".join(filter(None, sentences)))
-
-
-def _measurement(v: dict[str, Any]) -> str:
-    """What was measured, and against which threshold."""
-    if v["estimate"] is None:
-        return str(v["note"])
-    limit = amount(v["threshold"], v["unit"])
-    needs = f"The claim needs {v['sense']} {limit}."
-    if v["sense"] == "gain":
-        needs = f"Claimed: {limit}; the interval must be above zero and reach half of that."
-    return f"{v['measures']}: {with_interval(bounds(v), v['unit'])}. {needs}"
-
-
-def _more_data(factor: int | None) -> str:
-    if factor is None:
-        return "The estimate is so near the threshold that more data is unlikely to settle it."
-    return f"If the estimate holds, roughly {factor} times as much data would settle it."
+        sentences.append(verdicts.more_data(v))
+    detail = " ".join(filter(None, sentences))
+    return Verdict(v["verdict"], verdicts.title(v), detail, label=verdicts.label(v))
 
 
 def _gaps(study: dict[str, Any]) -> list[str]:

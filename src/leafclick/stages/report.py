@@ -6,15 +6,20 @@ from typing import Any
 import pandas as pd
 from pydantic import BaseModel
 
-from leafclick.config import Config
+from leafclick.config import Config, as_written
+from leafclick.logs.datasets.dataset import pipeline_folder
 from leafclick.report.page import render
 from leafclick.report.results import Results
+from leafclick.report.verdicts import falls_short, shortfall
 from leafclick.schema import Frozen
 from leafclick.stages import paths
 from leafclick.storage import atomic, read_json, write_json, write_table, write_text
 from leafclick.studies.recommendations import Choice, recommend_all
 
-CLAIM_COLUMNS = ["claim", "section", "paper", "estimate", "low", "high", "verdict", "note"]
+CLAIM_COLUMNS = [
+    *("claim", "section", "paper", "estimate", "low", "high", "verdict", "note"),
+    *("threshold", "margin", "other_days_low", "other_days_high"),
+]
 RECOMMENDATION_COLUMNS = ["setting", "value", "cost", "low", "high", "note"]
 
 
@@ -39,7 +44,7 @@ def main(settings: Config) -> None:
             write_text(folder / f"{name}.svg", svg)
     for name, text in pages.items():
         write_text(paths.REPORTS / name, text)
-    write_table(paths.CLAIMS, pd.DataFrame(results.verdicts, columns=CLAIM_COLUMNS))
+    write_table(paths.CLAIMS, _claims(results))
     write_table(paths.RECOMMENDATIONS, _recommendations(results))
     measured = [v for v in results.verdicts if v["estimate"] is not None]
     write_json(paths.EFFECTS, {v["claim"]: round(v["estimate"], 8) for v in measured})
@@ -54,6 +59,7 @@ def read_results(params: Params, studies: Sequence[str]) -> Results:
     }
     return Results(
         dataset=params.dataset,
+        declared=read_json(paths.DATA_FINGERPRINT)["dataset"],
         summary=read_json(paths.SUMMARY),
         split=read_json(paths.SPLIT),
         metrics=metrics,
@@ -64,9 +70,26 @@ def read_results(params: Params, studies: Sequence[str]) -> Results:
         },
         rules=read_json(paths.RULES),
         studies=findings,
+        not_run=_not_run(params.study.names),
         tolerance=tolerance,
         recommendations=recommend_all(choices, tolerance),
     )
+
+
+def _not_run(names: Sequence[str]) -> dict[str, str]:
+    """The studies that come with leafclick, and that these settings leave out."""
+    files = sorted(pipeline_folder().glob("conf/studies/*.yaml"))
+    return {file.stem: as_written(file)["question"] for file in files if file.stem not in names}
+
+
+def _claims(results: Results) -> pd.DataFrame:
+    rows = []
+    for verdict in results.verdicts:
+        _, low, high = verdict["other_days"] or (None, None, None)
+        caution = shortfall(verdict, verdict["high"]) if falls_short(verdict) else ""
+        note = f"{caution} {verdict['note']}".strip()
+        rows.append(verdict | {"note": note, "other_days_low": low, "other_days_high": high})
+    return pd.DataFrame(rows, columns=CLAIM_COLUMNS)
 
 
 def _segments(columns: dict[str, list[Any]]) -> pd.DataFrame:
@@ -75,7 +98,12 @@ def _segments(columns: dict[str, list[Any]]) -> pd.DataFrame:
 
 def _recommendations(results: Results) -> pd.DataFrame:
     rows = [
-        (r.setting, r.value, *(r.cost or [None] * 3), f"Saves {r.saves or 'nothing'}. {r.support}")
+        (
+            r.setting,
+            r.value,
+            *(r.cost or [None] * 3),
+            f"Saves {r.saves}. {r.advice} {r.support}".strip(),
+        )
         for study in results.recommendations.values()
         for r in study
         if r.setting

@@ -15,14 +15,14 @@ def source_digest(stage: str) -> str:
 
 
 def source_files(stage: str) -> list[Path]:
-    """Every module that the stage can import, and the templates beside those modules."""
+    """Every module that the stage can import, and the templates and texts beside them."""
     found: set[Path] = set()
     waiting = {PACKAGE / "stages" / name for name in ("__init__.py", f"{stage}.py")}
     while waiting:
         found |= waiting
         waiting = {path for module in waiting for path in _imports(module)} - found
-    templates = {path for module in found for path in module.parent.glob("*.j2")}
-    return sorted(found | templates)
+    beside = {path for module in found for path in module.parent.iterdir()}
+    return sorted(found | {path for path in beside if path.suffix in (".j2", ".yaml")})
 
 
 _digest = cache(digest)

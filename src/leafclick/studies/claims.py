@@ -21,6 +21,18 @@ COMPARISONS = {
 }
 RULES = ("gain", "at_most", "at_least")
 MORE_DATA = (2, 3, 5, 10, 20, 50, 100)
+Margin = Literal["paper", "ours"]
+# The thresholds that the paper itself gives. Any other is ours, or the user's.
+PAPER_THRESHOLDS = {
+    "hybrid_beats_trees": 0.034,
+    "hybrid_beats_lr": 0.029,
+    "fresh_beats_stale": 0.01,
+    "per_coordinate_best": 0.003,
+    "per_weight_worst": 0.049,
+    "trees_saturate": 0.001,
+    "historical_beats_contextual": 0.037,
+    "tenth_of_data_suffices": 0.01,
+}
 
 
 @dataclass(frozen=True)
@@ -35,6 +47,7 @@ class Verdict:
     note: str
     measures: str = ""  # what the estimate is of
     unit: str = "share"
+    margin: Margin = "ours"  # whose threshold it was judged by
     more_data: int | None = None  # how many times the data would settle an inconclusive claim
     folds: tuple[Interval | None, ...] = ()  # each test period's, if there are several
     other_days: Interval | None = None  # what to expect on them, if there are enough test days
@@ -59,6 +72,7 @@ class Claim(Frozen, frozen=True):
     at_most: float | None = None
     at_least: float | None = None
     paper: float | None = None  # the paper's figure, where the rule's is not it
+    margin: Margin | None = None  # whose the threshold is; see `margin_of`
 
     data: str | None = None  # what it is tested on, if not the log
     figure: PositiveInt = 1  # which of the study's figures shows it
@@ -98,6 +112,10 @@ class Claim(Frozen, frozen=True):
         rule = {"sense": self._given(RULES).replace("_", " "), "threshold": self.threshold}
         return self.model_dump(include={"says", "data", "figure"}) | rule
 
+    def margin_of(self, name: str) -> Margin:
+        """Unless the study's file says, a threshold is the paper's only if the paper gives it."""
+        return self.margin or ("paper" if PAPER_THRESHOLDS.get(name) == self.threshold else "ours")
+
     def judge(self, name: str, *folds: Findings) -> Verdict:
         """Pool the folds that can test it. Each picks its rival on its own validation rows."""
         effects: list[Effect | None] = []
@@ -109,7 +127,9 @@ class Claim(Frozen, frozen=True):
                 effects.append(None)
                 reason = str(lack)
         found = [(e, f.impressions) for e, f in zip(effects, folds, strict=True) if e is not None]
-        verdict = partial(Verdict, name, self.section, self._paper, unit=self.unit)
+        verdict = partial(
+            Verdict, name, self.section, self._paper, unit=self.unit, margin=self.margin_of(name)
+        )
         if not found:
             return verdict(None, None, None, "not_applicable", reason)
         last = found[-1][0]
@@ -185,6 +205,11 @@ class Claim(Frozen, frozen=True):
         )
         how = f"Against {rival}, the best of the others on validation." if self.rivals[1:] else ""
         return Effect(gain(ours, theirs) * (1 if comparison == "gain_of" else -1), measures, how)
+
+
+def is_under_the_claim(sense: str, threshold: float, high: float) -> bool:
+    """Whether a gain's whole interval is under the claimed figure. Half of it still replicates."""
+    return sense == "gain" and high < threshold
 
 
 def _validation_loss(findings: Findings, series: str, variant: Variant) -> float:

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
+from scipy.special import expit
 
 from leafclick.features.feature import Feature
 from leafclick.features.scaling import Scaler, Variant, fit_scaler
@@ -13,7 +14,6 @@ from leafclick.jit import njit
 from leafclick.linear.simd import LANES, broadcast, load, store
 from leafclick.schema import Array
 
-SETTLING = 5  # the last steps, over which the loss of a converging run does not rise
 DECADES = 4  # of rates to search, upward from the largest that is certain to converge
 
 
@@ -32,15 +32,11 @@ class Descent(NamedTuple):
     rates: Array
     losses: Array  # training loss, (checkpoints, rates)
     accuracy: Array  # on the test rows, per rate
-    converges: Array  # per rate: the loss ends below its start, and is no longer rising and falling
+    largest_rate: float | None  # that converges, if it was searched for
 
     @property
     def lowest_loss(self) -> float:
         return float(self.losses[-1].min())
-
-    @property
-    def largest_rate(self) -> float:
-        return float(self.rates[self.converges].max(initial=self.rates.min()))
 
 
 def cancer_problem(rng: np.random.Generator) -> Problem:
@@ -79,22 +75,23 @@ def descend(
     x, y = _inputs(scaler, problem.x), problem.y.astype(float)
     share = np.ones(len(y)) if problem.weights is None else problem.weights
     share = share / share.sum()
-    more = [rate for rate in _suitable_rates(x, share) if rate not in rates] if search else []
-    tried = np.array([*rates, *more])
+    suitable = _suitable_rates(x, share) if search else []
+    tried = np.array([*rates, *(rate for rate in suitable if rate not in rates)])
     start: Array = problem.start * rng.random(size=int(x.shape[1]))
-    kept, last = checkpoints(steps), range(max(0, steps - SETTLING), steps + 1)
-    losses = {}
+    kept, losses = checkpoints(steps), []
     for step, coefficients in enumerate(_iterates(x, y, share, start, tried)):
-        if step == 0 or step in kept or step in last:
-            losses[step] = _loss((x @ coefficients.T).T, y, share)
+        if step in kept:
+            losses.append(_loss((x @ coefficients.T).T, y, share))
         if step == steps:
             break
-    settled = (np.diff([losses[step] for step in last], axis=0) <= 1e-12).all(axis=0)
     clicks = _inputs(scaler, problem.test_x) @ coefficients.T > 0
     right = np.where(clicks, problem.test_y[:, None], 1 - problem.test_y[:, None])
     accuracy = np.average(right, axis=0, weights=problem.test_weights)
-    curve = np.array([losses[step] for step in kept])
-    return Descent(tried, curve, accuracy, settled & (losses[steps] < losses[0]))
+    largest_rate = None
+    if search:
+        [safely_reached] = coefficients[tried == suitable[0]]
+        largest_rate = _largest_stable_rate(x, share, expit(x @ safely_reached))
+    return Descent(tried, np.array(losses), accuracy, largest_rate)
 
 
 def _iterates(x: Array, y: Array, share: Array, start: Array, rates: Array) -> Iterator[Array]:
@@ -120,10 +117,19 @@ def _loss(score: Array, y: Array, share: Array) -> Array:
 
 
 def _suitable_rates(x: Array, share: Array) -> list[float]:
-    """Descent converges at any rate under 2 / L, where L bounds the loss's curvature."""
-    curvature = np.linalg.eigvalsh((x.T * share) @ x)[-1] / 4
-    lowest = int(np.floor(np.log10(2 / curvature)))
+    """The first is certain to converge, since the loss curves most where every `p` is a half."""
+    lowest = int(np.floor(np.log10(_largest_stable_rate(x, share, p=0.5))))
     return [float(f"1e{lowest + k}") for k in range(DECADES)]
+
+
+def _largest_stable_rate(x: Array, share: Array, p: Array | float) -> float:
+    """2 / the loss's largest curvature, where the predictions are `p`. A longer step overshoots.
+
+    Trying rates would not measure it: past this one descent is chaotic, and whether a run happens
+    to end well is a matter of rounding.
+    """
+    hessian = (x.T * (share * p * (1 - p))) @ x
+    return float(2 / np.linalg.eigvalsh(hessian)[-1])
 
 
 def _inputs(scaler: Scaler, matrix: Array) -> Array:

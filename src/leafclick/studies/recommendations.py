@@ -1,7 +1,7 @@
 """The cheapest value of a setting that validation rows cannot fault, and what it costs."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from leafclick.schema import Frozen
 
@@ -13,6 +13,12 @@ class Option(Frozen, frozen=True):
     work: float  # in any unit that the options share
     validation_cost: float  # as a share of the lowest validation loss
     cost: Bounds  # in test NE, against the option with that lowest loss
+    label: str = ""  # what the value comes to, where it would mislead on its own
+    needs: str = ""  # what must be set up before it can be used
+
+    @property
+    def name(self) -> str:
+        return self.label or self.value
 
 
 class Choice(Frozen, frozen=True):
@@ -24,6 +30,7 @@ class Choice(Frozen, frozen=True):
     current: str
     current_work: float
     options: tuple[Option, ...]
+    compared: str = "the values tried"  # which of the study's variants the options are
     doubt: str = ""  # why the log cannot decide, if it cannot
 
 
@@ -33,16 +40,27 @@ class Recommendation:
     subject: str
     value: str
     current: str
-    cost: Bounds | None
-    saves: str
-    support: str  # what the test rows say of it
-    sentence: str
+    name: str  # the value, in words
+    reason: str  # what the validation rows say of it
+    support: str = ""  # what the test rows say of it
+    cost: Bounds | None = None
+    saves: str = "nothing"
     work: float = 1.0  # as a share of the current
     current_cost: Bounds | None = None
 
     @property
     def changes(self) -> bool:
         return self.value != self.current
+
+    @property
+    def advice(self) -> str:
+        if not self.setting:
+            return f"{self.name.capitalize()}. {self.reason}" if self.changes else self.reason
+        return f"{'Use' if self.changes else 'Keep'} {self.name}. {self.reason}"
+
+    @property
+    def sentence(self) -> str:
+        return f"{self.subject}: {self.advice}"
 
 
 def recommend_all(
@@ -60,9 +78,8 @@ def recommend_all(
 
 def _kept(r: Recommendation) -> Recommendation:
     why = f"{r.value} would do on its own, but was not tried together with the other sampling rate."
-    sentence = f"{r.subject}: {why}"
-    return replace(
-        r, value=r.current, cost=r.current_cost, saves="nothing", support=why, sentence=sentence
+    return Recommendation(
+        r.setting, r.subject, r.current, r.current, r.current, why, cost=r.current_cost
     )
 
 
@@ -71,45 +88,58 @@ def recommend(choice: Choice, tolerance: float) -> Recommendation:
     setting, subject, current = choice.setting, choice.subject, choice.current
     if choice.doubt or not choice.options:
         reason = f"The log cannot decide. {choice.doubt}".strip()
-        return Recommendation(
-            setting, subject, current, current, None, "", reason, f"{subject}: {reason}"
-        )
+        return Recommendation(setting, subject, current, current, current, reason)
     near = (option for option in choice.options if option.validation_cost <= tolerance)
     cheapest = min(near, key=lambda option: (option.work, option.validation_cost))
-    best = min(choice.options, key=lambda option: option.validation_cost)
-    support = _support(cheapest, best, tolerance)
-    sentence = f"{subject}: use {cheapest.value}, the best value on validation rows."
-    if cheapest is not best:
-        sentence = (
-            f"{subject}: use {cheapest.value}. On validation rows, that is within {tolerance:.2%} "
-            f"of the best value, {best.value}."
-        )
+    best = _best(choice.options)
     work = cheapest.work / choice.current_work if choice.current_work else 1.0
-    now = next((option.cost for option in choice.options if option.value == current), None)
-    saves = _saving(work, choice.work)
     return Recommendation(
         setting,
         subject,
         cheapest.value,
         current,
-        cheapest.cost,
-        saves,
-        support,
-        sentence,
-        work,
-        now,
+        name=cheapest.name,
+        reason=_reason(cheapest, choice, tolerance),
+        support=_rivals(choice) if cheapest is best else _support(cheapest, best, tolerance),
+        cost=cheapest.cost,
+        saves=_saving(work, choice.work),
+        work=work,
+        current_cost=next((o.cost for o in choice.options if o.value == current), None),
     )
+
+
+def _best(options: Sequence[Option]) -> Option:
+    return min(options, key=lambda option: option.validation_cost)
+
+
+def _reason(option: Option, choice: Choice, tolerance: float) -> str:
+    best = _best(choice.options)
+    reason = f"Of {choice.compared}, it did best on the validation rows."
+    if option is not best:
+        reason = f"On the validation rows, it is within {tolerance:.2%} of the best, {best.name}."
+    if option.needs:
+        reason += f" It needs {option.needs}."
+        if others := [other for other in choice.options if not other.needs]:
+            reason += f" Without that, the best is {_best(others).name}."
+    return reason
+
+
+def _rivals(choice: Choice) -> str:
+    """What the test rows say of the value that did best on the validation rows."""
+    others = [option for option in choice.options if option is not _best(choice.options)]
+    if better := [option for option in others if option.cost[1] < option.cost[2] < 0]:
+        winner = min(better, key=lambda option: option.cost[0])
+        return f"On the test rows, {winner.name} did {-winner.cost[0]:.2%} better."
+    return "On the test rows, no other did clearly better." if others else ""
 
 
 def _support(option: Option, best: Option, tolerance: float) -> str:
     _, low, high = option.cost
-    if option is best:
-        return "It is the best value tried."
-    if high <= tolerance:
-        return "Within the tolerance."
-    if low > tolerance:
-        return f"Beyond the tolerance; {best.value} is safer."
-    return "The log cannot decide whether it is within the tolerance."
+    if low < high <= tolerance:
+        return "The test rows confirm that its cost is within the tolerance."
+    if tolerance < low < high:
+        return f"On the test rows, its cost is beyond the tolerance; {best.name} is safer."
+    return "The test rows cannot decide whether its cost is within the tolerance."
 
 
 def _saving(share: float, work: str) -> str:

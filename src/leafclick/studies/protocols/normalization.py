@@ -16,6 +16,7 @@ from leafclick.schema import Array, NotEnoughData
 from leafclick.studies.descent import Descent, Problem, cancer_problem, checkpoints, descend
 from leafclick.studies.findings import Effect, Findings
 from leafclick.studies.inputs import StudyInputs
+from leafclick.studies.magnitudes import roughly
 from leafclick.studies.recommendations import Choice
 from leafclick.studies.study import Study
 from leafclick.studies.trial import Outcome
@@ -66,9 +67,9 @@ class NormalizationStudy(Study, frozen=True):
             return ""
         gain, ratio = (findings.effects[e].draws.estimate for e in (EFFECTS[0], "rate_ratio"))
         return (
-            f"After {self.steps:,} steps of gradient descent on this log, the loss is "
-            f"{abs(gain):.1%} {'lower' if gain >= 0 else 'higher'} with standardized inputs than "
-            f"with raw ones, and the rate can be about {10 ** round(ratio):,} times as high."
+            f"On samples of this log, {self.steps:,} steps of gradient descent reach a training "
+            f"loss that is {abs(gain):.1%} {'lower' if gain >= 0 else 'higher'} with standardized "
+            f"inputs than with raw ones. The rate can be about {roughly(10**ratio)} times as high."
         )
 
     def _descents(
@@ -137,6 +138,7 @@ def _tuned(config: TrainingConfig, start: Choices, data: TrainingData, variant: 
 def _effects(runs: Mapping[Variant, list[Descent]], bootstrap: Bootstrap) -> list[Effect]:
     loss = {variant: np.array([run.lowest_loss for run in runs[variant]]) for variant in COMPARED}
     rate = {variant: np.array([run.largest_rate for run in runs[variant]]) for variant in COMPARED}
+    typical = {variant: float(f"{np.median(rates):.1g}") for variant, rates in rate.items()}
     gain = "Gain in final training loss of standardized over {} inputs, each at its best rate"
 
     def gain_over(other: Variant) -> Draws:
@@ -146,9 +148,11 @@ def _effects(runs: Mapping[Variant, list[Descent]], bootstrap: Bootstrap) -> lis
         Effect(gain_over("none"), gain.format("raw")),
         Effect(gain_over("minmax"), gain.format("min-max")),
         Effect(
-            _mean(np.log10(rate["standard"] / rate["none"]).round(9), bootstrap),
+            _mean(np.log10(rate["standard"] / rate["none"]), bootstrap),
             "The largest rate that converges on standardized inputs, over that on raw ones",
-            "Rates are tried in powers of ten.",
+            f"Those rates are about {typical['standard']:g} and {typical['none']:g}, found from "
+            "the curvature of the loss. The factor mostly "
+            "reflects the unit of the largest raw number.",
         ),
     ]
 

@@ -44,14 +44,16 @@ class RecipesStudy(Study, frozen=True):
         added = gain(findings.get(SERIES, "trees"), findings.get(SERIES, RAW))
         findings.effects["features_add"] = Effect(added, "Gain in NE of trees over raw columns")
         chosen = Tuning(**read_json(inputs.tuning)).recipe
-        findings.notes.append(f"Validation rows chose {chosen} as best.")
+        findings.notes.append(f"The validation rows chose the recipe “{chosen}”.")
 
     def answer(self, findings: Findings) -> str:
         size, low, high = interval(gain(findings.get(SERIES, "best"), findings.get(SERIES, RAW)))
         series = UNREFITTED if any(c.series == UNREFITTED for c in findings.cells) else SERIES
+        when = f", {UNREFITTED}" if series == UNREFITTED else ""
         return (
-            f"On the test rows, the lowest NE is that of {findings.lowest(series)}. The gain of "
-            f"best over tuned LightGBM on raw columns is {size:.2%} ({low:.2%} to {high:.2%})."
+            f"Of this study's recipes{when}, “{findings.lowest(series)}” has the lowest NE on the "
+            "test rows, which choose nothing. The gain of the chosen model over tuned LightGBM on "
+            f"the log's columns alone is {size:.2%} ({low:.2%} to {high:.2%})."
         )
 
     def _recipes(self, inputs: StudyInputs) -> dict[str, Predictor]:

@@ -20,6 +20,10 @@ from leafclick.training.replays import featurizers_at, keyed_rows, served
 
 SERIES = "best"
 UNTRAINED = "A model that was trained for no updates cannot show what updates would gain."
+CONTINUOUS = {
+    "label": "0s (an update after every row, in the live loop)",
+    "needs": "the live loop (leafclick stream), since leafclick update cannot run that often",
+}
 
 
 class RefreshStudy(Study, frozen=True):
@@ -85,13 +89,15 @@ def _choice(inputs: StudyInputs, findings: Findings, refreshes: list[str]) -> Ch
     split, current = inputs.data.split, inputs.params.serving.refresh
     span = inputs.data.times[split.test_start] - inputs.data.times[split.validation_start] + HOUR
     updates: dict[Variant, float] = {r: 1 / max(_period(r), 1) for r in refreshes}
+    options = findings.options(SERIES, {r: updates[r] for r in refreshes if _period(r) <= span})
     return Choice(
         setting="serving.refresh",
         subject="Refresh",
         work="updates",
         current=current,
         current_work=updates[current],
-        options=findings.options(SERIES, {r: updates[r] for r in refreshes if _period(r) <= span}),
+        options=tuple(o.model_copy(update=CONTINUOUS) if o.value == "0s" else o for o in options),
+        compared="the periods that could be judged",
         doubt=UNTRAINED if current == "never" else "",
     )
 

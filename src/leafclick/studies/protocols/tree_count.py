@@ -9,7 +9,7 @@ from pydantic import Field, PositiveInt
 from leafclick.model.forest_linear import ForestLinear
 from leafclick.studies.findings import Findings
 from leafclick.studies.inputs import StudyInputs
-from leafclick.studies.recommendations import Choice
+from leafclick.studies.recommendations import Choice, Option
 from leafclick.studies.study import Study
 from leafclick.studies.trial import Outcome, Trial
 from leafclick.training.data import TrainingData
@@ -51,14 +51,12 @@ class TreeCountStudy(Study, frozen=True):
     def answer(self, findings: Findings) -> str:
         best, most = findings.lowest("trees", "validation_log_loss"), max(self.counts)
         if best == most:
-            return f"Validation rows prefer the largest forest tried, of {most:,} trees."
-        worse = {
-            count: findings.get("trees", count).estimate / findings.get("trees", best).estimate - 1
-            for count in sorted(self.counts)[-2:]
-            if count != best
-        }
-        costs = " and ".join(f"{count:,} trees cost {cost:.2%}" for count, cost in worse.items())
-        return f"Of the counts shown, validation rows prefer {best:,}. Against that, {costs} of NE."
+            return f"The validation rows prefer the largest forest tried, of {most:,} trees."
+        change = findings.get("trees", most).estimate / findings.get("trees", best).estimate - 1
+        return (
+            f"Of the counts in the figure, the validation rows prefer {best:,}. On the test rows, "
+            f"{most:,} trees are {abs(change):.2%} {'worse' if change >= 0 else 'better'}."
+        )
 
     def _has_hybrid(self, count: int) -> bool:
         return count in self.counts and count <= (self.hybrid_up_to or count)
@@ -67,17 +65,24 @@ class TreeCountStudy(Study, frozen=True):
 def _choice(findings: Findings, fitted: int, cap: int) -> Choice:
     """Where early stopping ended the pipeline's forest, a higher cap would change nothing."""
     counts: list[Any] = findings.variants("trees")
-    options = findings.options("trees", {n: n for n in counts if n <= fitted or fitted == cap})
+    stopped = fitted < cap
+
+    def named(option: Option) -> Option:
+        label = f"{option.work:,.0f} {'tree' if option.work == 1 else 'trees'}"
+        if stopped and option.work == fitted:
+            label += f" (where early stopping ends the forest; the setting, {cap}, is only a cap)"
+            return option.model_copy(update={"value": str(cap), "label": label})
+        return option.model_copy(update={"label": label})
+
+    options = findings.options("trees", {n: n for n in counts if n <= fitted or not stopped})
     return Choice(
         setting="trees.max_trees",
         subject="Trees",
         work="trees",
         current=str(cap),
         current_work=fitted,
-        options=tuple(
-            option.model_copy(update={"value": str(cap)}) if option.work == fitted else option
-            for option in options
-        ),
+        options=tuple(map(named, options)),
+        compared=f"the counts up to {fitted:,}" if stopped else "the counts tried",
     )
 
 
