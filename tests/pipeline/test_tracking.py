@@ -1,5 +1,6 @@
 """What `track` leaves in MLflow, in the project's own store."""
 
+import json
 import os
 import signal
 import subprocess
@@ -16,6 +17,7 @@ from leafclick.tracking.cleanup import clear_abandoned
 from leafclick.tracking.publish import start_run
 from leafclick.tracking.store import open_store
 from leafclick.tracking.study_runs import study_runs
+from leafclick.tracking.views import links, save_views
 
 PIPELINES = "tags.kind = 'pipeline'"
 
@@ -23,6 +25,11 @@ PIPELINES = "tags.kind = 'pipeline'"
 def opened(folder):
     with open_store(folder) as store:
         return store
+
+
+def view(store, name):
+    saved = store.client.get_experiment(store.experiment).tags
+    return json.loads(json.loads(saved[f"mlflow.sharedViewState.leafclick-{name}"])["state"])
 
 
 def test_a_version_has_only_its_own_metrics_and_says_what_they_measure(project):
@@ -33,6 +40,43 @@ def test_a_version_has_only_its_own_metrics_and_says_what_they_measure(project):
     assert own.keys() - best.keys() <= {"validation_log_loss"} and best.items() <= own.items()
     for words in ("`simulated`: 20,000 simulated rows, 2024-03-04 to", "backtest", "recipe="):
         assert words in version.description
+
+
+def test_a_model_run_and_a_version_say_which_seed_and_pipeline_made_them(project):
+    store = opened(project)
+    [version] = store.client.search_model_versions()
+    assert {"seed": "0", "pipeline": "simulated, seed 0"}.items() <= version.tags.items()
+    assert version.description.startswith("From the pipeline `simulated, seed 0`, with seed 0.")
+    for model in store.runs("tags.kind = 'model'"):
+        assert (model.data.params["seed"], model.data.tags["pipeline"]) == (
+            "0",
+            "simulated, seed 0",
+        )
+    assert {"params.`seed`", "tags.`pipeline`"} <= set(view(store, "models")["selectedColumns"])
+
+
+def test_the_first_chart_shows_each_models_difference_from_best(project):
+    store, models = opened(project), read(project / "reports/metrics.json")["models"]
+    models_view = view(store, "models")
+    charted = models_view["compareRunCharts"][0]["metricKey"]
+    bars = {
+        r.info.run_name: r.data.metrics[charted] for r in store.runs(models_view["searchFilter"])
+    }
+    gains = {name: 100 * (1 - models["best"]["ne"] / model["ne"]) for name, model in models.items()}
+    assert bars == pytest.approx(gains, abs=1e-6)
+
+
+def test_a_study_that_did_not_run_has_no_view_and_no_link(tmp_path):
+    store = opened(tmp_path)
+    full, bare = (start_run(store, Run(name=name)) for name in ("full", "bare"))
+    curve = Run(name="curve", params={"study": "tree_count"}, tags={tags.KIND: "curve"})
+    curve_id = start_run(store, curve, {tags.PARENT: full})
+    save_views(store, full)
+    assert list(links(store, "")) == ["trees", "all runs"]
+    store.client.delete_run(curve_id)  # a view with nothing to show, as earlier releases saved
+    assert list(links(store, "")) == ["all runs"]
+    save_views(store, bare)
+    assert not any("trees" in tag for tag in store.client.get_experiment(store.experiment).tags)
 
 
 def test_the_main_models_come_first_and_the_parent_sums_them_up(project):

@@ -43,7 +43,7 @@ def publish(store: Store, work: Publication) -> str:
     client, inputs = store.client, [DatasetInput(work.dataset)]
     name, changed = name_run(store, work.parent.name, _texts(work.parent.params), work.parent.tags)
     run = work.parent if work.named else work.parent.model_copy(update={"name": name})
-    shared = {**work.tags, "pipeline": run.name}
+    shared = {**work.tags, tags.PIPELINE: run.name}
     parent = start_run(store, run, shared | {tags.KEY: work.key, "changed": changed})
     client.log_inputs(parent, inputs)
     _log_files(store, parent, work.files)

@@ -2,13 +2,13 @@
 
 import json
 import warnings
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from importlib.metadata import version
 from pathlib import Path
 
 import mlflow
 import pandas as pd
-from mlflow.entities import LoggedModel, LoggedModelOutput, Metric
+from mlflow.entities import LoggedModel, LoggedModelOutput, Metric, Run
 from mlflow.entities.model_registry import ModelVersion
 from mlflow.exceptions import MlflowException
 from mlflow.models import ModelSignature
@@ -16,6 +16,7 @@ from mlflow.types import ColSpec, Schema
 
 from leafclick.storage import digest
 from leafclick.tracking import tags
+from leafclick.tracking.results import code
 from leafclick.tracking.store import Store
 
 # The model carries leafclick's own code, so serving needs only the libraries that scoring imports.
@@ -44,7 +45,12 @@ def registered(store: Store, name: str, folder: Path) -> ModelVersion | None:
 
 def register(store: Store, model: Registration, run_id: str) -> ModelVersion:
     """A new version. It carries the metrics of that run, which must be about this model alone."""
-    logged = _log_model(store, model, run_id)
+    run = store.client.get_run(run_id)
+    origin = _origin(run)
+    if origin:
+        pipeline = f"From the pipeline {code(origin[tags.PIPELINE])}, with seed {origin['seed']}."
+        model = replace(model, description=f"{pipeline}\n\n{model.description}")
+    logged = _log_model(store, model, run)
     try:
         store.client.create_registered_model(model.name)
     except MlflowException as error:
@@ -55,7 +61,7 @@ def register(store: Store, model: Registration, run_id: str) -> ModelVersion:
         # A separate registry cannot look up the logged model, so it gets the files' location.
         logged.model_uri if store.registry_uri == store.uri else logged.artifact_location,
         run_id,
-        tags={tags.MODEL: _identity(model.folder)},
+        tags={tags.MODEL: _identity(model.folder), **origin},
         description=model.description,
         model_id=logged.model_id,
     )
@@ -68,12 +74,21 @@ def _identity(folder: Path) -> str:
     return digest(folder / "model.json")  # the manifest holds every other file's digest
 
 
-def _log_model(store: Store, model: Registration, run_id: str) -> LoggedModel:
-    client, run = store.client, store.client.get_run(run_id)
-    about = {tags.PROCESS: tags.process(), tags.DESCRIPTION: model.description}
+def _origin(run: Run) -> dict[str, str]:
+    """What tells a pipeline's model from the others of a sweep. Empty for any other run."""
+    if tags.PIPELINE not in run.data.tags:
+        return {}
+    params = {key: run.data.params[key] for key in ("dataset", "seed")}
+    return params | {tags.PIPELINE: run.data.tags[tags.PIPELINE]}
+
+
+def _log_model(store: Store, model: Registration, run: Run) -> LoggedModel:
+    client, run_id = store.client, run.info.run_id
+    about = {tags.PROCESS: tags.process(), tags.DESCRIPTION: model.description, **_origin(run)}
     logged = client.create_logged_model(store.experiment, "model", run_id, about, run.data.params)
     client.log_outputs(run_id, [LoggedModelOutput(logged.model_id, step=0)])
-    points = [point for key in run.data.metrics for point in client.get_metric_history(run_id, key)]
+    keys = [key for key in run.data.metrics if key != tags.GAIN_OF_BEST]  # its gain over itself
+    points = [point for key in keys for point in client.get_metric_history(run_id, key)]
     own = [Metric(p.key, p.value, p.timestamp, 0, logged.model_id) for p in points if not p.step]
     client.log_batch(run_id, own)
     with warnings.catch_warnings(action="ignore"):  # the example's rows are older than the model

@@ -10,9 +10,10 @@ from mlflow.entities import Dataset
 
 from leafclick.logs.datasets.roles import ROLES
 from leafclick.records import Run
+from leafclick.studies.claims import is_under_the_claim
 from leafclick.tracking.publish import flatten
 from leafclick.tracking.study_runs import study_runs
-from leafclick.tracking.tags import DESCRIPTION, KIND
+from leafclick.tracking.tags import DESCRIPTION, GAIN_OF_BEST, KIND
 
 NOT_SETTINGS = ("credit", "obtain", "download", "folder", "common_values")  # of a dataset file
 
@@ -50,12 +51,26 @@ def parent_run(results: Results) -> Run:
 def child_runs(results: Results) -> list[Run]:
     """The main models come last, because MLflow lists and charts the newest runs first."""
     main = results.metrics["models"]
-    kinds = {run.name: "model" if run.name in main else "candidate" for run in results.records}
-    models = [run.model_copy(update={"tags": {KIND: kinds[run.name]}}) for run in results.records]
+    models = [
+        _model_run(run, results)
+        if run.name in main
+        else run.model_copy(update={"tags": {KIND: "candidate"}})
+        for run in results.records
+    ]
     models.sort(key=lambda run: (run.name in main, run.name == "best"))
     variants = [run for study in results.studies for run in study_runs(study)]
     shared = {"dataset": results.dataset, "seed": results.seed}
     return [run.model_copy(update={"params": shared | run.params}) for run in variants + models]
+
+
+def _model_run(run: Run, results: Results) -> Run:
+    difference = results.metrics["differences"].get(f"best_vs_{run.name}")
+    gain = {GAIN_OF_BEST: 0.0}
+    if difference:
+        gain = {GAIN_OF_BEST + end: 100 * difference[f"gain{end}"] for end in ("", "_low", "_high")}
+    about = f"{code(run.name)} on the test rows of {code(results.dataset)}, seed {results.seed}."
+    tags = {KIND: "model", DESCRIPTION: about}
+    return run.model_copy(update={"metrics": run.metrics | gain, "tags": tags})
 
 
 def dataset_entity(results: Results, digest: str) -> Dataset:
@@ -124,7 +139,12 @@ def _tally(results: Results) -> str:
 
 
 def _words(verdict: Mapping[str, Any]) -> str:
-    return verdict["verdict"].replace("_", " ")
+    words = verdict["verdict"].replace("_", " ")
+    if words == "replicated" and is_under_the_claim(
+        verdict["sense"], verdict["threshold"], verdict["high"]
+    ):
+        return "replicated but under the claim"
+    return words
 
 
 def _headline_metrics(results: Results) -> dict[str, float]:

@@ -1,4 +1,4 @@
-"""The tags that leafclick puts on runs and models."""
+"""The tags that leafclick puts on runs and models, and a metric that only MLflow has."""
 
 import os
 import socket
@@ -8,6 +8,8 @@ KEY = "leafclick.key"  # of a pipeline's run: the same for the same settings, da
 MODEL = "leafclick.model"  # on a version, its digest; on a pipeline's run, the version's address
 PROCESS = "leafclick.process"
 KIND = "kind"  # pipeline, model, candidate, variant, curve or promotion
+PIPELINE = "pipeline"  # on every run of a pipeline, and on its version: the name of its own run
+GAIN_OF_BEST = "gain_of_best_percent"  # of a model: how much lower the NE of `best` is
 PARENT = "mlflow.parentRunId"
 DESCRIPTION = "mlflow.note.content"
 

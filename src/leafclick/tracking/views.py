@@ -5,56 +5,68 @@ import time
 from typing import Any
 
 from leafclick.tracking.store import Store
-from leafclick.tracking.tags import PARENT
+from leafclick.tracking.tags import GAIN_OF_BEST, PARENT
 
 SAVED = "mlflow.sharedViewState."
 PREFIX = "leafclick-"
-NE, CALIBRATION = "metrics.`ne`", "metrics.`calibration`"
+NE, CALIBRATION, AUC = "metrics.`ne`", "metrics.`calibration`", "metrics.`auc`"
+ORIGIN = ["params.`dataset`", "params.`seed`"]
 Json = dict[str, Any]
 
 
 def save_views(store: Store, parent: str) -> None:
-    """Point the views at this pipeline run."""
-    now = int(time.time() * 1000)
-    store.client.set_experiment_tag(
-        store.experiment, "mlflow.experimentKind", "custom_model_development"
-    )
+    """Point the views at this pipeline run, and remove those of the studies that it lacks."""
+    client, now = store.client, int(time.time() * 1000)
+    client.set_experiment_tag(store.experiment, "mlflow.experimentKind", "custom_model_development")
+    saved = client.get_experiment(store.experiment).tags
     for name, state in _views(parent).items():
-        view = json.dumps({"name": name.capitalize(), "createdAt": now, "state": json.dumps(state)})
-        store.client.set_experiment_tag(store.experiment, SAVED + PREFIX + name, view)
+        if _has_runs(store, state):
+            title = name.replace("-", " ").capitalize()
+            view = json.dumps({"name": title, "createdAt": now, "state": json.dumps(state)})
+            client.set_experiment_tag(store.experiment, SAVED + PREFIX + name, view)
+        elif SAVED + PREFIX + name in saved:
+            client.delete_experiment_tag(store.experiment, SAVED + PREFIX + name)
 
 
 def links(store: Store, base: str) -> dict[str, str]:
-    """Each view's charts, then the plain table.
+    """The charts of each view that has runs to show, then the plain table.
 
     Without `workflowType`, MLflow opens an empty page that is meant for language models.
     """
     runs = f"{base.rstrip('/')}/#/experiments/{store.experiment}/runs?workflowType=machine_learning"
-    saved = store.client.get_experiment(store.experiment).tags
-    return {
-        name: f"{runs}&viewStateShareKey={PREFIX}{name}&compareRunsMode=CHART"
-        for name in _views("")
-        if SAVED + PREFIX + name in saved
-    } | {"all runs": runs}
+    saved, found = store.client.get_experiment(store.experiment).tags, {}
+    for name in _views(""):
+        view = saved.get(SAVED + PREFIX + name)
+        if view and _has_runs(store, json.loads(json.loads(view)["state"])):
+            found[name] = f"{runs}&viewStateShareKey={PREFIX}{name}&compareRunsMode=CHART"
+    return found | {"all runs": runs}
+
+
+def _has_runs(store: Store, state: Json) -> bool:
+    return bool(store.client.search_runs([store.experiment], state["searchFilter"], max_results=1))
 
 
 def _views(parent: str) -> dict[str, Json]:
     child = f"tags.`{PARENT}` = '{parent}'"
-    bar = {"type": "BAR", "metricKey": "ne"}
+    # A bar starts at zero, so bars of NE itself would all look alike.
+    from_best = {
+        "type": "BAR",
+        "metricKey": GAIN_OF_BEST,
+        "displayName": "Gain in NE of best over each model, in percent",
+    }
     differences = {
         "type": "DIFFERENCE",
         "compareGroups": ["Parameters"],
         "showDifferencesOnly": True,
     }
+    of_models = [NE, f"metrics.`{GAIN_OF_BEST}`", CALIBRATION, AUC, *ORIGIN, "tags.`pipeline`"]
+    charts = [from_best, _scatter("METRIC", "calibration")]
     return {
-        "models": _view(
-            f"tags.kind = 'model' and {child}",
-            [NE, CALIBRATION, "metrics.`auc`"],
-            [bar, _scatter("METRIC", "calibration")],
-        ),
+        "models": _view(f"tags.kind = 'model' and {child}", of_models, charts),
+        "all-models": _view("tags.kind = 'model'", of_models, charts),
         "pipelines": _view(
             "tags.kind = 'pipeline'",
-            [NE, CALIBRATION, "params.`dataset`", "tags.`changed`", "tags.`verdicts`"],
+            [NE, CALIBRATION, *ORIGIN, "tags.`changed`", "tags.`verdicts`"],
             [_scatter("METRIC", "calibration"), differences],
         ),
         "trees": _curves(f"params.study = 'tree_count' and {child}", "trees", "log"),
@@ -94,6 +106,6 @@ def _curves(condition: str, setting: str, scale: str) -> Json:
 
 
 def _scatter(kind: str, key: str) -> Json:
-    """NE against this. A bar starts at zero, which hides the differences that matter in NE."""
+    """NE against this."""
     x, y = {"type": kind, "key": key}, {"type": "METRIC", "key": "ne"}
     return {"type": "SCATTER", "xaxis": x, "yaxis": y}
