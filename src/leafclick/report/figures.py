@@ -57,17 +57,17 @@ def study_figure(table: pd.DataFrame, spec: dict[str, Any], source: str) -> str 
     x = pd.to_numeric(rows["step" if stepped else "variant"], errors="coerce")
     if x.isna().any():
         row_height = 0.26 if rows["variant"].str.len().max() <= LABEL else 0.38
-        axes = _axes(source, height=max(2.4, 1.4 + row_height * rows["variant"].nunique()))
+        axes = new_axes(source, height=max(2.4, 1.4 + row_height * rows["variant"].nunique()))
         _dots(axes, rows, spec)
     else:
-        axes = _axes(source)
+        axes = new_axes(source)
         _curves(axes, (_best_variants(rows) if stepped else rows).assign(x=x), spec)
-    return _svg(axes)
+    return as_svg(axes)
 
 
 @mpl.rc_context(STYLE)
 def reliability_figure(models: dict[str, pd.DataFrame], source: str) -> str:
-    axes = _axes(source)
+    axes = new_axes(source)
     top = max(bins[["predicted", "high"]].max().max() for bins in models.values())
     axes.plot([0, top], [0, top], color="#777777", linewidth=0.8, label="perfect")
     for colour, (name, bins) in zip(COLOURS, models.items(), strict=False):
@@ -75,13 +75,13 @@ def reliability_figure(models: dict[str, pd.DataFrame], source: str) -> str:
         x, y = bins["predicted"], bins["observed"]
         axes.errorbar(x, y, errors, fmt="o-", ms=3, lw=1, color=colour, label=name)
     axes.set(xlabel="Predicted click rate, by decile", ylabel="Observed click rate")
-    return _svg(axes)
+    return as_svg(axes)
 
 
 @mpl.rc_context(STYLE)
 def daily_figure(rows: pd.DataFrame, source: str) -> str:
     """Calibration by day, from rows of `segments.csv`."""
-    axes = _axes(source)
+    axes = new_axes(source)
     axes.axhline(1, color="#777777", linewidth=0.8, label="perfect")
     days = sorted(set(rows["value"]))
     for k, (name, line) in enumerate(rows.groupby("model", sort=False)):
@@ -91,7 +91,7 @@ def daily_figure(rows: pd.DataFrame, source: str) -> str:
     ticks = range(0, len(days), -(-len(days) // 5))
     axes.set_xticks(ticks, [days[k][-5:] for k in ticks])
     axes.set(xlabel="Test day", ylabel="Calibration")
-    return _svg(axes)
+    return as_svg(axes)
 
 
 def _best_variants(rows: pd.DataFrame) -> pd.DataFrame:
@@ -181,7 +181,7 @@ def _leave_out_outlier(axes: Axes, rows: pd.DataFrame, y: pd.Series) -> None:
         axes.text(edge, y[worst], f"{rows['value'][worst]:.4g} →", ha="right", va="center")
 
 
-def _axes(source: str, height: float = HEIGHT) -> Axes:
+def new_axes(source: str, height: float = HEIGHT) -> Axes:
     figure = Figure(figsize=(WIDTH, height), layout="constrained")
     figure.suptitle(
         textwrap.fill(f"data: {source}", LINE), x=0.99, ha="right", size=10, color="#555"
@@ -189,7 +189,7 @@ def _axes(source: str, height: float = HEIGHT) -> Axes:
     return figure.subplots()
 
 
-def _svg(axes: Axes) -> str:
+def as_svg(axes: Axes) -> str:
     figure, text = axes.get_figure(root=True), io.StringIO()
     assert figure is not None
     axes.set_xlabel(textwrap.fill(axes.get_xlabel(), 32))
