@@ -22,6 +22,7 @@ WEIGHT = "@weight"  # float64 above 0: how many impressions the row stands for
 SLATE = "@slate"  # text. A slate's rows share a time, and are adjacent in a labelled log.
 ROW_ID = "@row_id"  # text: the dataset's row_id columns, joined
 BASELINE = "@baseline"  # float64: the incumbent model's probability
+SIDE_KEY = "@key:"  # text; the prefix of a side table's key that is no categorical feature
 SEGMENT = "@segment:"  # text; the prefix of each segment column's name
 
 SECOND = 1_000_000

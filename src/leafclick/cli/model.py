@@ -10,6 +10,10 @@ app = typer.Typer()
 
 Model = Annotated[Path, Argument(help="A model folder, such as artifacts/model, or a deployment.")]
 Labelled = Annotated[Path, Argument(help="Labelled rows: a file, a folder or a quoted glob.")]
+LaterSides = Annotated[
+    list[Path] | None,
+    Option(help="A side table's later rows, such as new items, for this run alone. Repeatable."),
+]
 
 
 @app.command()
@@ -20,11 +24,12 @@ def predict(
     keep: Annotated[
         list[str] | None, Option(help="A column to copy to the output. Repeat it for several.")
     ] = None,
+    side: LaterSides = None,
 ) -> None:
     """Write a click probability for each row of a file, in order."""
     from leafclick.commands.model import predict
 
-    predict(model, file, output, keep or ())
+    predict(model, file, output, keep or (), side or ())
 
 
 @app.command()
@@ -72,21 +77,25 @@ def update(
         str | None,
         Option(help="How long a served impression waits for a click. By default, the log's lag."),
     ] = None,
+    side: Annotated[
+        list[Path] | None,
+        Option(help="Rows to add to a side table, or to replace there. Repeat it for several."),
+    ] = None,
 ) -> None:
     """Advance a model's history with labelled rows, which may come late and in any order.
 
-    With no file, learn the impressions and the clicks that `serve --log` has written.
+    With no file and no --side, learn the impressions and the clicks that `serve --log` has written.
     """
     from leafclick.commands import update
 
-    if undo and (files or output or wait):
+    if undo and (files or side or output or wait):
         raise typer.BadParameter("give --undo alone")
-    if (output and not files) or (wait and files):
+    if (output and not (files or side)) or (wait and (files or side)):
         raise typer.BadParameter("give -o with the files to learn from, and --wait with none")
     if undo:
         update.undo(model)
-    elif files:
-        update.update(model, files, output, skip_seen, accept)
+    elif files or side:
+        update.update(model, files or (), output, skip_seen, accept, side or ())
     else:
         update.update_with_served(model, wait, accept)
 
@@ -100,11 +109,12 @@ def evaluate(
     ] = None,
     against: Annotated[Path | None, Option(help="Another model, to compare with.")] = None,
     as_json: Annotated[bool, Option("--json", help="Print JSON.")] = False,
+    side: LaterSides = None,
 ) -> None:
     """Replay later labelled rows as serving would, and warn of drift. The model is unchanged."""
     from leafclick.commands.evaluate import evaluate
 
-    evaluate(model, file, refresh, against, as_json)
+    evaluate(model, file, refresh, against, as_json, side or ())
 
 
 @app.command()
@@ -136,6 +146,7 @@ def promote(
             help="Compare with this deployment's model as it was served, and deploy the winner."
         ),
     ] = None,
+    side: LaterSides = None,
 ) -> None:
     """Make a model the registry's champion, if it is calibrated and no worse than that."""
     from leafclick.commands import promote
@@ -143,6 +154,6 @@ def promote(
     if rollback and not model:
         promote.rollback(deployment)
     elif model and file and not rollback:
-        promote.promote(model, file, deployment)
+        promote.promote(model, file, deployment, side or ())
     else:
         raise typer.BadParameter("give either MODEL and FILE, or --rollback alone")

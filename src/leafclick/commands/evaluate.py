@@ -3,9 +3,11 @@
 import json
 import logging
 import math
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+from leafclick.commands.sides import with_later_keys
 from leafclick.commands.terminal import print_table, printable, warnings_logged
 from leafclick.model.model import load_model
 from leafclick.monitoring.assessment import Assessment, assess
@@ -28,10 +30,16 @@ class Options(Frozen, frozen=True):
 
 
 def evaluate(
-    folder: Path, file: Path, refresh: str | None, against: Path | None, as_json: bool
+    folder: Path,
+    file: Path,
+    refresh: str | None,
+    against: Path | None,
+    as_json: bool,
+    sides: Sequence[Path] = (),
 ) -> None:
     options = parse(Options, {"refresh": refresh}, "leafclick evaluate")
     model, other = load_model(folder), load_model(against) if against else None
+    model, other = with_later_keys(model, other, sides)
     with warnings_logged():
         found = assess(model, file, options.refresh, other)
     if as_json:

@@ -7,6 +7,7 @@ from pathlib import Path
 import pyarrow as pa
 from pyarrow import csv
 
+from leafclick.commands.sides import say_what_changed, with_side_files
 from leafclick.commands.terminal import print_table, warnings_logged
 from leafclick.logs.datasets.rows import KEPT, typed_batches
 from leafclick.model.export import as_lightgbm
@@ -20,12 +21,16 @@ PROGRESS_ROWS = 500_000
 SCORE = "p_click"
 
 
-def predict(folder: Path, file: Path, output: Path, keep: Sequence[str] = ()) -> None:
+def predict(
+    folder: Path, file: Path, output: Path, keep: Sequence[str] = (), sides: Sequence[Path] = ()
+) -> None:
     if output.resolve() == file.resolve():
         raise InputError(f"{output} is the input file. Choose another name for the output.")
     if SCORE in keep:
         raise InputError(f"--keep {SCORE}: the scores have that name. Rename the column.")
     model, rows, keep = load_model(folder), 0, list(dict.fromkeys(keep))
+    model, reports = with_side_files(model, sides)
+    say_what_changed(reports)
     with warnings_logged(), atomic(output) as draft, draft.open("wb") as out:
         out.write(_header([*keep, SCORE]))
         for table in typed_batches(file, model.dataset, model.side_tables, keep):

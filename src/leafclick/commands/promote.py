@@ -4,11 +4,12 @@ import logging
 import math
 import shutil
 import tempfile
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from datetime import timedelta
 from pathlib import Path
 
 from leafclick import config
+from leafclick.commands.sides import with_later_keys
 from leafclick.commands.update import put_in_service
 from leafclick.deployment import catch_up
 from leafclick.model.model import Model, load_model
@@ -41,29 +42,39 @@ class Params(Frozen, frozen=True):
     tracking: TrackingConfig = TrackingConfig()
 
 
-def promote(folder: Path, file: Path, deployment: Path | None = None) -> None:
+def promote(
+    folder: Path, file: Path, deployment: Path | None = None, sides: Sequence[Path] = ()
+) -> None:
     settings = _settings()
     load_model(folder)  # which names a folder that is no model, before it is copied
     source = folder / LATEST if is_deployment(folder) else folder
     with tempfile.TemporaryDirectory(prefix="leafclick-") as scratch:
         # An update may replace the folder during the replay, and we must register what we tested.
         copy = shutil.copytree(source, Path(scratch, "model"))
-        _promote(copy, file, settings, deployment)
+        _promote(copy, file, settings, deployment, sides)
         if deployment:
             put_in_service(load_model(copy), str(folder), deployment)
 
 
-def _promote(folder: Path, file: Path, settings: TrackingConfig, deployment: Path | None) -> None:
+def _promote(
+    folder: Path,
+    file: Path,
+    settings: TrackingConfig,
+    deployment: Path | None,
+    sides: Sequence[Path],
+) -> None:
     """The store's lock is not held during the replay, which may be long."""
     model, name = load_model(folder), settings.model_name
+    rival: Model | None
     if deployment and is_deployment(deployment):
         current, rival_name = _champion_address(name), f"the model in {deployment}"
         rival, challenger = catch_up.as_of(deployment, first_time(model, file), model)
-        found = assess(challenger, file, against=rival)
     else:
-        current, registered_rival = _champion(name)
-        found, rival_name = assess(model, file, against=registered_rival), current or ""
-        _warn_if_staler(registered_rival, model)
+        (current, rival), challenger = _champion(name), model
+        rival_name = current or ""
+        _warn_if_staler(rival, model)
+    challenger, rival = with_later_keys(challenger, rival, sides)
+    found = assess(challenger, file, against=rival)
     print(summary := _summary(found, rival_name))
     for warning in found.warnings:
         log.warning("warning: %s", warning)

@@ -2,12 +2,14 @@
 
 import logging
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
 from filelock import FileLock
 
 from leafclick.commands.served import learn_served, set_aside_undone
+from leafclick.commands.sides import say_what_changed, with_side_files
 from leafclick.commands.terminal import warnings_logged
 from leafclick.deployment import operations
 from leafclick.deployment.record import VersionRecord
@@ -24,7 +26,12 @@ log = logging.getLogger(__name__)
 
 @warnings_logged()
 def update(
-    folder: Path, files: Sequence[Path], output: Path | None, skip_seen: bool, accept: bool = False
+    folder: Path,
+    files: Sequence[Path],
+    output: Path | None,
+    skip_seen: bool,
+    accept: bool = False,
+    sides: Sequence[Path] = (),
 ) -> None:
     """Add a version to a deployment or, given an `output`, write an updated model there."""
 
@@ -33,8 +40,9 @@ def update(
 
     check = partial(_check, accept=accept)
     if deployment := _deployment_to_update(folder, output):
-        _warn_of_a_trainer(deployment)
-        model, report = operations.update(deployment, read, skip_seen, check)
+        if files:
+            _warn_of_a_trainer(deployment)
+        model, report = operations.update(deployment, read, skip_seen, check, side_files=sides)
         _say(report, model, deployment)
         return
     if output is None:
@@ -49,9 +57,11 @@ def update(
     refuse_to_replace(target)
     # Two updates of one model in place take turns, so that the second keeps what the first learnt.
     with FileLock(target.with_name(f".{target.name}.lock")):
-        model = load_model(folder)
-        model, report = model.learn(model.typed(read(model)), skip_seen)
-        check(report)
+        model, side_reports = with_side_files(load_model(folder), sides)
+        report = UpdateReport()
+        if files:
+            model, report = model.learn(model.typed(read(model)), skip_seen)
+        check(report := replace(report, sides=side_reports))
         model.save(output)
     _say(report, model, output)
 
@@ -90,10 +100,12 @@ def _check(report: UpdateReport, accept: bool, remedy: str = "Export those rows 
 
 
 def _say(report: UpdateReport, model: Model, folder: Path) -> None:
+    say_what_changed(report.sides)
     for warning in (*report.warnings, *report.alarms):
         log.warning("warning: %s", warning)
     revised = f" ({report.revised:,} revised)" if report.revised else ""
-    log.info("Took %s%s. %s", rows(report.learnt), revised, _state(model, folder))
+    took = f"Took {rows(report.learnt)}{revised}. " if report.learnt or not report.sides else ""
+    log.info("%s%s", took, _state(model, folder))
 
 
 def _state(model: Model, folder: Path) -> str:
@@ -129,6 +141,11 @@ def put_in_service(model: Model, name: str, folder: Path) -> None:
     served = operations.deploy(model, folder)
     caught_up = f", caught up from {model.as_of}" if served.as_of != model.as_of else ""
     log.info("Deployed %s%s. %s", name, caught_up, _state(served, folder))
+    if served.side_tables is not model.side_tables:
+        log.info(
+            "It has the rows that --side sent here, in place of its own for those keys. If its "
+            "side files are newer, send them too."
+        )
 
 
 def roll_back(folder: Path) -> None:

@@ -3,6 +3,7 @@
     latest -> v000012        the version in service
     v000012/                 a saved model, and `deployment.json`, its `VersionRecord`
     kept/rows-000012/        the rows of the update that made that version
+    kept/side-000012/        the rows that it sent to side tables; `sides-`, for all up to it
     kept/model-000003/       the model in service as it once was, for `promote` to compare with
     kept/retired-000002/     an earlier model as it was last served, to roll back to
 

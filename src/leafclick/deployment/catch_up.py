@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from leafclick.compute import Progress
-from leafclick.deployment import journal, versions
+from leafclick.deployment import journal, side_rows, versions
 from leafclick.deployment.record import VersionRecord
 from leafclick.features.totals import NEVER
 from leafclick.logs.datasets.arrivals import Export
@@ -28,7 +28,10 @@ def caught_up(
     model: Model, folder: Path, record: VersionRecord, learnt_through: int = 0, until: int = FOREVER
 ) -> Model:
     """The model after the journal's entries since `learnt_through`, one update at a time as they
-    came. Rows that it knows already are passed over, and so are those from the time `until` on."""
+    came. Rows that it knows already are passed over, and so are those from the time `until` on.
+
+    Side rows come in their turn. Those that were sent from `until` on add keys, but replace no value.
+    """
     _warn_of_missing_rows(model, record, learnt_through, until)
     recent = model.recent or RecentRows.none_kept(model.featurizer.history)
     entries = [entry for entry in record.journal if entry.number > learnt_through]
@@ -38,7 +41,10 @@ def caught_up(
         model = replace(model, recent=recent.unconfirmed())
     trained_until = NEVER if learnt_through else model.featurizer.history.latest
     progress = Progress("updates caught up on", f"of {len(entries):,}")
+    sides = [entry for entry in record.side_rows if entry.number > learnt_through]
     for entry in entries:
+        due = [side for side in sides if side.number <= entry.number]
+        model, sides = side_rows.taken(model, folder, due, until), sides[len(due) :]
         exports = journal.read_exports(versions.rows_folder(folder, entry.number), model)
         exports = [Export(export.name, _before(until, export)) for export in exports]
         # Served rows are all new, unless the model may have been trained on them.
@@ -46,7 +52,7 @@ def caught_up(
         with warnings.catch_warnings(action="ignore"):  # those were given at the time
             model, _ = model.learn(exports, skip_seen=True, served=is_new)
         progress()
-    return model
+    return side_rows.taken(model, folder, sides, until)
 
 
 def _before(time: int, export: Export) -> Iterator[pa.Table]:
@@ -82,7 +88,7 @@ def as_of(folder: Path, time: int, challenger: Model) -> tuple[Model, Model]:
     ):  # only for its lock, so that no rows are deleted meanwhile
         champion, record = load_model(folder), VersionRecord.read(folder / LATEST)
         if not champion.dataset.time:
-            return champion, challenger
+            return champion, side_rows.taken(challenger, folder, record.side_rows if record else ())
         record = record or VersionRecord.first("trainer", champion.featurizer.history.latest)
         old_enough = [kept for kept in record.kept_models if kept.as_of <= time]
         if record.latest >= time and old_enough:

@@ -14,6 +14,7 @@ import pyarrow as pa
 
 from leafclick.logs.datasets.arrivals import Export, RawExport
 from leafclick.logs.datasets.rows import labelled_batches
+from leafclick.logs.datasets.sides.join import key_columns
 from leafclick.logs.io.batch import Batch
 from leafclick.model.model import Model
 from leafclick.schema import LABEL, ROW_ID, SLATE, TIME, WEIGHT, InputError
@@ -28,9 +29,7 @@ def recording(exports: Sequence[RawExport], folder: Path) -> list[RawExport]:
 
     def recorded(number: int, export: RawExport) -> Iterator[Batch]:
         for k, batch in enumerate(export.batches):
-            about = {name: getattr(batch, name) for name in ABOUT_A_BATCH}
-            _write(batch.table, folder / f"{number:06d}-{k:06d}.arrow")
-            (folder / f"{number:06d}-{k:06d}.json").write_text(json.dumps(about), encoding="utf-8")
+            write_batch(batch, folder / f"{number:06d}-{k:06d}.arrow")
             yield batch
 
     return [export._replace(batches=recorded(k, export)) for k, export in enumerate(exports)]
@@ -52,14 +51,20 @@ def read_exports(folder: Path, model: Model) -> list[Export]:
         return [Export(str(folder), [_retyped(_read(folder / TYPED), model)])]
     exports = []
     for _, files in groupby(sorted(folder.glob("*.arrow")), lambda file: file.name.split("-")[0]):
-        batches = map(_read_batch, list(files))
+        batches = map(read_batch, list(files))
         exports.append(
             Export(str(folder), labelled_batches(batches, model.dataset, model.side_tables))
         )
     return exports
 
 
-def _read_batch(file: Path) -> Batch:
+def write_batch(batch: Batch, file: Path) -> None:
+    about = {name: getattr(batch, name) for name in ABOUT_A_BATCH}
+    _write(batch.table, file)
+    file.with_suffix(".json").write_text(json.dumps(about), encoding="utf-8")
+
+
+def read_batch(file: Path) -> Batch:
     about = json.loads(file.with_suffix(".json").read_text(encoding="utf-8"))
     return Batch(_read(file), **about)
 
@@ -78,6 +83,8 @@ def _retyped(rows: pa.Table, model: Model) -> pa.Table:
         columns[WEIGHT] = pa.repeat(1.0, len(rows))
     if model.dataset.row_id:
         columns[ROW_ID] = pa.nulls(len(rows), pa.string())
+    for name in set(key_columns(model.dataset).values()) - set(names):
+        columns[name] = pa.nulls(len(rows), pa.string())
     return pa.table(columns | {name: rows[name] for name in names})
 
 

@@ -2,24 +2,27 @@
 
 import logging
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from leafclick.deployment import journal, versions
+from leafclick.deployment import journal, side_rows, versions
 from leafclick.deployment.catch_up import caught_up
 from leafclick.deployment.record import (
     EARLIER_MODELS,
     KEEP_A_MODEL_EVERY,
     Entry,
     KeptModel,
+    SideEntry,
     VersionRecord,
 )
 from leafclick.deployment.versions import Transaction, link_model, model_folder, rows_folder
 from leafclick.logs.datasets.arrivals import RawExport
 from leafclick.model.model import Model, load_model
 from leafclick.model.saved import MANIFEST, write_files
+from leafclick.model.updates.sides import SideReport, read_side_files
 from leafclick.model.updates.update import UpdateReport
 from leafclick.schema import TIME, InputError
 
@@ -32,7 +35,7 @@ def deploy(model: Model, folder: Path) -> Model:
         history, record = model.featurizer.history, _record(change)
         # The model is kept as it came, for `promote` to rebuild it as of any later moment.
         original = change.draft(model_folder(change.folder, change.number))
-        write_files(original, model)
+        write_files(original, model, beside=change.current)
         served, learnt_through = model, 0
         if record is None:
             record = VersionRecord.first("deploy", history.latest)
@@ -45,6 +48,7 @@ def deploy(model: Model, folder: Path) -> Model:
                     "warning: with no timestamps, nothing says which of the deployment's rows this "
                     "model has learnt, so it has not caught up. Update it with those it lacks."
                 )
+            served = side_rows.taken(model, change.folder, record.side_rows)
             record, learnt_through = _retiring(change, record), change.number
         if served is model:
             link_model(original, change.new_version())
@@ -96,48 +100,77 @@ def update(
     skip_seen: bool,
     check: Callable[[UpdateReport], None],
     served: bool = False,
+    side_files: Sequence[Path] = (),
 ) -> tuple[Model, UpdateReport]:
-    """Learn the rows that `read` gives for the model in service, unless `check` raises an error.
+    """Add the rows of the side files to the model in service, and then learn the rows that `read`
+    gives for it, unless `check` raises an error.
 
-    If none of them is new, no version is added. Rows that were `served` here are all new, unless
-    the whole file has come before.
+    If there are no side rows and none of the others is new, no version is added. Rows that were
+    `served` here are all new, unless the whole file has come before.
     """
     with Transaction.of(folder) as change:
         model, record = load_model(folder), _record(change)
         assert record is not None and change.current is not None
+        model, sides, sent = _with_side_files(model, side_files)
         rows, exports = change.draft(rows_folder(change.folder, change.number)), read(model)
-        typed = model.typed(journal.recording(exports, rows))
-        updated, report = model.learn(typed, skip_seen, served)
+        updated, report = model, UpdateReport()
+        if exports:
+            typed = model.typed(journal.recording(exports, rows))
+            updated, report = model.learn(typed, skip_seen, served)
         digest = journal.rows_digest(rows)
         if (served or not model.dataset.time) and digest in {e.digest for e in record.journal}:
-            return model, _all_seen(report, exports, skip_seen)
-        check(report)
-        if not report.learnt:
+            updated, report = model, _all_seen(report, exports, skip_seen)
+        check(report := replace(report, sides=sides))
+        if not (report.learnt or sent):
             return model, report
 
+        updated = updated if report.learnt else model
         version, history = change.new_version(), updated.featurizer.history
         write_files(version, updated, updates=change.current)
-        entry = Entry(
-            number=change.number,
-            latest=history.latest,
-            last_row=report.last_row,
-            digest=digest,
-            served_from=report.first_row if served else None,
-        )
-        record = record.including(entry).changed(
-            made_by="update",
+        if sent:
+            side_entry = SideEntry(number=change.number, latest=history.latest)
+            side_rows.write(sent, change.draft(versions.side_folder(change.folder, side_entry)))
+            record = record.changed(side_rows=(*record.side_rows, side_entry))
+        if report.learnt:
+            entry = Entry(
+                number=change.number,
+                latest=history.latest,
+                last_row=report.last_row,
+                digest=digest,
+                served_from=report.first_row if served else None,
+            )
+            record = _keeping_a_model(change, record.including(entry), version, history.as_of)
+        # A live trainer follows side rows, and so is still the one that keeps the deployment.
+        is_trainers = record.made_by == "trainer" and not report.learnt
+        record = record.changed(
+            made_by="trainer" if is_trainers else "update",
             undo_to=int(change.current.name[1:]),
-            files=tuple(export.name for export in exports),
+            files=(*map(str, side_files), *(export.name for export in exports)),
         )
-        if (
-            not record.kept_models
-            or history.as_of > record.kept_models[-1].as_of + KEEP_A_MODEL_EVERY
-        ):
-            link_model(version, change.draft(model_folder(change.folder, change.number)))
-            new = KeptModel(number=change.number, as_of=history.as_of, learnt_through=change.number)
-            record = record.changed(kept_models=(*record.kept_models, new))
-        change.commit(record)
+        change.commit(side_rows.with_old_ones_merged(record, change))
     return updated, report
+
+
+def _with_side_files(
+    model: Model, files: Sequence[Path]
+) -> tuple[Model, list[SideReport], list[side_rows.Sent]]:
+    reports, sent = [], []
+    for rows in read_side_files(files, model.dataset):
+        model, report = model.with_side_rows(rows)
+        reports.append(report)
+        sent.append(side_rows.Sent.of(rows, report.table, model.dataset))
+    return model, reports, sent
+
+
+def _keeping_a_model(
+    change: Transaction, record: VersionRecord, version: Path, as_of: int
+) -> VersionRecord:
+    """Keep the new version for `promote`, if the last one that was kept is old."""
+    if record.kept_models and as_of <= record.kept_models[-1].as_of + KEEP_A_MODEL_EVERY:
+        return record
+    link_model(version, change.draft(model_folder(change.folder, change.number)))
+    new = KeptModel(number=change.number, as_of=as_of, learnt_through=change.number)
+    return record.changed(kept_models=(*record.kept_models, new))
 
 
 def _all_seen(report: UpdateReport, exports: Sequence[RawExport], skip_seen: bool) -> UpdateReport:
@@ -175,10 +208,18 @@ def undo(
     return record.files
 
 
-def publish(model: Model, folder: Path, rows: pa.Table | None = None, after: int = 0) -> Path:
+def publish(
+    model: Model,
+    folder: Path,
+    rows: pa.Table | None = None,
+    after: int = 0,
+    follower: side_rows.SideFollower | None = None,
+) -> Path:
     """Add a version from the live trainer. It has learnt these typed `rows` since its last one,
-    which knew the log up to the time `after`."""
+    which knew the log up to the time `after`. Its side tables are those of the `follower`."""
     with Transaction.of(folder) as change:
+        follower = follower or side_rows.SideFollower(model, folder)
+        model = replace(model, side_tables=follower.follow().side_tables)
         latest = model.featurizer.history.latest
         record = _record(change) or VersionRecord.first("trainer", latest)
         record = record.lacking(record.latest, after if rows else latest)
@@ -187,7 +228,7 @@ def publish(model: Model, folder: Path, rows: pa.Table | None = None, after: int
             last_row = pc.max(rows[TIME]).as_py()
             entry = Entry(number=change.number, latest=latest, last_row=last_row, digest="")
             record = record.including(entry)
-        write_files(change.new_version(), model)
+        write_files(change.new_version(), model, beside=change.current)
         own = {"made_by": "trainer", "latest": latest, "undo_to": None, "files": ()}
         return change.commit(record.changed(**own, kept_models=()))
 

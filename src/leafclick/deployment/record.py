@@ -4,8 +4,8 @@ from pathlib import Path
 from typing import Literal, Self
 
 from leafclick.features.totals import NEVER
-from leafclick.schema import DAY, Frozen, InputError, parse
-from leafclick.storage import read_json, write_json
+from leafclick.schema import DAY, Frozen, parse
+from leafclick.storage import read_versioned, write_json
 
 FORMAT = 1
 FILE = "deployment.json"
@@ -22,6 +22,14 @@ class Entry(Frozen, frozen=True):
     last_row: int  # the time of its own last row, which is later if that is a stray
     digest: str
     served_from: int | None = None  # the time of its first row, if `serve --log` wrote them
+
+
+class SideEntry(Frozen, frozen=True):
+    """The rows that one update sent to side tables, or those of all the updates up to it."""
+
+    number: int  # of the version that it made
+    latest: int  # the time of the last row that the model had then learnt
+    is_merged: bool = False
 
 
 class KeptModel(Frozen, frozen=True):
@@ -44,6 +52,7 @@ class VersionRecord(Frozen, frozen=True):
     undo_to: int | None = None  # for an update, the version before it
     files: tuple[str, ...] = ()  # of that update
     journal: tuple[Entry, ...] = ()  # the oldest first, as in the other lists
+    side_rows: tuple[SideEntry, ...] = ()
     missing: tuple[Period, ...] = ()  # whose rows the journal lacks
     forgotten_through: int = 0  # the last entry that has left the journal
     kept_models: tuple[KeptModel, ...] = ()  # of the model in service
@@ -54,16 +63,7 @@ class VersionRecord(Frozen, frozen=True):
         """The live trainer of earlier releases wrote none."""
         if not (version / FILE).exists():
             return None
-        try:
-            values = read_json(version / FILE)
-            is_newer = values["format"] > FORMAT
-        except (ValueError, KeyError, TypeError):
-            raise InputError(f"{version / FILE} is damaged. Deploy to a new folder.") from None
-        if is_newer:
-            raise InputError(
-                f"{version.parent} has deployment format {values['format']}, and this leafclick "
-                f"reads formats up to {FORMAT}. Upgrade leafclick."
-            )
+        values = read_versioned(version / FILE, "deployment", FORMAT, "Deploy to a new folder.")
         return parse(cls, values, str(version / FILE))
 
     @classmethod

@@ -9,7 +9,7 @@ from typing import Self
 
 from filelock import FileLock
 
-from leafclick.deployment.record import VersionRecord
+from leafclick.deployment.record import SideEntry, VersionRecord
 from leafclick.model.saved import LATEST, MANIFEST, is_deployment
 from leafclick.schema import InputError
 from leafclick.storage import naming_failures, read_json, share, sync
@@ -23,6 +23,10 @@ def version_folder(deployment: Path, number: int) -> Path:
 
 def rows_folder(deployment: Path, number: int) -> Path:
     return deployment / "kept" / f"rows-{number:06d}"
+
+
+def side_folder(deployment: Path, entry: SideEntry) -> Path:
+    return deployment / "kept" / f"{'sides' if entry.is_merged else 'side'}-{entry.number:06d}"
 
 
 def model_folder(deployment: Path, number: int) -> Path:
@@ -109,10 +113,14 @@ class Transaction:
                 shutil.rmtree(version)
             elif found := VersionRecord.read(version):
                 needed |= {rows_folder(self.folder, entry.number) for entry in found.journal}
+                needed |= {side_folder(self.folder, entry) for entry in found.side_rows}
                 needed |= {model_folder(self.folder, kept.number) for kept in found.kept_models}
                 needed |= {retired_folder(self.folder, old.number) for old in found.earlier_models}
         for path in self.folder.glob("kept/*"):
-            if re.fullmatch(r"(rows|model|retired)-\d{6,}", path.name) and path not in needed:
+            if (
+                re.fullmatch(r"(rows|sides?|model|retired)-\d{6,}", path.name)
+                and path not in needed
+            ):
                 shutil.rmtree(path)
 
 

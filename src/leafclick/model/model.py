@@ -18,7 +18,11 @@ from leafclick.features.replay import replaying
 from leafclick.logs.datasets.arrivals import Export, RawExport, merge_exports
 from leafclick.logs.datasets.known import KnownCategories, check_categories, known_categories
 from leafclick.logs.datasets.rows import labelled_batches, labelled_frame, typed_frame
+from leafclick.logs.datasets.sides.missing import MissingKeys
+from leafclick.logs.datasets.sides.reading import table_for
+from leafclick.logs.io.batch import Batch
 from leafclick.model.saved import ModelParts, read_model, write_model
+from leafclick.model.updates.sides import SideReport, read_side_frame, with_rows
 from leafclick.model.updates.tally import as_datetime
 from leafclick.model.updates.update import Update, UpdateReport
 from leafclick.schema import HOUR, TIME, Array, Refresh, microseconds
@@ -30,7 +34,7 @@ STALE_AFTER = 12  # missed refreshes, each taken to be at least an hour
 class Model(ModelParts):
     """A click model that scores raw rows. It never changes, so threads can share it.
 
-    `load_model` opens one. Its public parts are `predict_proba`, `update`, `save`, `features` and
+    `load_model` opens one. Its public parts are `predict_proba`, `update`, `update_side_table`, `save`, `features` and
     `as_of`.
     """
 
@@ -122,6 +126,29 @@ class Model(ModelParts):
             warnings.warn(message, stacklevel=2)
         return updated
 
+    def update_side_table(self, frame: Any) -> Self:
+        """Add rows to a side table, such as new items, or replace the rows that have their keys.
+
+        Parameters
+        ----------
+        frame : pandas.DataFrame, list of dict, or pyarrow.Table
+            Rows as in the side table's file: its key, its `valid_from` if it has one, and any of
+            its columns. Those say which table is meant. In a column that the frame leaves out, a
+            key keeps its value.
+
+        Returns
+        -------
+        Model
+            A new model. This one is unchanged.
+        """
+        rows = read_side_frame(frame, self.dataset, self.side_tables)
+        if not len(rows):
+            return self
+        updated, report = self.with_side_rows(rows)
+        for message in report.warnings:
+            warnings.warn(message, stacklevel=2)
+        return updated
+
     def save(self, path: str | PathLike[str]) -> None:
         """Write the model, whole or not at all.
 
@@ -146,11 +173,36 @@ class Model(ModelParts):
     def background_ctr(self) -> float:
         return self.profile.click_rate if self.profile else self.featurizer.history.click_rate
 
+    @cached_property
+    def missing_keys(self) -> MissingKeys:
+        """Counts the rows to score whose key a side table lacks."""
+        return MissingKeys(self.dataset)
+
+    @cached_property
+    def joined_features(self) -> set[str]:
+        """The typed columns that may depend on a side table."""
+        looked_up = {name for store in self.side_tables for name in store.columns}
+        own = {
+            f for role in self.dataset.roles if role.name not in looked_up for f in role.features()
+        }
+        return set(self.featurizer.schema.roles) - own if looked_up else set()
+
+    def with_side_rows(
+        self, rows: Batch, only_new: bool = False, table: int | None = None
+    ) -> tuple[Self, SideReport]:
+        """`update_side_table`, for rows that have been read. It returns its warnings."""
+        dataset, stores = self.dataset, list(self.side_tables)
+        at = table_for(rows, dataset, stores) if table is None else table
+        stores[at], report = with_rows(stores[at], dataset.side_tables[at], dataset, rows, only_new)
+        return replace(self, side_tables=stores), report
+
     def keyed(self, frame: Any) -> KeyedRows:
         """Raw rows to score, by the fast path if it takes them."""
-        rows = self._fast_path.keyed(frame, now=self.featurizer.history.as_of)
+        rows = self._fast_path.keyed(frame, self.featurizer.history.as_of, self.missing_keys)
         if rows is None:
-            rows = self._keyed(typed_frame(frame, self.dataset, self.side_tables))
+            rows = self._keyed(
+                typed_frame(frame, self.dataset, self.side_tables, self.missing_keys)
+            )
         return rows
 
     def predict_typed(self, table: pa.Table) -> Array:
@@ -168,7 +220,15 @@ class Model(ModelParts):
         """`update`, for typed rows. It gives no warnings, but returns them."""
         exports = [Export(name, map(self._checked, tables)) for name, tables in exports]
         arrivals, has_weights = merge_exports(exports, self.dataset), bool(self.dataset.weight)
-        update = Update(self.featurizer, self.recent, self.predictor, arrivals, has_weights, served)
+        update = Update(
+            self.featurizer,
+            self.recent,
+            self.predictor,
+            arrivals,
+            has_weights,
+            self.joined_features,
+            served,
+        )
         report = update.run(skip_seen)
         updated = replace(self, featurizer=update.featurizer, recent=update.recent)
         for name in {"_fast_path", "_known"} & vars(self).keys():  # slow to build again

@@ -91,9 +91,12 @@ def _cannot_replace(folder: Path) -> str:
     )
 
 
-def write_files(folder: Path, model: ModelParts, updates: Path | None = None) -> None:
+def write_files(
+    folder: Path, model: ModelParts, updates: Path | None = None, beside: Path | None = None
+) -> None:
     """Fill a new folder. `updates` is a version that differs from `model` only by updates: the
-    files that those leave alone are then linked and not written."""
+    files that those leave alone are then linked and not written. A version that this one is
+    `beside` may be of any model, and shares only what side tables they have in common."""
     manifest = read_json(updates / MANIFEST) if updates else {}
     if updates and manifest["format"] == FORMAT:
         save_history(model.featurizer, folder, sharing=True)
@@ -107,19 +110,25 @@ def write_files(folder: Path, model: ModelParts, updates: Path | None = None) ->
         if model.profile:
             write_json(folder / "profile.json", model.profile.model_dump(exclude_defaults=True))
         write_json(folder / "dataset.json", _portable(model.dataset))
-    earlier = (
-        {digest: updates / name for name, digest in manifest["sha256"].items()} if updates else {}
+    linked = side_files.save(
+        model.side_tables, model.dataset, folder, _by_digest(updates or beside)
     )
-    side_files.save(model.side_tables, model.dataset, folder, earlier)
     if model.recent:
         model.recent.save(folder)
 
     digests = {}
     for path in filter(Path.is_file, sorted(folder.rglob("*"))):
         name = path.relative_to(folder).as_posix()
-        is_linked = updates and name in manifest["sha256"] and path.samefile(updates / name)
-        digests[name] = manifest["sha256"][name] if is_linked else digest(path)
+        if updates and name in manifest["sha256"] and path.samefile(updates / name):
+            linked[name] = manifest["sha256"][name]
+        digests[name] = linked.get(name) or digest(path)
     write_json(folder / MANIFEST, {"format": FORMAT, "sha256": digests})
+
+
+def _by_digest(version: Path | None) -> dict[str, Path]:
+    if version is None:
+        return {}
+    return {sha: version / name for name, sha in read_json(version / MANIFEST)["sha256"].items()}
 
 
 def _is_state(name: str) -> bool:

@@ -30,15 +30,19 @@ def is_untouched(file: Path, manifest: Path) -> bool:
 
 def save(
     stores: Sequence[SideStore], dataset: Dataset, folder: Path, earlier: Mapping[str, Path]
-) -> None:
-    """`earlier` has files that never change, by their digests. A tier among them is linked."""
+) -> dict[str, str]:
+    """`earlier` has files that never change, by their digests. A tier among them is linked and not
+    written. Returns the digest of each linked file."""
+    linked = {}
     for table, store in enumerate(stores):
         for number, tier in enumerate(packed_store(store, dataset).tiers):
             file = folder / _name(table, number)
             if tier.digest and tier.digest in earlier:
                 share(earlier[tier.digest], file)
+                linked[file.name] = tier.digest
             else:
                 _write(tier.rows, file)
+    return linked
 
 
 def load(

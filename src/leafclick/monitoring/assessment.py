@@ -121,7 +121,7 @@ def _replay(model: Model, file: Path, refresh: str | None, drift: ColumnDrift, r
 
 def _later_rows(model: Model, file: Path, role: str) -> Iterator[pa.Table]:
     for table in _labelled_rows(model, file):
-        if found := overlap(table, model.featurizer, model.recent):
+        if found := overlap(table, model.featurizer, model.recent, model.joined_features):
             which = f"that {role} has seen" if found == "seen" else f"that are too early for {role}"
             raise InputError(
                 f"{file} has rows {which}: it knows the log up to {model.as_of}. Use later rows. "

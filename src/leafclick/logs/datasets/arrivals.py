@@ -50,14 +50,14 @@ def raw_exports(paths: Sequence[Path], dataset: Dataset, by_file: bool) -> list[
     """An export for each path, which may be a folder or a glob; or one for each file."""
     groups = []
     for path in paths:
-        files = [file for file in find_files(path) if not _is_empty(file, dataset)]
+        files = [file for file in find_files(path) if not is_empty(file, dataset)]
         if dataset.time is None:
             refuse_unordered(files)
         groups += [(file, [file]) for file in files] if by_file else [(path, files)]
     return [RawExport(str(path), _batches(files, dataset), files) for path, files in groups]
 
 
-def _is_empty(file: Path, dataset: Dataset) -> bool:
+def is_empty(file: Path, dataset: Dataset) -> bool:
     """An hour with no traffic may leave such a file."""
     with suppress(EmptyFile):
         if file.stat().st_size:

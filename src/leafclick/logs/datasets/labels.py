@@ -12,7 +12,7 @@ from leafclick.logs.datasets.days import UnitCheck
 from leafclick.logs.datasets.roles.numeric import Numeric
 from leafclick.logs.datasets.row_ids import row_ids
 from leafclick.logs.datasets.shown import is_listed, one_row_per_item
-from leafclick.logs.datasets.sides.join import Unmatched
+from leafclick.logs.datasets.sides.join import Unmatched, key_columns
 from leafclick.logs.datasets.sides.store import SideStore
 from leafclick.logs.datasets.slates import slate_ids
 from leafclick.logs.datasets.totals import total_lines
@@ -64,6 +64,10 @@ class LabelledReader:
         self._units.add(batch, features.get(TIME))
         if dataset.row_id:
             columns[ROW_ID] = row_ids(batch, dataset, features)
+        for key, name in key_columns(dataset).items():
+            if name not in features:
+                no_keys = pa.nulls(len(batch), pa.string())
+                columns[name] = batch.categories(key, dataset.read) if batch.has(key) else no_keys
         table = pa.table({LABEL: columns[LABEL], TIME: numbers * SECOND} | columns | features)
         return batch, table, unmatched
 

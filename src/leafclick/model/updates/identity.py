@@ -15,8 +15,11 @@ OUTCOME = (LABEL, WEIGHT)
 LONGEST_SLATE = HOUR  # rows with one slate id that are further apart are different slates
 
 
-def impression_hashes(table: pa.Table, without: Collection[str] = ()) -> Array:
-    """A hash of each row's time, slate and features: of all but its outcome."""
+def impression_hashes(table: pa.Table, without: Collection[str]) -> Array:
+    """A hash of each row's time, slate and features: of all but its outcome.
+
+    It is `without` the features from side tables, which may change before a row is sent again.
+    """
     features = (name for name in table.column_names if name == SLATE or not _is_ours(name))
     columns = [_as_integers(table[name]) for name in sorted(features) if name not in without]
     return ties.mixed(table[TIME].to_numpy(), *columns)
@@ -45,7 +48,7 @@ def _as_integers(column: pa.ChunkedArray) -> Array:
     return ties.as_bits(column.to_numpy().astype(np.float64))
 
 
-def name_slates(table: pa.Table, exports: Array) -> pa.Table:
+def name_slates(table: pa.Table, exports: Array, joined: Collection[str]) -> pa.Table:
     """A slate with no id of its own is named by its row number, which depends on the file that it
     came in. Name it after its rows instead: after their ids, or else their values."""
     if SLATE not in table.column_names:
@@ -54,7 +57,7 @@ def name_slates(table: pa.Table, exports: Array) -> pa.Table:
     if not is_unnamed.true_count:
         return table
     rows, exports = table.filter(is_unnamed), exports[is_unnamed.to_numpy(False)].astype(np.int64)
-    ids, values = id_hashes(rows), with_outcomes(impression_hashes(rows, without=[SLATE]), rows)
+    ids, values = id_hashes(rows), with_outcomes(impression_hashes(rows, {SLATE, *joined}), rows)
     numbered = ties.mixed(keys_of([rows[SLATE]]), exports)
     _, first_rows, slates = np.unique(numbered, return_index=True, return_inverse=True)
     contents = np.zeros(len(first_rows), np.uint64)

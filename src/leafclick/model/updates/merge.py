@@ -4,6 +4,7 @@ Each row that arrives is one of three things. It is a *repeat* if the same versi
 before; a *revision* if another version with its `row_id` has; and otherwise *new*.
 """
 
+from collections.abc import Collection
 from typing import NamedTuple
 
 import numpy as np
@@ -34,17 +35,25 @@ class Merged(NamedTuple):
 
 
 def merge(
-    kept: pa.Table | None, arriving: pa.Table, latest: int, tally: Tally, served: bool = False
+    kept: pa.Table | None,
+    arriving: pa.Table,
+    latest: int,
+    tally: Tally,
+    joined: Collection[str],
+    served: bool = False,
 ) -> Merged:
     """`latest` is the time up to which the kept rows are learnt. `tally` counts what arrives.
 
+    The `joined` features are from side tables, and do not tell rows apart.
     Rows that were `served` here come once, so one that equals a kept row is another impression.
     """
-    arriving = identity.name_slates(arriving, arriving[EXPORT].to_numpy())
+    arriving = identity.name_slates(arriving, arriving[EXPORT].to_numpy(), joined)
     arriving = arriving.take(np.argsort(arriving[EXPORT].to_numpy(), kind="stable"))
     arriving_exports = arriving[EXPORT].to_numpy()
     arriving = with_status(arriving.drop_columns(EXPORT), CURRENT)
-    kept = arriving[:0] if kept is None else kept.select(arriving.column_names)
+    # Rows that an earlier version kept may lack a column, which is then null.
+    kept = pa.concat_tables([arriving[:0], kept or arriving[:0]], promote_options="default")
+    kept = kept.select(arriving.column_names)
     start = _first_affected(kept, arriving)
 
     # The pool has its rows in the order in which they came, so a later version is further down.
@@ -53,7 +62,7 @@ def merge(
     times_as_sent, pool = pool[TIME].to_numpy(), identity.join_slates(pool)
     times, status = pool[TIME].to_numpy(), pool[STATUS].to_numpy().copy()
     ids, slates = identity.id_hashes(pool), identity.slate_hashes(pool)
-    impressions = identity.impression_hashes(pool)
+    impressions = identity.impression_hashes(pool, joined)
     values = identity.with_outcomes(impressions, pool)
 
     originals = _originals(values, ids, np.zeros_like(exports) if served else exports)

@@ -1,5 +1,6 @@
 """Whether labelled rows all come after what a model knows, as rows to measure it on must."""
 
+from collections.abc import Collection
 from typing import Literal
 
 import numpy as np
@@ -14,7 +15,7 @@ from leafclick.schema import TIME
 
 
 def overlap(
-    table: pa.Table, featurizer: Featurizer, recent: RecentRows | None
+    table: pa.Table, featurizer: Featurizer, recent: RecentRows | None, joined: Collection[str]
 ) -> Literal["seen", "earlier"] | None:
     """For a typed table in time order: "seen" if the model has learnt one of its rows, as far as
     it can tell, and otherwise "earlier" if one precedes the model's `as_of`."""
@@ -28,7 +29,7 @@ def overlap(
     if len(table):
         tally = Tally([""])
         exports = pa.array(np.zeros(len(table), np.int32))
-        merge(recent.rows, table.append_column(EXPORT, exports), history.latest, tally)
+        merge(recent.rows, table.append_column(EXPORT, exports), history.latest, tally, joined)
         at_the_edge = featurizer.keyed(table.filter(table[TIME].to_numpy() == recent.since))
         if "seen" in tally.counts or np.isin(at_the_edge.fingerprints(), recent.edge).any():
             return "seen"

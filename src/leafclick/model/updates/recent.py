@@ -1,6 +1,7 @@
 """The rows that a model keeps, so that a late row can take its place among them."""
 
 from bisect import bisect_left, bisect_right
+from collections.abc import Collection
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from pathlib import Path
@@ -12,7 +13,7 @@ import pyarrow as pa
 from leafclick.features.history import History
 from leafclick.logs.datasets.arrivals import with_column
 from leafclick.model.updates.identity import name_slates
-from leafclick.schema import LABEL, ROW_ID, SLATE, TIME, WEIGHT, Array
+from leafclick.schema import LABEL, ROW_ID, SIDE_KEY, SLATE, TIME, WEIGHT, Array
 from leafclick.storage import read_bytes, read_json, write_json
 
 STATUS = "@status"
@@ -45,7 +46,7 @@ class RecentRows:
         return cls(history.as_of, edge=history.latest_rows, has_edge=True)
 
     @classmethod
-    def of_log(cls, log: Path, history: History) -> Self | None:
+    def of_log(cls, log: Path, history: History, joined: Collection[str] = ()) -> Self | None:
         """For a history that the pipeline has saved, the last rows of its typed log."""
         from leafclick.logs.datasets.ingested import Column, read_rows  # scoring needs no Parquet
 
@@ -56,8 +57,8 @@ class RecentRows:
             log, slice(bisect_left(times, since), bisect_right(times, history.latest))
         )
         learnt = [LABEL, TIME, WEIGHT, SLATE, ROW_ID, *history.schema.roles]
-        table = table.select([name for name in table.column_names if name in learnt])
-        table = name_slates(table, exports=np.zeros(len(table), np.int32))
+        names = [n for n in table.column_names if n in learnt or n.startswith(SIDE_KEY)]
+        table = name_slates(table.select(names), np.zeros(len(table), np.int32), joined)
         return cls(since, with_status(table, CURRENT))
 
     @cached_property

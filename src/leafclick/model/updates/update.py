@@ -5,7 +5,7 @@ history is rewound to the earliest time at which that changed anything, and the 
 are learnt again. So the result is that of one sorted update, however the rows were cut or delayed.
 """
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -23,6 +23,7 @@ from leafclick.model.updates.guard import ClickCheck
 from leafclick.model.updates.identity import with_distinct_slates
 from leafclick.model.updates.merge import KEPT, merge
 from leafclick.model.updates.recent import REPLACED, STATUS, RecentRows
+from leafclick.model.updates.sides import SideReport
 from leafclick.model.updates.tally import Tally, when
 from leafclick.schema import SECOND, TIME, Array, InputError
 
@@ -37,11 +38,13 @@ class UpdateReport:
     last_row: int = 0  # the time of the last row that arrived
     warnings: Sequence[str] = ()
     alarms: Sequence[str] = ()  # the guard's
+    sides: Sequence[SideReport] = ()  # of the side files that came with the rows
 
 
 class Update:
     """Call `run` once. `featurizer` and `recent` are then those of the updated model.
 
+    `joined` are the features from side tables.
     `served` says that the rows come from this deployment's own server, and so are all new.
     """
 
@@ -52,12 +55,14 @@ class Update:
         predictor: Predictor,
         arrivals: Arrivals,
         has_weights: bool,
+        joined: Collection[str],
         served: bool,
     ) -> None:
         self.featurizer = featurizer
         self.recent = recent or RecentRows.none_kept(featurizer.history)
         self._predictor, self._arrivals, self._has_weights = predictor, arrivals, has_weights
         self._tally, self._learnt, self._served = Tally(arrivals.names), 0, served
+        self._joined = joined
         self._alarms: list[str] = []
 
     def run(self, skip_seen: bool) -> UpdateReport:
@@ -123,7 +128,9 @@ class Update:
 
     def _take_among_recent(self, table: pa.Table, first_stray: int) -> None:
         history, times = self.featurizer.history, table[TIME].to_numpy()
-        merged = merge(self.recent.rows, table, history.latest, self._tally, self._served)
+        merged = merge(
+            self.recent.rows, table, history.latest, self._tally, self._joined, self._served
+        )
         is_current = merged.rows[STATUS].to_numpy() != REPLACED
         current, exports = merged.rows.filter(is_current), merged.exports[is_current]
         rows = self.featurizer.keyed(with_distinct_slates(current))

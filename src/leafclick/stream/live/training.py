@@ -13,6 +13,7 @@ from pathlib import Path
 import pyarrow as pa
 
 from leafclick.deployment.operations import publish
+from leafclick.deployment.side_rows import SideFollower
 from leafclick.model.model import Model
 from leafclick.stream.clock import NEVER
 from leafclick.stream.live.broker import Broker, Command
@@ -76,6 +77,7 @@ class _Session:
         self.checkpoint = Checkpoint(broker, "trainer")
         self.trainer, self.progress = _resume(self.checkpoint.saved, job)
         self.commands: list[Command] = []
+        self.sides = SideFollower(job.model, job.folder)
         self.reported, self.uncommitted, self.version = self.trainer.progressive, 0, ""
         self.next_commit = time.monotonic() + job.every
         self.published_until = NEVER  # the time of the last row in the last version
@@ -107,6 +109,7 @@ class _Session:
         """Learn from the rows that are ready. Returns whether the guard raised an alert."""
         tables: list[pa.Table] = []
         while sum(map(len, tables)) < BATCH // 2 and len(joined := reader.read(self.parser.needs)):
+            self.parser.side_tables = self.sides.follow().side_tables
             rows, refusals = self.parser.read(joined)
             tables.append(rows)
             self.uncommitted += len(joined)
@@ -152,7 +155,9 @@ class _Session:
         featurizer, predictor = self.trainer.snapshot()
         model = replace(self.job.model, featurizer=featurizer, predictor=predictor, recent=None)
         learnt = self.trainer.take_learnt()
-        self.version = publish(model, self.job.folder, learnt, after=self.published_until).name
+        self.version = publish(
+            model, self.job.folder, learnt, self.published_until, self.sides
+        ).name
         self.published_until = featurizer.history.latest
 
     def _report(self) -> None:

@@ -6,10 +6,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from leafclick.logs.datasets.dataset import SideTable
+from leafclick.logs.datasets.dataset import Dataset, SideTable
 from leafclick.logs.datasets.sides.store import NO_ROW, SideStore
 from leafclick.logs.io import lists, values
-from leafclick.schema import Array
+from leafclick.schema import SIDE_KEY, Array
 
 # For each table and each row: null, unless the row needed the table and has no match. It is then
 # the row's key, which is "" if it has none.
@@ -42,6 +42,12 @@ def join(
     # Rows that carry every column need no match, even if some of their values are missing.
     is_unmatched = (numbers == NO_ROW) & ~(is_described & (len(own) == len(names)))
     return columns, pc.if_else(is_unmatched, keys.fill_null(""), values.NO_TEXT)
+
+
+def key_columns(dataset: Dataset) -> dict[str, str]:
+    """For each side table's key, the column of a labelled log that holds it."""
+    keys = [side.key for side in dataset.side_tables]
+    return {k: k if dataset.columns.get(k) == "categorical" else SIDE_KEY + k for k in keys}
 
 
 def missing_keys(unmatched: Unmatched) -> dict[SideTable, list[str]]:
