@@ -30,7 +30,7 @@ def caught_up(
     """The model after the journal's entries since `learnt_through`, one update at a time as they
     came. Rows that it knows already are passed over, and so are those from the time `until` on.
 
-    Side rows come in their turn. Those that were sent from `until` on add keys, but replace no value.
+    Side rows come in their turn. Those sent from `until` on add keys, but replace no value.
     """
     _warn_of_missing_rows(model, record, learnt_through, until)
     recent = model.recent or RecentRows.none_kept(model.featurizer.history)

@@ -34,8 +34,8 @@ STALE_AFTER = 12  # missed refreshes, each taken to be at least an hour
 class Model(ModelParts):
     """A click model that scores raw rows. It never changes, so threads can share it.
 
-    `load_model` opens one. Its public parts are `predict_proba`, `update`, `update_side_table`, `save`, `features` and
-    `as_of`.
+    `load_model` opens one. Its public parts are `predict_proba`, `update`, `update_side_table`,
+    `save`, `features` and `as_of`.
     """
 
     @property

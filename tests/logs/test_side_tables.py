@@ -1,0 +1,111 @@
+"""A side table's rows in force at each time, against pandas and against a dictionary."""
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from leafclick.features.fast_path import FastPath
+from leafclick.logs.datasets.dataset import Dataset
+from leafclick.logs.datasets.rows import load_side_tables, typed_frame
+from leafclick.logs.datasets.sides import store
+from leafclick.logs.datasets.sides.reading import table_for
+from leafclick.logs.io.batch import Batch
+from leafclick.schema import InputError
+
+KEYS = st.sampled_from(["a", "ab", "b", "é", "z", "10", "9"])
+VERSIONS = st.dictionaries(st.tuples(KEYS, st.integers(0, 5)), st.integers(0, 99), max_size=9)
+
+
+@settings(max_examples=60)
+@given(st.lists(VERSIONS, min_size=1, max_size=5), st.sampled_from([0, 1, 8]))
+def test_tiers_give_the_last_version_that_was_sent_for_a_time(updates, growth):
+    def tier(versions):
+        rows = sorted((key, time, value) for (key, time), value in versions.items())
+        types = {store.KEY: pa.string(), store.VALID_FROM: pa.int64(), "value": pa.int64()}
+        return pa.table([[row[k] for row in rows] for k in range(3)], pa.schema(types))
+
+    table, sent = store.SideStore.of(tier(updates[0])), dict(updates[0])
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(store, "SMALL", 0)
+        patch.setattr(store, "GROWTH", growth)
+        for versions in updates[1:]:
+            table, sent = table.including(tier(versions)), sent | versions
+    wanted = [(key, time) for key in ("a", "ab", "aa", "é", "9", None) for time in range(-1, 7)]
+    keys, times = zip(*wanted, strict=True)
+    rows, places = table.distinct_rows(table.find(pa.array(keys), np.array(times)), ["value"])
+    in_force = [max((v for v in sent if v[0] == k and v[1] <= t), default=None) for k, t in wanted]
+    assert rows["value"].take(places).to_pylist() == [sent.get(version) for version in in_force]
+    assert table.whole() == tier(sent)
+
+
+@pytest.fixture
+def prices(save):
+    """A log of ads that are no feature, and their prices, which change."""
+    rng, start = np.random.default_rng(0), pd.Timestamp("2026-03-01")
+
+    def rows(count):
+        times = start + pd.to_timedelta(np.sort(rng.integers(0, 99, count)), "h")
+        return pd.DataFrame({"t": times, "ad": rng.integers(0, 30, count)})
+
+    log = rows(900).assign(y=np.arange(900) % 2)
+    changes = rows(200).drop_duplicates().assign(price=lambda rows: rng.random(len(rows)))
+    shuffled = changes.rename(columns={"t": "since"}).sample(frac=1, random_state=0)
+    side = {"file": save(shuffled, "prices.csv"), "key": "ad", "valid_from": "since"}
+    time = {"column": "t", "zone": "Asia/Tokyo"}
+    keys = {"label": "y", "time": time, "columns": {"price": "numeric"}, "side_tables": [side]}
+    return Dataset(files=[save(log)], **keys), log, pd.merge_asof(log, changes, on="t", by="ad")
+
+
+def test_training_and_both_paths_join_as_merge_asof_does(prices, ingested):
+    dataset, log, expected = prices
+    typed, summary = ingested(dataset)
+    sides = load_side_tables(dataset)
+    fast = FastPath(dataset, sides, 0).keyed(log, now=0).numbers[:, 0]
+    for found in (typed["price"], typed_frame(log, dataset, sides)["price"], fast):
+        np.testing.assert_allclose(np.array(found), expected["price"], rtol=1e-12)
+    assert list(summary["unmatched"].values()) == [expected["price"].isna().sum()]
+
+
+def test_valid_from_needs_a_time_on_every_row_and_in_the_log(prices, save):
+    dataset, *_ = prices
+    save({"ad": [1, 1], "since": ["2026-01-01", None], "price": [1, 2]}, "prices.csv")
+    with pytest.raises(InputError, match="row 2, column 'since'"):
+        load_side_tables(dataset)
+    save({"ad": [1, 1], "since": ["2026-01-01"] * 2, "price": [1, 2]}, "prices.csv")
+    with pytest.raises(InputError, match="more than one row with the same 'since'"):
+        load_side_tables(dataset)
+    with pytest.raises(ValueError, match="valid_from needs the log to have a time column"):
+        Dataset(**dataset.model_dump() | {"time": None})
+
+
+def test_each_file_of_a_folder_changes_the_table_as_an_update_would(save, tmp_path):
+    save({"ad": [1, 2], "price": [1, 2], "topic": ["a", "b"]}, "ads/day_2.csv")
+    save({"ad": [2, 3], "price": [5, 6]}, "ads/day_10.parquet")
+    columns = {"price": "numeric", "topic": "categorical"}
+    side = {"file": tmp_path / "ads", "key": "ad"}
+    dataset = Dataset(files="x", label="y", columns=columns, side_tables=[side])
+    typed = typed_frame([{"ad": ad} for ad in (1, 2, 3)], dataset, load_side_tables(dataset))
+    assert typed.to_pydict() == {"price": [1, 5, 6], "topic": ["a", "b", None]}
+
+
+def test_rows_belong_to_the_table_whose_key_and_columns_they_have(save):
+    files = {
+        "ads.csv": ("ad", "topic"),
+        "stats.csv": ("ad", "views"),
+        "shops.csv": ("shop", "town"),
+    }
+    sides = [{"file": save({k: [1], c: [1]}, name), "key": k} for name, (k, c) in files.items()]
+    columns = dict.fromkeys(["topic", "views", "town"], "categorical")
+    dataset = Dataset(files="x", label="y", columns=columns, side_tables=sides)
+
+    def table(*names, source="new.csv"):
+        rows = Batch(pa.table({name: [1] for name in names}), source)
+        return table_for(rows, dataset, load_side_tables(dataset))
+
+    assert [table("ad", "shop", "topic"), table("ad", "views"), table("shop", "town")] == [0, 1, 2]
+    assert table("ad", "topic", "views", source="today/stats.csv") == 1
+    with pytest.raises(InputError, match=r"fits several side tables: ads.csv .*; stats.csv"):
+        table("ad", "topic", "views")
