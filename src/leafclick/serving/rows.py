@@ -31,7 +31,7 @@ class Columns:
 
     def __init__(self, model: Model) -> None:
         self.dataset, self._keys = model.dataset, Counter[str]()
-        self._looked_up = {name for table in model.side_tables for name in table.column_names}
+        self._looked_up = {name for store in model.side_tables for name in store.columns}
 
     def add(self, slate: SlateEvent) -> None:
         self._keys.update(set(slate.context).union(*(item.cells for item in slate.items)))
