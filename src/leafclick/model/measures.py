@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable, Sequence
 from enum import IntEnum
 from functools import partial
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from leafclick.features.effect_parts import LOG_ODDS, VARIANCE
 from leafclick.features.effects import SUM
@@ -19,6 +19,9 @@ EVENTS = {
 }
 TIME_UNITS = {"days": 86_400, "hours": 3600, "minutes": 60}  # in seconds
 PREDICTED = "the click rate that past clicks predict for"
+# "past_clicks" says how readily an entity was clicked before, and "likeness" how much a text or a
+# vector is like those that were.
+Kind = Literal["number", "past_clicks", "likeness"]
 Writer = Callable[[float, int], str]  # a value, to about so many significant digits
 
 
@@ -36,7 +39,7 @@ class Measure(NamedTuple):
     write: Writer | None  # None if its values would mean nothing to a reader
     missing: str = "missing"
     yes_no: tuple[str, str] | None = None  # what 1 and 0 mean, if it has no other values
-    of_past_clicks: bool = False  # whether it says how readily an entity was clicked before
+    kind: Kind = "number"
 
 
 def measures(features: Sequence[Feature], schema: Schema, click_rate: float) -> list[Measure]:
@@ -55,16 +58,39 @@ def measures(features: Sequence[Feature], schema: Schema, click_rate: float) -> 
 
 
 def _contextual(feature: Feature, schema: Schema) -> Measure:
-    name = feature.name
+    name, column = feature.name, "".join(feature.columns[:1])
+    if name in (f"{column}: text score", f"{column}: vector score"):
+        suggested = f"the click rate that {column} suggests"
+        return Measure(suggested, Origin.COLUMN, _times_the_usual, kind="likeness")
+    if name in schema.ages:
+        return Measure(f"the time since {column}", Origin.COLUMN, _hours)
+    if len(feature.columns) == 2 and name in schema.sources:
+        return _match(feature)
     plain = Measure(name, Origin.COLUMN, _number)
-    for column in (n.removesuffix("#count") for n in schema.roles if n.endswith("#count")):
-        if name == f"{column}#count":
-            return plain._replace(name=f"the number of values in {column}")
-        if name == f"{column}#other":
-            return plain._replace(name=f"the first uncommon value in {column}")
-        if name.startswith(f"{column}="):
-            value = name.removeprefix(f"{column}=")
-            return plain._replace(yes_no=(f"{column} has {value}", f"{column} lacks {value}"))
+    for listed in (n.removesuffix("#count") for n in schema.roles if n.endswith("#count")):
+        if name == f"{listed}#count":
+            return plain._replace(name=f"the number of values in {listed}")
+        if name == f"{listed}#other":
+            return plain._replace(name=f"the first uncommon value in {listed}")
+        if name.startswith(f"{listed}="):
+            value = name.removeprefix(f"{listed}=")
+            return plain._replace(yes_no=(f"{listed} has {value}", f"{listed} lacks {value}"))
+    return plain
+
+
+def _match(feature: Feature) -> Measure:
+    value, listed = feature.columns
+    plain = Measure(feature.name, Origin.COLUMN, _number)
+    match feature.name.removeprefix(f"{value} in {listed}"):
+        case "":
+            return plain._replace(yes_no=(f"{value} is in {listed}", f"{value} is not in {listed}"))
+        case ": times":
+            return plain._replace(name=f"the count of {value} in {listed}", write=_whole_number)
+        case ": share":
+            return plain._replace(name=f"the share of {value} in {listed}", write=_percent)
+        case ": recency":
+            name = f"the place of {value} from the end of {listed}"
+            return plain._replace(name=name, write=_whole_number, missing="none")
     return plain
 
 
@@ -92,7 +118,7 @@ def _historical(feature: Feature, schema: Schema, click_rate: float) -> Measure:
 
 
 def _past_clicks(name: str, write: Writer) -> Measure:
-    return Measure(name, Origin.HISTORY, write, "unknown", of_past_clicks=True)
+    return Measure(name, Origin.HISTORY, write, "unknown", kind="past_clicks")
 
 
 def _pooled(feature: Feature, click_rate: float) -> Measure:
@@ -141,9 +167,13 @@ def _duration(seconds: float, digits: int) -> str:
     ('2.5 hours', '90 seconds')
     """
     for unit, length in TIME_UNITS.items():
-        if seconds >= 2 * length:
+        if abs(seconds) >= 2 * length:
             return f"{seconds / length:.{digits}g} {unit}"
     return f"{round(seconds, 3):.{digits}g} seconds"
+
+
+def _hours(hours: float, digits: int) -> str:
+    return _duration(hours * TIME_UNITS["hours"], digits)
 
 
 def _times_the_usual(lift: float, digits: int) -> str:

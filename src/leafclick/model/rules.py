@@ -111,7 +111,7 @@ def _nodes(predictor: ForestLinear) -> Iterator[Node]:
 
 def _can_be_stated(condition: Range | Membership, feature: Feature, measure: Measure) -> bool:
     """Lifts and effects crowd around zero, where a rounded threshold would pick other rows."""
-    if isinstance(condition, Range) and measure.of_past_clicks and feature.kind != "rate":
+    if isinstance(condition, Range) and (measure.kind, feature.kind) == ("past_clicks", "number"):
         return min(abs(condition.above), abs(condition.at_most)) > NEAR_ZERO
     return measure.write is not None
 
