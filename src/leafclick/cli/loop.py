@@ -43,6 +43,17 @@ def join(
     join(impressions, clicks, window, output, Hints.among(locals()))
 
 
+@app.command("demo")
+def site_demo(
+    folder: Annotated[Path, Argument(help="A new folder for its model and its deployment.")],
+    hours: Annotated[int, Option(min=1, max=24, help="Of simulated traffic.")] = 6,
+) -> None:
+    """Run a simulated news site on `serve --log` and hourly updates. It needs no Redis."""
+    from leafclick.commands.site_demo import demo
+
+    demo(folder, hours)
+
+
 @stream.command()
 def replay(
     log: Annotated[Path, Argument(help="A file of impressions, or a log with a label.")],
