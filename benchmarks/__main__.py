@@ -16,6 +16,7 @@ PARTS = [
     "coverage",
     "accuracy",
     "shortcuts",
+    "closed_loop",
 ]
 
 if __name__ == "__main__":
