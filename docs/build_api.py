@@ -15,7 +15,15 @@ Every name here is imported from `leafclick`, except `Model`, which `load_model`
 else is public. `python docs/build_api.py` builds this page from the docstrings, whose examples the
 tests run. In `Model`'s examples, `rows` are a day of labelled rows that follow `model`.
 """
-MODEL_MEMBERS = ["predict_proba", "update", "update_side_table", "save", "features", "as_of"]
+MODEL_MEMBERS = [
+    "predict_proba",
+    "explain",
+    "update",
+    "update_side_table",
+    "save",
+    "features",
+    "as_of",
+]
 SECTION = re.compile(r"^(\w[\w ]+)\n-{3,}\n", re.MULTILINE)
 
 

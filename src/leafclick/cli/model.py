@@ -7,9 +7,13 @@ import typer
 from typer import Argument, Option
 
 app = typer.Typer()
+RULES = 15
 
 Model = Annotated[Path, Argument(help="A model folder, such as artifacts/model, or a deployment.")]
 Labelled = Annotated[Path, Argument(help="Labelled rows: a file, a folder or a quoted glob.")]
+Kept = Annotated[
+    list[str] | None, Option(help="A column to copy to the output. Repeat it for several.")
+]
 LaterSides = Annotated[
     list[Path] | None,
     Option(help="A side table's later rows, such as new items, for this run alone. Repeatable."),
@@ -21,9 +25,7 @@ def predict(
     model: Model,
     file: Annotated[Path, Argument(help="Raw rows, of any number. No label is needed.")],
     output: Annotated[Path, Option("--output", "-o", help="The CSV file to write.")],
-    keep: Annotated[
-        list[str] | None, Option(help="A column to copy to the output. Repeat it for several.")
-    ] = None,
+    keep: Kept = None,
     side: LaterSides = None,
 ) -> None:
     """Write a click probability for each row of a file, in order."""
@@ -118,11 +120,25 @@ def evaluate(
 
 
 @app.command()
-def explain(model: Model, top: Annotated[int, Option(min=1, help="How many rules.")] = 15) -> None:
-    """Print the leaves that matter most, as rules."""
-    from leafclick.commands.model import explain
+def explain(
+    model: Model,
+    file: Annotated[Path | None, Argument(help="Raw rows, as for `predict`.")] = None,
+    output: Annotated[
+        Path | None, Option("--output", "-o", help="The CSV file to write. Printed if not given.")
+    ] = None,
+    keep: Kept = None,
+    side: LaterSides = None,
+    top: Annotated[int | None, Option(min=1, help=f"How many rules; {RULES} if not given.")] = None,
+) -> None:
+    """Split each row's score among the log's columns. With no FILE, print the model's rules."""
+    from leafclick.commands.explain import explain, print_rules
 
-    explain(model, top)
+    if file and not top:
+        explain(model, file, output, keep or (), side or ())
+    elif not (file or output or keep or side):
+        print_rules(model, top or RULES)
+    else:
+        raise typer.BadParameter("-o, --keep and --side need a FILE; --top is for use without one")
 
 
 @app.command()

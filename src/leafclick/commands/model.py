@@ -8,11 +8,10 @@ import pyarrow as pa
 from pyarrow import csv
 
 from leafclick.commands.sides import say_what_changed, with_side_files
-from leafclick.commands.terminal import print_table, warnings_logged
+from leafclick.commands.terminal import warnings_logged
 from leafclick.logs.datasets.rows import KEPT, typed_batches
 from leafclick.model.export import as_lightgbm
 from leafclick.model.model import load_model
-from leafclick.model.rules import rules
 from leafclick.schema import InputError
 from leafclick.storage import atomic, write_text
 
@@ -24,15 +23,14 @@ SCORE = "p_click"
 def predict(
     folder: Path, file: Path, output: Path, keep: Sequence[str] = (), sides: Sequence[Path] = ()
 ) -> None:
-    if output.resolve() == file.resolve():
-        raise InputError(f"{output} is the input file. Choose another name for the output.")
+    refuse_to_overwrite(file, output)
     if SCORE in keep:
         raise InputError(f"--keep {SCORE}: the scores have that name. Rename the column.")
     model, rows, keep = load_model(folder), 0, list(dict.fromkeys(keep))
     model, reports = with_side_files(model, sides)
     say_what_changed(reports)
     with warnings_logged(), atomic(output) as draft, draft.open("wb") as out:
-        out.write(_header([*keep, SCORE]))
+        out.write(csv_header([*keep, SCORE]))
         for table in typed_batches(file, model.dataset, model.side_tables, keep):
             columns = {name: table[KEPT + name] for name in keep}
             scored = pa.table(columns | {SCORE: model.predict_typed(table)})
@@ -43,21 +41,17 @@ def predict(
     log.info("Scored %s rows into %s", f"{rows:,}", output)
 
 
-def _header(names: Sequence[str]) -> bytes:
+def refuse_to_overwrite(file: Path, output: Path) -> None:
+    if output.resolve() == file.resolve():
+        raise InputError(f"{output} is the input file. Choose another name for the output.")
+
+
+def csv_header(names: Sequence[str]) -> bytes:
     """Arrow would quote every name, and `p_click` has never been quoted."""
     quoted = (
         name if name.isidentifier() else '"' + name.replace('"', '""') + '"' for name in names
     )
     return f"{','.join(quoted)}\n".encode()
-
-
-def explain(folder: Path, top: int) -> None:
-    model = load_model(folder)
-    found = rules(model.predictor, model.featurizer, top)
-    print_table(
-        ["Rule", "Support", "Click rate", "Weight"],
-        [(r.rule, f"{r.support:.1%}", f"{r.click_rate:.2%}", f"{r.weight:+.3f}") for r in found],
-    )
 
 
 def export(folder: Path, output: Path) -> None:

@@ -7,7 +7,7 @@ from datetime import datetime
 from functools import cached_property
 from os import PathLike
 from pathlib import Path
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 import pyarrow as pa
@@ -21,11 +21,15 @@ from leafclick.logs.datasets.rows import labelled_batches, labelled_frame, typed
 from leafclick.logs.datasets.sides.missing import MissingKeys
 from leafclick.logs.datasets.sides.reading import table_for
 from leafclick.logs.io.batch import Batch
+from leafclick.model.explanation import Explainer
 from leafclick.model.saved import ModelParts, read_model, write_model
 from leafclick.model.updates.sides import SideReport, read_side_frame, with_rows
 from leafclick.model.updates.tally import as_datetime
 from leafclick.model.updates.update import Update, UpdateReport
 from leafclick.schema import HOUR, TIME, Array, Refresh, microseconds
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 STALE_AFTER = 12  # missed refreshes, each taken to be at least an hour
 
@@ -34,8 +38,8 @@ STALE_AFTER = 12  # missed refreshes, each taken to be at least an hour
 class Model(ModelParts):
     """A click model that scores raw rows. It never changes, so threads can share it.
 
-    `load_model` opens one. Its public parts are `predict_proba`, `update`, `update_side_table`,
-    `save`, `features` and `as_of`.
+    `load_model` opens one. Its public parts are `predict_proba`, `explain`, `update`,
+    `update_side_table`, `save`, `features` and `as_of`.
     """
 
     @property
@@ -72,6 +76,43 @@ class Model(ModelParts):
         both = np.empty((len(p), 2))
         both[:, 0], both[:, 1] = 1.0 - p, p
         return both
+
+    def explain(self, frame: Any) -> "pd.DataFrame":
+        """Split each row's score among the log's columns.
+
+        A column's history and effects count toward it. This describes the model, not causes.
+
+        Parameters
+        ----------
+        frame : pandas.DataFrame, list of dict, or pyarrow.Table
+            As for `predict_proba`.
+
+        Returns
+        -------
+        pandas.DataFrame
+            A row for each score, which adds up to its log-odds, with the index of `frame` if that
+            has one for each. There is a column for each of the log's columns that the model reads,
+            and for each pair, named "a & b". It holds what that adds to the log-odds, against a
+            typical training row. The last column is the rest: "base", or "base_" if the log has a
+            column of that name.
+
+        Examples
+        --------
+        >>> import numpy as np
+        >>> parts = model.explain(rows[:3])
+        >>> [*parts.columns[:2], *parts.columns[-2:]]
+        ['user_id', 'segment', 'segment & topic', 'base']
+        >>> p_click = 1 / (1 + np.exp(-parts.sum(axis=1)))
+        >>> np.allclose(p_click, model.predict_proba(rows[:3])[:, 1])
+        True
+        """
+        import pandas as pd  # slow to import, and scoring has no need of it
+
+        rows, names = self.keyed(frame), self.explainer.names
+        batches = self.explainer.as_served(rows, self.matrix(rows))
+        values = np.concatenate([np.empty((0, len(names))), *batches])
+        has_index = isinstance(frame, pd.DataFrame) and len(frame) == len(values)
+        return pd.DataFrame(values, frame.index if has_index else None, names)
 
     def features(self, frame: Any) -> Array:
         """The matrix that the trees read, and so the input of an exported LightGBM file.
@@ -207,6 +248,14 @@ class Model(ModelParts):
 
     def predict_typed(self, table: pa.Table) -> Array:
         return self.predictor.probabilities(self.matrix(self._keyed(table)))
+
+    def explain_typed(self, table: pa.Table) -> Iterator[Array]:
+        rows = self._keyed(table)
+        return self.explainer.as_served(rows, self.matrix(rows))
+
+    @cached_property
+    def explainer(self) -> Explainer:
+        return Explainer(self, self.background_ctr)
 
     def typed(self, exports: Sequence[RawExport]) -> list[Export]:
         return [
