@@ -88,6 +88,7 @@ class Schema(Frozen, frozen=True):
     list_entities: tuple[tuple[str, ...], ...] = ()  # those of which one column is a list
     ages: tuple[str, ...] = ()  # the features that are ages of timestamps
     sources: dict[str, tuple[str, ...]] = {}  # the log's columns behind each age and each match
+    scored: dict[str, str] = {}  # the features that are scores, each of a "text" or a "vector"
     user: str | None = None
     item: str | None = None
     timezone: str | None = None  # None when the log has no clock, only an order

@@ -47,7 +47,8 @@ def retrain(output: Path) -> None:
             data = TrainingData.load(paths.FEATURES)
             featurizer, models = package.refit_on_every_row(["best"], data, params, tuning)
             profile = package.profile_of(data, len(data.rows), data.rows.click_rate)
-            model = Model(dataset, side_tables, featurizer, models["best"], profile)
+            scored = package.with_scorers(dataset, paths.LOG_END)
+            model = Model(scored, side_tables, featurizer, models["best"], profile)
             model = package.with_recent_rows(model)
         model.save(output)
     log.info("Wrote %s. No rows have measured it: `leafclick promote` does, on later ones.", output)
@@ -61,7 +62,7 @@ def retrain(output: Path) -> None:
 
 
 def _as_tuned(settings: config.Config) -> tuple[Dataset, HistoryConfig]:
-    """The dataset, with the `flags` and `common_values` that were inferred for the tuned model; and
+    """The dataset, with the keys that were inferred for the tuned model, such as `flags`; and
     the settings of that model's history. Choices that were made for other features are refused."""
     dataset, wanted = load_dataset(settings.values["dataset"]), settings.parse(features.Params)
     tuned = load_model(paths.BACKTEST)
@@ -69,6 +70,7 @@ def _as_tuned(settings: config.Config) -> tuple[Dataset, HistoryConfig]:
     found = {
         "flags": tuned.dataset.flags if dataset.flags is None else dataset.flags,
         "common_values": tuned.dataset.common_values | dataset.common_values,
+        "dimensions": tuned.dataset.dimensions | dataset.dimensions,
     }
     dataset = dataset.model_copy(update=found)
     unchanged = {

@@ -11,12 +11,15 @@ from itertools import groupby
 from pathlib import Path
 
 import pyarrow as pa
+import pyarrow.compute as pc
 
-from leafclick.logs.datasets.arrivals import Export, RawExport
+from leafclick.features.ties import numbered
+from leafclick.logs.datasets.arrivals import Export, RawExport, with_column
 from leafclick.logs.datasets.rows import labelled_batches
 from leafclick.logs.datasets.sides.join import key_columns
 from leafclick.logs.io.batch import Batch
 from leafclick.model.model import Model
+from leafclick.model.updates.identity import impression_hashes
 from leafclick.schema import LABEL, ROW_ID, SLATE, TIME, WEIGHT, InputError
 from leafclick.storage import digest
 
@@ -48,7 +51,8 @@ def rows_digest(folder: Path) -> str:
 def read_exports(folder: Path, model: Model) -> list[Export]:
     """The exports of one entry, typed for this model."""
     if (folder / TYPED).exists():
-        return [Export(str(folder), [_retyped(_read(folder / TYPED), model)])]
+        rows = _with_known_scores(_retyped(_read(folder / TYPED), model), model)
+        return [Export(str(folder), [rows])]
     exports = []
     for _, files in groupby(sorted(folder.glob("*.arrow")), lambda file: file.name.split("-")[0]):
         batches = map(read_batch, list(files))
@@ -86,6 +90,20 @@ def _retyped(rows: pa.Table, model: Model) -> pa.Table:
     for name in set(key_columns(model.dataset).values()) - set(names):
         columns[name] = pa.nulls(len(rows), pa.string())
     return pa.table(columns | {name: rows[name] for name in names})
+
+
+def _with_known_scores(rows: pa.Table, model: Model) -> pa.Table:
+    """The live trainer's texts and vectors were scored by an earlier model. A row that this model
+    has learnt from its own log takes the scores that it has there, and so is known for a repeat."""
+    scores, kept = model.featurizer.schema.scored, model.recent and model.recent.rows
+    if not scores or not kept:
+        return rows
+    without = {SLATE, *scores, *model.joined_features}
+    ours, theirs = (pa.array(numbered(impression_hashes(t, without))) for t in (rows, kept))
+    places = pc.index_in(ours, theirs)
+    for name in scores:
+        rows = with_column(rows, name, pc.coalesce(kept[name].take(places), rows[name]))
+    return rows
 
 
 def _write(table: pa.Table, file: Path) -> None:

@@ -17,3 +17,4 @@ class Feature:
     columns: tuple[str, ...] = ()  # the log's columns that it comes from
     window: str | None = None  # how far back a historical feature looks; None is all the way
     width: int = 0  # how many codes it has; 0 for a numeric feature
+    rising: bool = False  # whether the trees must never predict less for a higher value

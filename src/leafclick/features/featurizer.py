@@ -123,9 +123,8 @@ class Featurizer:
         features = [self._declare(vocabulary) for vocabulary in self.vocabularies]
         for name in numeric_columns(self.schema):
             kind: Kind = "count" if self.schema.roles[name] == "count" else "number"
-            features.append(
-                Feature(name, "contextual", kind, self.schema.sources.get(name, (name,)))
-            )
+            columns, is_score = self.schema.sources.get(name, (name,)), name in self.schema.scored
+            features.append(Feature(name, "contextual", kind, columns, rising=is_score))
         if self.schema.slate:
             features.append(slates.SIZE)
         if self.schema.timezone:
@@ -145,17 +144,18 @@ class Featurizer:
 
     @cached_property
     def _compared(self) -> list[int]:
-        """The features that get a standing in the slate: ages, numeric columns, and the item's
-        recent history. The position is not one, since it is unknown when a slate is ranked."""
+        """The features that get a standing in the slate: ages, scores, numeric columns, and the
+        item's recent history. The position is not one: it is unknown when a slate is ranked."""
         if not self.schema.slate:
             return []
         numeric = [name for name in numeric_columns(self.schema) if name != self.schema.position]
-        numeric = [name for name in numeric if name not in self.schema.ages]
+        always = (*self.schema.ages, *self.schema.scored)
+        numeric = [name for name in numeric if name not in always]
         first_window = self.history.config.windows[:1]
 
         def is_compared(f: Feature) -> bool:
             if f.group == "contextual":
-                return f.name in (*self.schema.ages, *numeric[:MOST_COMPARED])
+                return f.name in (*always, *numeric[:MOST_COMPARED])
             recent = f.kind == "number" or f.window in first_window or f.name.endswith("first seen")
             return f.name == effects.SUM or (recent and f.columns == (self.schema.item,))
 

@@ -25,7 +25,9 @@ class Histogram(Frozen, frozen=True):
         present = column.drop_null()
         if pa.types.is_floating(column.type):
             deciles = np.arange(1, 10) / 10
-            edges = np.quantile(present, deciles, method="lower") if len(present) else []
+            edges = (
+                np.quantile(present, deciles, method="lower") if len(present) and not is_id else []
+            )
             bins = cls(edges=np.unique(edges).tolist())
         else:
             common = present.value_counts().sort("descending", by="counts")[:COMMON]
@@ -70,6 +72,7 @@ class Profile(Frozen, frozen=True):
         ids = {
             schema.user,
             schema.item,
+            *schema.scored,  # the scorer is refitted, so only missing values can be compared
             *(entity[0] for entity in schema.entities if len(entity) == 1),
         }
         columns = {name: Histogram.of(rows[name], name in ids) for name in schema.features}

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -47,7 +48,7 @@ def earliest_times(slates: Array, times: Array) -> Array:
 
 def declare(compared: Sequence[Feature]) -> list[Feature]:
     return [
-        Feature(feature.name + ending, feature.group, "number", (SLATE,), feature.window)
+        replace(feature, name=feature.name + ending, kind="number", columns=(SLATE,))
         for feature in compared
         for ending in (RANK, DISTANCE)
     ]

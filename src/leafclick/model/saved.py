@@ -12,6 +12,7 @@ from leafclick.features import persistence
 from leafclick.features.featurizer import Featurizer
 from leafclick.features.persistence import load_featurizer, save_featurizer, save_history
 from leafclick.features.profile import Profile
+from leafclick.features.scorers import load_scorers, save_scorers
 from leafclick.logs.datasets.dataset import Dataset
 from leafclick.logs.datasets.sides.store import SideStore
 from leafclick.model import side_files
@@ -106,6 +107,7 @@ def write_files(
                 share(updates / name, folder / name)
     else:
         save_featurizer(model.featurizer, folder)
+        save_scorers(map(model.dataset.scorer, model.featurizer.schema.scored), folder)
         model.predictor.save(folder)
         if model.profile:
             write_json(folder / "profile.json", model.profile.model_dump(exclude_defaults=True))
@@ -204,6 +206,7 @@ def _read(folder: Path) -> ModelParts:
     dataset = Dataset.from_saved(read_json(folder / "dataset.json"))
     sides = side_files.load(folder, dataset, digests, mapped)
     featurizer = load_featurizer(folder, mapped)
+    dataset = dataset.with_scorers(load_scorers(featurizer.schema, folder))
     profile = Profile(**read_json(path)) if (path := folder / "profile.json").exists() else None
     predictor = load_predictor(folder, featurizer.features)
     return ModelParts(

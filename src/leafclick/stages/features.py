@@ -1,4 +1,4 @@
-"""The feature matrix, and the featurizers that the saved models carry."""
+"""The feature matrix, and the featurizers and scorers that the saved models carry."""
 
 from pydantic import PositiveInt
 
@@ -12,6 +12,7 @@ from leafclick.schema import Frozen, Schema
 from leafclick.stages import paths
 from leafclick.storage import atomic, read_json
 from leafclick.training.featurize import FeatureConfig, featurize
+from leafclick.training.scores import write_scored_log
 
 
 class TreeLimits(Frozen, frozen=True, extra="ignore"):
@@ -33,8 +34,12 @@ def main(settings: Config, tuned: HistoryConfig | None = None) -> None:
         atomic(paths.FEATURES) as folder,
         atomic(paths.FEATURIZERS) as saved,
     ):
+        log = paths.LOG
+        if schema.scored:
+            log = folder / paths.LOG.name
+            write_scored_log(paths.LOG, schema, split, log, saved, pool)
         featurize(
-            paths.LOG,
+            log,
             schema,
             split,
             params.features,

@@ -9,12 +9,13 @@ import pyarrow.parquet as pq
 
 from leafclick.config import Config
 from leafclick.evaluation.bootstrap import EvaluationConfig
+from leafclick.logs.datasets import distinct
 from leafclick.logs.datasets.folds import earlier_splits
 from leafclick.logs.datasets.ingested import read_log
 from leafclick.logs.datasets.split import Split
 from leafclick.schema import Frozen, Schema
 from leafclick.stages import paths
-from leafclick.storage import atomic, read_json, write_json
+from leafclick.storage import atomic, read_json, share, write_json
 
 log = logging.getLogger(__name__)
 
@@ -46,6 +47,8 @@ def _copy_prefix(split: Split, folder: Path) -> None:
         with pq.ParquetWriter(folder / path, pq.read_schema(path)) as writer:
             for table in read_log(path, slice(0, split.rows)):
                 writer.write_table(table)
+    for file in distinct.files(paths.INGESTED, Schema(**read_json(paths.SCHEMA))).values():
+        share(file, folder / file)
 
 
 def _train(settings: Config, params: Params) -> None:

@@ -4,6 +4,8 @@ A long log's history takes as much memory as a fit, so only one of either is hel
 """
 
 from dataclasses import asdict, replace
+from functools import partial
+from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
@@ -12,6 +14,7 @@ from leafclick.config import Config
 from leafclick.features.featurizer import Featurizer
 from leafclick.features.persistence import load_featurizer
 from leafclick.features.profile import ROWS, Profile
+from leafclick.features.scorers import load_scorers
 from leafclick.logs.datasets.dataset import Dataset
 from leafclick.logs.datasets.files import simulated_in
 from leafclick.logs.datasets.ingested import read_log
@@ -29,6 +32,7 @@ from leafclick.training.data import TrainingData
 from leafclick.training.featurize import FeatureConfig, with_all_categories
 from leafclick.training.refit import refit
 from leafclick.training.rows import Rows
+from leafclick.training.scores import with_scores
 from leafclick.training.selection import excess_loss
 
 SHIPPED = {"best": paths.MODEL, "hybrid": paths.HYBRID}
@@ -48,6 +52,7 @@ def main(settings: Config) -> None:
     fitted_on = data.fitted_on(params.refit)
     profile = profile_of(data, len(fitted_on), data.background_ctr)
     best = _finished(measured["best"], fitted_on, tuning.summary("best"))
+    dataset = with_scorers(dataset, paths.TEST_START)
     backtest = Model(dataset, side_tables, load_featurizer(paths.TEST_START), best, profile)
     _save_backtest(with_recent_rows(backtest))
     del backtest
@@ -58,15 +63,23 @@ def main(settings: Config) -> None:
         }
     else:
         featurizer, shipped = refit_on_every_row(list(SHIPPED), data, params, tuning, best)
+        dataset = with_scorers(dataset, paths.LOG_END)
         profile = profile_of(data, len(data.rows), data.rows.click_rate)
     for name, folder in SHIPPED.items():
         model = Model(dataset, side_tables, featurizer, shipped[name], profile)
         with_recent_rows(model).save(folder)
 
 
+def with_scorers(dataset: Dataset, snapshot: Path) -> Dataset:
+    return dataset.with_scorers(load_scorers(dataset.meaning, snapshot))
+
+
 def with_recent_rows(model: Model) -> Model:
-    """With the log's last rows, among which an update can then place a late one."""
-    return replace(model, recent=RecentRows.of_log(paths.LOG, model.featurizer.history))
+    """With the log's last rows, among which an update can then place a late one. They get this
+    model's scores, as they would if they were sent again."""
+    scored = partial(with_scores, dataset=model.dataset, folder=paths.INGESTED)
+    recent = RecentRows.of_log(paths.LOG, model.featurizer.history, model.joined_features, scored)
+    return replace(model, recent=recent)
 
 
 def _save_backtest(model: Model) -> None:
@@ -76,7 +89,7 @@ def _save_backtest(model: Model) -> None:
 
 
 def profile_of(data: TrainingData, end: int, click_rate: float) -> Profile:
-    latest = pa.concat_tables(read_log(paths.LOG, slice(max(end - ROWS, 0), end)))
+    latest = pa.concat_tables(read_log(paths.scored_log(), slice(max(end - ROWS, 0), end)))
     return Profile.of(latest, data.schema, click_rate)
 
 

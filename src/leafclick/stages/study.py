@@ -55,6 +55,7 @@ def _conduct(study: Study, params: StudyParams, is_last: bool) -> Findings:
             tuning=paths.TUNING,
             featurizer=paths.TEST_START,
             ingested=paths.INGESTED,
+            log=paths.scored_log(),
             pool=pool,
             is_last=is_last,
         )

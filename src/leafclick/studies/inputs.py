@@ -27,12 +27,9 @@ class StudyInputs:
     tuning: Path
     featurizer: Path  # as of the start of the test rows
     ingested: Path
+    log: Path  # the typed log, with the scores of its texts and vectors
     pool: Pool
     is_last: bool  # of the folds
-
-    @property
-    def log(self) -> Path:
-        return self.ingested / "log.parquet"
 
     @cached_property
     def bootstrap(self) -> Bootstrap:

@@ -60,6 +60,8 @@ def lightgbm_params(
     settings: BoostingConfig, seed: int, train: Rows, validation: Rows | None
 ) -> dict[str, Any]:
     params = {"objective": "binary"} | settings.lightgbm(seed, len(train))
+    if any(feature.rising for feature in train.features):
+        params["monotone_constraints"] = [int(feature.rising) for feature in train.features]
     if train.weights is None:
         return params
     if any((rows.labels % 1).any() for rows in (train, validation or train)):

@@ -147,6 +147,7 @@ class Dataset(Frozen, frozen=True):
             roles={name: kind for role in self.roles for name, kind in role.features().items()},
             entities=self.entities,
             sources={role.score: (role.name,) for role in self.scored_roles},
+            scored={role.score: self.columns[role.name] for role in self.scored_roles},
             user=self.user,
             item=self.item,
             timezone=self.time.zone if self.time else None,

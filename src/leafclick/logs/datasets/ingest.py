@@ -32,13 +32,17 @@ log = logging.getLogger(__name__)
 
 
 def ingest(dataset: Dataset, target: Path, pool: Pool = THREADS) -> dict[str, Any]:
-    """Write the typed log at `target`, and return a summary of it."""
+    """Write the typed log at `target`, its distinct texts and vectors beside it, and return a
+    summary of it."""
     files = log_files(dataset)
     with atomic(target.resolve()) as draft, partial_folder(draft.parent) as folder:
         spool = Spool.create(folder, dataset)
         scan, typed = _read(spool, files, pool)
         scan.check()
         [duplicates] = run_all(pool, "duplicates", partial(spool.count_duplicates, typed))
+        if dataset.scored_roles:
+            merge_values = partial(spool.merge_values, typed, target.resolve().parent)
+            run_all(pool, "distinct texts and vectors", merge_values)
         if _needs_sorting(scan):
             log.info("Sorting the rows by time")
         [summary] = run_all(pool, "writing", partial(_join, spool, scan, typed, draft))

@@ -163,7 +163,7 @@ class SlateCounts:
                 f"{self.long:,} of {self.slates:,} slates span more than an hour, and all of a "
                 f"slate's rows take its earliest time. Check that {name!r} names one page view."
             )
-        if self.clicked == self.slates >= fewest:
+        if self.clicked == self.slates >= fewest and not self._dataset.impressions:
             found.append(
                 "Every slate has a click, so the log seems to leave out page views without one. "
                 "Probabilities will be too high for all traffic; rankings within slates hold."

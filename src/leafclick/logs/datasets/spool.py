@@ -1,7 +1,7 @@
 """The typed rows of each part of a log, kept in a folder that every task can reach."""
 
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
 from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple, Self
@@ -14,6 +14,7 @@ import pyarrow.parquet as pq
 from duckdb import DuckDBPyConnection
 
 from leafclick.engine import connect, quoted_path
+from leafclick.logs.datasets import distinct
 from leafclick.logs.datasets.dataset import Dataset
 from leafclick.logs.datasets.scan import Scan
 from leafclick.logs.datasets.sides.reading import load_side_tables
@@ -48,11 +49,16 @@ class Spool:
 
     def write(self, task: tuple[Part, int]) -> Typed:
         """Type a part that follows this many impressions, and hash each of its raw rows."""
-        scan, names_slates, rows = Scan(self.dataset, *task), False, None
+        names_slates, rows = False, None
         (folder := self.folder / uuid4().hex).mkdir()
         with ExitStack() as files, connect(folder) as database:
             hashes = pq.ParquetWriter(folder / "hashes", _FINGERPRINTS, use_dictionary=False)
             files.enter_context(hashes)
+            recorders = {
+                name: files.enter_context(closing(distinct.Recorder(path)))
+                for name, path in distinct.files(folder, self.dataset.meaning).items()
+            }
+            scan = Scan(self.dataset.with_scorers(recorders), *task)
             for batch, table in scan.read(self._side_tables()):
                 if rows is None:
                     stream = files.enter_context(pa.output_stream(folder / "rows", "lz4"))
@@ -61,6 +67,7 @@ class Spool:
                 hashes.write(_fingerprints(batch, database))
                 if self.dataset.slate:
                     names_slates |= bool(pc.any(pc.starts_with(table[SLATE], "@")).as_py())
+        recorders.clear()  # the scan is sent back, and open files could not go with it
         return Typed(folder, scan, names_slates)
 
     def read(self, parts: Sequence[Typed]) -> Iterator[pa.Table]:
@@ -74,6 +81,12 @@ class Spool:
                         table = table.set_column(table.column_names.index(TIME), TIME, times)
                     rows += len(table)
                     yield table
+
+    def merge_values(self, parts: Sequence[Typed], folder: Path) -> None:
+        """Write each text or vector column's distinct values in the folder."""
+        schema = self.dataset.meaning
+        for name, target in distinct.files(folder, schema).items():
+            distinct.merge([distinct.files(part.folder, schema)[name] for part in parts], target)
 
     def count_duplicates(self, parts: Sequence[Typed]) -> int:
         """Rows that repeat an earlier one in every column of the file, the unused ones included."""

@@ -25,7 +25,8 @@ _FEW_DAYS = 3
 class Sample:
     """Rows drawn evenly from a stream of any length, the same ones however it is batched."""
 
-    def __init__(self) -> None:
+    def __init__(self, most_bytes: float = np.inf) -> None:
+        self._most_bytes = most_bytes
         self._parts: list[pa.Table] = []
         self._draws = np.empty(0)
         self.rate = 1.0
@@ -35,10 +36,14 @@ class Sample:
         draws = self._random.random(len(table))
         self._parts.append(table.filter(draws < self.rate))
         self._draws = np.append(self._draws, draws[draws < self.rate])
-        while len(self._draws) > min(_SAMPLE_ROWS, _SAMPLE_CELLS // table.num_columns):
+        most_rows = min(_SAMPLE_ROWS, _SAMPLE_CELLS // table.num_columns)
+        while len(self._draws) > most_rows or self._bytes() > self._most_bytes:
             self.rate /= 2
             keep = self._draws < self.rate
             self._parts, self._draws = [self.table().filter(keep)], self._draws[keep]
+
+    def _bytes(self) -> int:
+        return sum(part.get_total_buffer_size() for part in self._parts)
 
     def observe(self, tables: Iterable[pa.Table]) -> Iterator[pa.Table]:
         for table in tables:

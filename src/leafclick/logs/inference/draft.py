@@ -125,9 +125,10 @@ def _slates(
         }
         found["slate"] = slates.guess_page_view_id(columns) or found["slate"]
     else:
-        if "slate" not in keys and not keys.get("impressions"):
+        if "slate" not in keys:
             head = [Column(column.name, sample.head.raw(column.name)) for column in columns]
-            found["slate"] = slates.guess_slate(head, times)
+            guess = slates.guess_test if keys.get("impressions") else slates.guess_slate
+            found["slate"] = guess(head, times)
         found["position"] = slates.guess_position(
             columns, bool(keys.get("slate") or found.get("slate"))
         )

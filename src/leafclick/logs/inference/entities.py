@@ -13,18 +13,29 @@ _SESSION = ["(ga_)?session|visit"]
 _CATEGORY = r"cat|cate|category|topic|section|genre|tag|brand"
 _MAX_SINGLES, _MAX_PAIRS = 4, 3
 _MIN_VALUES = 8  # the model learns the rate of fewer values without a history
+_MIN_ROWS_OF_A_TEXT = 20  # on average
 _MIN_USERS = 200  # intervals resample users, so a wrong guess with few values would blur them
 
 
-def guess_entities(categories: list[Column], sampled: float, shown: str | None) -> dict[str, Any]:
-    """The `user`, `item` and `entities` of a dataset file."""
-    by_size = sorted(categories, key=lambda column: -len(column.distinct))
+def guess_entities(
+    categories: list[Column],
+    texts: list[Column],
+    sampled: float,
+    shown: str | None,
+    is_counted: bool,
+) -> dict[str, Any]:
+    """The `user`, `item` and `entities` of a dataset file. `is_counted` says that each row counts
+    many impressions, and so is no one user's."""
+    as_ids = [text for text in texts if _serves_as_an_id(text, categories)]
+    by_size = sorted([*categories, *as_ids], key=lambda column: -len(column.distinct))
     recurring = [column for column in by_size if _recurs([column], sampled)]
     ids = [column for column in recurring if len(column.distinct) >= _MIN_VALUES]
     people = [column for column in recurring if column.counts.max() < 0.5 * column.counts.sum()]
+    people = [column for column in people if column not in as_ids]
     user, item = _named(people, _USER), _named(recurring, _ITEM)
     item = next((column for column in categories if column.name == shown), item)
-    user = user or next((c for c in ids if c is not item and _could_be_users(c)), None)
+    unnamed = [] if is_counted else [c for c in ids if c is not item and c not in as_ids]
+    user = user or next(filter(_could_be_users, unnamed), None)
     session = _named(ids, _SESSION)
     item = item or next((c for c in ids if c is not user and c is not session), None)
     ranked = {column.name: column for column in (user, item, *ids) if column}
@@ -42,6 +53,14 @@ def guess_entities(categories: list[Column], sampled: float, shown: str | None) 
         "item": item and item.name,
         "entities": [[column.name for column in group] for group in groups],
     }
+
+
+def _serves_as_an_id(text: Column, categories: list[Column]) -> bool:
+    """Whether whole texts recur, as queries do, and no id stands for them, as for titles."""
+    if text.counts.mean() < _MIN_ROWS_OF_A_TEXT:
+        return False
+    alike = [c for c in categories if len(c.distinct) < 2 * len(text.distinct)]
+    return not any(_combinations([c, text]) <= 1.05 * len(c.distinct) + 1 for c in alike)
 
 
 def _named(columns: list[Column], patterns: list[str]) -> Column | None:

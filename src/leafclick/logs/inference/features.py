@@ -10,6 +10,7 @@ from leafclick.logs.datasets.dataset import Dataset
 from leafclick.logs.datasets.leaks import find_leaks
 from leafclick.logs.inference import shape
 from leafclick.logs.inference.column import Column
+from leafclick.logs.inference.content import vector_length
 from leafclick.logs.inference.entities import guess_entities
 from leafclick.logs.inference.hints import Proposal
 from leafclick.logs.inference.label import clicks
@@ -52,7 +53,11 @@ def guess_features(
         reasons = "".join(f"; {name!r}: {guess.reason}" for name, guess in guesses.items())
         raise InputError(f"{source} has no column to learn from{reasons[:600]}. Add features.")
     categories = [columns[name] for name, guess in guesses.items() if guess.role == "categorical"]
-    settings = settings | guess_entities(categories, rate, settings.get("shown"))
+    texts = [columns[name] for name, guess in guesses.items() if guess.role == "text"]
+    is_counted = bool(settings.get("impressions"))
+    settings = settings | guess_entities(categories, texts, rate, settings.get("shown"), is_counted)
+    vectors = [name for name, guess in guesses.items() if guess.role == "vector"]
+    settings["dimensions"] = {name: vector_length(columns[name]) for name in vectors}
     settings["columns"] = {name: guess.role for name, guess in guesses.items()}
     settings["missing_in"] = {name: g.missing for name, g in guesses.items() if g.missing}
     return Proposal(

@@ -72,6 +72,7 @@ def _every_column(raw: Batch, table: pa.Table, dataset: Dataset) -> dict[str, pa
     if dataset.time:
         used[dataset.time.column] = table[TIME]
     used |= {name: table[name] for name in dataset.features if name in table.column_names}
+    used |= {role.name: table[role.score] for role in dataset.scored_roles}  # fingerprints
     names = raw.flat_names()
     declared = {match(name, names): name for name in [*dataset.columns, *used]}
     columns = {declared.get(name, name): raw.raw(name) for name in names}

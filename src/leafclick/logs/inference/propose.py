@@ -32,10 +32,12 @@ _COMMENTS = {
     "time": "The zone sets where days begin, and is the zone of times that name none.\n"
     "first_day and last_day, like 2026-01-31, keep a range of days, and skip_days\n"
     "lists days to leave out. null means row order.",
-    "columns": "categorical, numeric, count (a long-tailed number), multi (a list) or ignore.\n"
+    "columns": "categorical, numeric, count (a long-tailed number), multi (a list), text, vector\n"
+    "(a list of numbers of one length) or ignore.\n"
     "Use only what is known before the impression is shown.",
     "flags": "Categorical columns that mean yes or no, so that t, true, y and 1 are one value.",
     "common_values": "The values of a multi column that each become a feature.",
+    "dimensions": "How many numbers each vector has.",
     "missing": 'Spellings that mean a missing value, like ["NULL"]. An empty cell always does.',
     "missing_in": 'The same for single columns, like {"age": ["-1"]}.',
     "entities": "Categorical columns, or pairs of them, whose past clicks become features.",
@@ -52,6 +54,7 @@ _COMMENTS = {
 _ONLY_IF_SET = (
     "folder",
     "common_values",
+    "dimensions",
     "side_tables",
     "shown",
     "impressions",

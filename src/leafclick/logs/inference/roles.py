@@ -1,4 +1,4 @@
-"""Whether a column is categorical, numeric, or of no use to a model."""
+"""Whether a column is categorical, numeric, text, a vector, or of no use to a model."""
 
 from typing import NamedTuple
 
@@ -6,12 +6,15 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from leafclick.logs.datasets.roles.text import MAX_CHARACTERS
 from leafclick.logs.inference.column import Column
+from leafclick.logs.inference.content import is_text, vector_length
 from leafclick.logs.inference.time import TIME_OF_DAY, time_formats
 from leafclick.logs.io import lists, values
 from leafclick.logs.io.batch import shown
 from leafclick.logs.io.nested import JSON_RECORDS
 from leafclick.logs.io.options import Reading
+from leafclick.logs.io.vectors import MAX_DIMENSIONS
 from leafclick.schema import Array
 
 _ID = r"id|uid|uuid|guid|key|code|hash|(user|item|ad|site|app|device|request|session|row)id"
@@ -44,6 +47,13 @@ def guess_role(column: Column, reading: Reading, sampled: float) -> Guess:
         return Guess("ignore", "constant")
     if column.is_named(r"index_level_\d+|unnamed_0"):
         return Guess("ignore", "pandas' index")
+    if length := vector_length(column):
+        if length > MAX_DIMENSIONS:
+            reason = (
+                f"holds vectors of over {MAX_DIMENSIONS:,} numbers, the limit, so it is ignored"
+            )
+            return Guess("ignore", reason, warn=True)
+        return Guess("vector", f"lists of {length} numbers")
     if column.share(JSON_RECORDS) == 1:
         return Guess("ignore", "records with too many fields or levels")
     if column.share(lists.BRACKETED) == 1 and column.share(r"^\[[\pL _-]+\]$") < 1:
@@ -99,6 +109,11 @@ def _text_role(column: Column, unique: bool) -> Guess:
     prose = column.share(r"\(.*\)") > 0.5  # such as a browser's user agent
     if column.holds_lists and not prose and len(column.items.unique()) < len(column.distinct):
         return Guess("multi", "several values in a cell")
+    if is_text(column):
+        if pc.max(pc.utf8_length(column.distinct)).as_py() > MAX_CHARACTERS:
+            reason = f"has text of over {MAX_CHARACTERS:,} characters, the limit, so it is ignored"
+            return Guess("ignore", reason, warn=True)
+        return Guess("text", "free text")
     if other := _non_number(column):
         reason = f"holds amounts but also {shown(other)}, so it is not read as numbers"
         return Guess("ignore" if unique else "categorical", reason, warn=True)

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from leafclick.logs.datasets.summary import Sample
 from leafclick.logs.datasets.totals import named_totals
@@ -18,6 +19,7 @@ from leafclick.schema import InputError
 
 ROWS_READ = 2_000_000  # shared between the files
 _HEAD_ROWS = 20_000
+_BYTES_READ, _SAMPLE_BYTES = 2_000_000_000, 200_000_000  # limits that long texts and vectors meet
 
 
 @dataclass
@@ -29,11 +31,11 @@ class TextSample:
 
 
 def sample_text(files: list[Path], reading: Reading, source: str) -> TextSample:
-    sample = Sample()
+    sample, bytes_read = Sample(_SAMPLE_BYTES), 0
     head: list[pa.Table] = []
     names: list[str] = []
     headers = []  # of the files that must have every column. JSON may leave keys out.
-    for path in files:
+    for number, path in enumerate(files, 1):
         with closing(file_batches(path, reading)) as batches:
             for batch in batches:
                 batch = _without_totals(batch.without_empty_rows())
@@ -42,7 +44,9 @@ def sample_text(files: list[Path], reading: Reading, source: str) -> TextSample:
                 table = pa.table({name: _texts(batch, spelled) for name, spelled in own.items()})
                 sample.add(table)
                 head.append(table[: _HEAD_ROWS - sum(map(len, head))])
-                if batch.start + len(batch) >= ROWS_READ / len(files):
+                bytes_read += table.nbytes
+                has_rows = batch.start + len(batch) >= ROWS_READ / len(files)
+                if has_rows or bytes_read >= _BYTES_READ * number / len(files):
                     break
         headers += [] if batch.is_json else [batch.take(pa.array([], pa.int64()))]
     rows = Batch(sample.table(), source)
@@ -77,6 +81,10 @@ def _as_text(column: pa.Array) -> pa.Array:
     """A list is written as JSON, as a text file would hold it."""
     if not lists.is_list(column):
         return values.text(column)
+    if pa.types.is_floating(column.type.value_type):  # there may be hundreds in each cell
+        numbers = values.text(column.flatten()).fill_null("null")
+        listed = lists.from_items(numbers, lists.lengths(column), absent=column.is_null())
+        return pc.binary_join_element_wise("[", pc.binary_join(listed, ", "), "]", "")
     items = iter(values.text(values.plain(column.flatten())).to_pylist())
     cells = [[next(items) for _ in range(size)] for size in lists.lengths(column)]
     absent = column.is_null().to_numpy(zero_copy_only=False)

@@ -10,6 +10,7 @@ _SLATE = (
     r"((ad|bid|rec|feed)_?)?(request|req|impression|imp|page_?view|pv|view|slate|search|srch|query|"
     r"auction|list|display)(_?(id|key|uuid))?|qid"
 )
+_TEST = r"((ab|split|clickability)_?)?(test|experiment|exp)_(id|key)"
 _PERSON = r"user|uid|visitor|cookie|member|customer|device|client|session"
 _POSITION = r"((ad|item|slot|display|list|slate)_)?(position|pos)"
 _POSITION_IN_SLATE = r"((item|result|display)_)?(rank|slot)(_(index|idx))?"
@@ -24,6 +25,14 @@ def guess_slate(head: list[Column], times: Array | None) -> str | None:
     return best.name if best else None
 
 
+def guess_test(head: list[Column], times: Array | None) -> str | None:
+    """In a log of counts, the id of A/B tests. The arms of one compete as a slate's rows do."""
+    for column in head if times is not None else ():
+        if column.is_named(_TEST) and _is_slate(column, times, is_test=True):
+            return column.name
+    return None
+
+
 def guess_page_view_id(columns: list[Column]) -> str | None:
     """The id of the rows of a log that has one row for each slate."""
     return next(
@@ -31,7 +40,7 @@ def guess_page_view_id(columns: list[Column]) -> str | None:
     )
 
 
-def _is_slate(column: Column, times: Array | None) -> bool:
+def _is_slate(column: Column, times: Array | None, is_test: bool = False) -> bool:
     named = column.is_named(_SLATE)
     if not (named or (column.mentions("id|key|uuid") and not column.mentions(_PERSON))):
         return False
@@ -41,11 +50,12 @@ def _is_slate(column: Column, times: Array | None) -> bool:
     known = column.texts.is_valid().to_numpy(zero_copy_only=False)
     codes = column.texts.drop_null().dictionary_encode().indices.to_numpy()
     adjacent = slates >= _NEARLY_ALL * (np.count_nonzero(np.diff(codes)) + 1)
-    if times is None or len(np.unique(times)) < slates / 4:  # too coarse to tell slates apart
+    is_coarse = times is None or len(np.unique(times)) < slates / 4  # to tell slates apart
+    if times is None or (is_coarse and not is_test):
         return bool(named and adjacent)
     first = times[known][np.unique(codes, return_index=True)[1]]
     near = np.abs(times[known] - first[codes]) <= (60 * SECOND if named else 0)
-    return bool(near.mean() >= _NEARLY_ALL and (named or adjacent))
+    return bool(near.mean() >= _NEARLY_ALL and (named or is_test or adjacent))
 
 
 def guess_position(columns: list[Column], has_slates: bool) -> str | None:

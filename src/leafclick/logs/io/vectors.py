@@ -22,7 +22,7 @@ def read(column: pa.Array, dimensions: int | None, missing: Sequence[str] = ()) 
     """
     if isinstance(column, pa.ExtensionArray):  # such as a tensor
         column = column.storage
-    cells = column if lists.is_list(column) else _split(column, missing)
+    cells = column if lists.is_list(column) else split(column, missing)
     sizes = lists.lengths(cells)
     _check_sizes(sizes, dimensions)
     try:
@@ -33,8 +33,8 @@ def read(column: pa.Array, dimensions: int | None, missing: Sequence[str] = ()) 
     return lists.from_items(numbers, sizes, absent=pa.array(sizes == 0))
 
 
-def _split(column: pa.Array, missing: Sequence[str]) -> pa.Array:
-    """As JSON, Python, NumPy and PostgreSQL write a list, or with no brackets."""
+def split(column: pa.Array, missing: Sequence[str] = ()) -> pa.Array:
+    """The items of lists as JSON, Python, NumPy and PostgreSQL write them, or with no brackets."""
     texts = values.without(values.text(column), (*values.NOT_A_NUMBER, "nan", "NaN", *missing))
     for mark in ',;|"':
         if pc.match_substring(texts, mark).true_count:

@@ -1,7 +1,7 @@
 """The rows that a model keeps, so that a late row can take its place among them."""
 
 from bisect import bisect_left, bisect_right
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from pathlib import Path
@@ -46,8 +46,15 @@ class RecentRows:
         return cls(history.as_of, edge=history.latest_rows, has_edge=True)
 
     @classmethod
-    def of_log(cls, log: Path, history: History, joined: Collection[str] = ()) -> Self | None:
-        """For a history that the pipeline has saved, the last rows of its typed log."""
+    def of_log(
+        cls,
+        log: Path,
+        history: History,
+        joined: Collection[str],
+        scored: Callable[[pa.Table], pa.Table],
+    ) -> Self | None:
+        """For a history that the pipeline has saved, the last rows of its typed log. `scored` puts
+        in the scores of their texts and vectors."""
         from leafclick.logs.datasets.ingested import Column, read_rows  # scoring needs no Parquet
 
         if history.schema.timezone is None or history.as_of == history.latest:
@@ -58,7 +65,7 @@ class RecentRows:
         )
         learnt = [LABEL, TIME, WEIGHT, SLATE, ROW_ID, *history.schema.roles]
         names = [n for n in table.column_names if n in learnt or n.startswith(SIDE_KEY)]
-        table = name_slates(table.select(names), np.zeros(len(table), np.int32), joined)
+        table = name_slates(scored(table.select(names)), np.zeros(len(table), np.int32), joined)
         return cls(since, with_status(table, CURRENT))
 
     @cached_property

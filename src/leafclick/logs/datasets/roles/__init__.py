@@ -1,6 +1,6 @@
 """The roles that a dataset file can give a column. A new one is a file here and a line below."""
 
-from leafclick.logs.datasets.roles import categorical, multi, numeric
+from leafclick.logs.datasets.roles import categorical, multi, numeric, text, vector
 from leafclick.logs.datasets.roles.role import ColumnRole
 
 ROLES: dict[str, type[ColumnRole]] = {
@@ -8,4 +8,6 @@ ROLES: dict[str, type[ColumnRole]] = {
     "numeric": numeric.Numeric,
     "count": numeric.Count,
     "multi": multi.Multi,
+    "text": text.FreeText,
+    "vector": vector.Vector,
 }
