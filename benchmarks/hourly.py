@@ -24,10 +24,10 @@ main()
 """
 
 
-def updated(folder: Path, file: Path) -> tuple[float, float, float]:
+def updated(folder: Path, *arguments: Path | str) -> tuple[float, float, float]:
     """The CPU seconds and the peak megabytes of one command, and the megabytes that it adds."""
     before = {path.stat().st_ino for path in folder.rglob("*")}
-    command = [sys.executable, "-c", COMMAND, "update", folder, file]
+    command = [sys.executable, "-c", COMMAND, "update", folder, *arguments]
     cpu, memory = subprocess.run(command, check=True, capture_output=True).stdout.split()
     sizes = {path.stat().st_ino: path.stat().st_size for path in folder.rglob("*")}
     return float(cpu), float(memory), sum(sizes[new] for new in sizes.keys() - before) / 1e6

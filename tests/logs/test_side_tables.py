@@ -8,9 +8,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from leafclick.features.fast_path import FastPath
-from leafclick.logs.datasets.dataset import Dataset
+from leafclick.logs.datasets.dataset import Dataset, SideTable
 from leafclick.logs.datasets.rows import load_side_tables, typed_frame
 from leafclick.logs.datasets.sides import store
+from leafclick.logs.datasets.sides.coverage import coverage
 from leafclick.logs.datasets.sides.reading import table_for
 from leafclick.logs.io.batch import Batch
 from leafclick.schema import InputError
@@ -109,3 +110,23 @@ def test_rows_belong_to_the_table_whose_key_and_columns_they_have(save):
     assert table("ad", "topic", "views", source="today/stats.csv") == 1
     with pytest.raises(InputError, match=r"fits several side tables: ads.csv .*; stats.csv"):
         table("ad", "topic", "views")
+
+
+def test_a_frozen_table_misses_the_keys_and_the_changes_that_came_after_training(
+    prices, ingested, save, tmp_path
+):
+    dataset, log, expected = prices
+    ingested(dataset)
+    changes, last = pd.read_csv(tmp_path / "prices.csv", parse_dates=["since"]), slice(90, 900)
+    known = changes[changes["since"] <= log["t"][89]].sort_values("since")
+    now, then = expected["price"][last], log["ad"][last].map(known.groupby("ad")["price"].last())
+    found = coverage(dataset, tmp_path / ".typed/log.parquet", last)["prices.csv"]
+    assert found.unmatched == now.isna().sum() > 0
+    assert found.missed_if_frozen == (now.notna() & then.isna()).sum() > 0
+    assert found.outdated_if_frozen == (abs(now - then) > 1e-12).sum() > 0
+
+    side = SideTable(file=save({"ad": range(1, 30), "price": 1}, "undated.csv"), key="ad")
+    undated = dataset.model_copy(update={"side_tables": (side,)})
+    found = coverage(undated, tmp_path / ".typed/log.parquet", slice(20, 900))["undated.csv"]
+    is_new = ~log["ad"][20:].isin([0, *log["ad"][:20]])
+    assert (found.missed_if_frozen, found.outdated_if_frozen) == (is_new.sum(), None)

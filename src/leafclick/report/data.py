@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterable
 from pathlib import PurePath
+from typing import Any
 
 from leafclick.report.blocks import Block, Bullets, Paragraph, Section, Table
 from leafclick.report.results import Results
@@ -45,6 +46,7 @@ def in_a_line(results: Results) -> str:
 def section(results: Results) -> Section:
     summary = results.summary
     facts = [_origin(results), _slates(results), _split(results)]
+    facts += [_side_table(*table) for table in results.metrics.get("side_tables", {}).items()]
     if summary.get("duplicates"):
         facts.append(f"{summary['duplicates']:,} rows repeat another exactly, and are kept.")
     blocks: list[Block] = [Paragraph(_size(results), "answer"), Bullets(facts), _columns(results)]
@@ -88,6 +90,30 @@ def _split(results: Results) -> str:
         for part, name in {"train": "training", "validation": "validation", "test": "test"}.items()
     ]
     return f"It is split in order, by {split['by']}: {listed(parts)}. The test rows choose nothing."
+
+
+def _side_table(name: str, coverage: dict[str, Any]) -> str:
+    def share(count: str) -> str:
+        return f"{coverage[count]:,} test rows ({percent(coverage[count] / coverage['rows'])})"
+
+    text = (
+        f"The results assume that the side table {code(name)} is kept up to date, with "
+        f"{code('leafclick update --side')}. "
+    )
+    if coverage["outdated_if_frozen"] is None:
+        text += (
+            f"If each {code(coverage['key'])} joins it when first shown, a table frozen at the end "
+            f"of training would miss {share('missed_if_frozen')}. It has no {code('valid_from')}, "
+            "so its values are used at all times, and any that were set later flatter the results."
+        )
+    else:
+        text += (
+            f"A table frozen at the end of training would miss {share('missed_if_frozen')}, and "
+            f"have an outdated row for {share('outdated_if_frozen')}."
+        )
+    if coverage["unmatched"]:
+        text += f" Even the whole table lacks the key of {share('unmatched')}."
+    return text
 
 
 def _columns(results: Results) -> Table:

@@ -20,6 +20,9 @@ from leafclick.evaluation.reliability import reliability
 from leafclick.evaluation.segments import segment_table
 from leafclick.features.persistence import load_featurizer
 from leafclick.features.refresh import ServingConfig
+from leafclick.logs.datasets.dataset import Dataset
+from leafclick.logs.datasets.files import simulated_in
+from leafclick.logs.datasets.sides.coverage import coverage
 from leafclick.model.forms import load_predictor
 from leafclick.model.predictor import Predictor
 from leafclick.records import Run, write_runs
@@ -60,7 +63,7 @@ def main(settings: Config) -> None:
             folds.append(_measure(params, contenders=()))
     folds.append(last := _measure(params, params.contenders))
     best = load_predictor(paths.PREDICTORS["best"], last.data.features)
-    results = _results(last) | _never_refreshed(last, best) | _pooled(folds)
+    results = _results(last) | _never_refreshed(last, best) | _pooled(folds) | _side_tables(last)
     segments = segment_table(last.bootstrap, last.predictions, last.test.segments())
     write_json(paths.METRICS, results)
     write_table(paths.SEGMENTS, segments)
@@ -129,6 +132,12 @@ def _never_refreshed(fold: Fold, best: Predictor) -> dict[str, Any]:
     ne = fold.bootstrap.ne(p)
     found = {"ne": ne, "calibration": fold.bootstrap.calibration(p)}
     return {"never_refreshed": summarize(found | {"cost": ne / fold.draws["best"]["ne"] - 1})}
+
+
+def _side_tables(fold: Fold) -> dict[str, Any]:
+    dataset = Dataset(**read_json(paths.DATA_FINGERPRINT)["dataset"])
+    found = coverage(simulated_in(dataset, paths.INGESTED), paths.LOG, fold.data.split.test)
+    return {"side_tables": {name: one.model_dump() for name, one in found.items()}} if found else {}
 
 
 def _pooled(folds: list[Fold]) -> dict[str, Any]:

@@ -4,15 +4,15 @@ Each row of a table is packed once, and a saved model keeps those bytes. So a re
 and a copy however large the table is, and a process has nothing to prepare.
 """
 
-from bisect import bisect_right
+from bisect import bisect_left
 from collections.abc import Sequence
-from itertools import repeat
+from itertools import pairwise, repeat
 from typing import Any, NamedTuple, cast
 
 import pyarrow as pa
 
 from leafclick.logs.datasets.dataset import Dataset, SideTable
-from leafclick.logs.datasets.sides.store import END, NO_ROW, PACKED, SideStore, Tier
+from leafclick.logs.datasets.sides.store import END, PACKED, SideStore, Tier
 from leafclick.logs.io import cells, values
 from leafclick.logs.requests.packing import CACHED, packed_column
 from leafclick.storage import chunks
@@ -50,7 +50,9 @@ class Lookup:
         self, side: SideTable, store: SideStore, dataset: Dataset, names: Sequence[str]
     ) -> None:
         self._store, self._is_timed = store, side.valid_from is not None
-        self._columns = [[_buffers(t.rows[PACKED + name]) for name in names] for t in store.tiers]
+        self._columns = [
+            [_PackedColumn(t.rows[PACKED + name]) for name in names] for t in store.tiers
+        ]
         self._recent: dict[bytes, bytes | None] = {}
         no_row = store.tiers[0].rows.select(names).take(pa.nulls(1, pa.int64()))
         self.unmatched = b"".join(
@@ -71,29 +73,28 @@ class Lookup:
 
     def _search(self, keys: list[bytes], times: list[int]) -> list[bytes | None]:
         numbers = self._store.find_packed(END.join(keys) + END, times).tolist()
-        starts, rows = self._store.starts, dict.fromkeys(numbers)
-        for number in rows.keys() - {NO_ROW}:
-            tier = bisect_right(starts, number) - 1
-            row = number - starts[tier]
-            rows[number] = b"".join(
-                [
-                    data[offsets[indices[row]] : offsets[indices[row] + 1]]
-                    for indices, offsets, data in self._columns[tier]
-                ]
-            )
-        return [rows[number] for number in numbers]
+        distinct, found = sorted(set(numbers)), dict[int, bytes]()
+        for columns, (start, stop) in zip(self._columns, pairwise(self._store.starts), strict=True):
+            if own := distinct[bisect_left(distinct, start) : bisect_left(distinct, stop)]:
+                rows = [number - start for number in own]
+                by_row = zip(*[column.take(rows) for column in columns], strict=True)
+                found.update(zip(own, map(b"".join, by_row), strict=True))
+        return list(map(found.get, numbers))
 
 
-def _buffers(column: pa.ChunkedArray) -> tuple[memoryview, memoryview, memoryview]:
-    """A packed column's indices, and its dictionary's offsets and bytes. Arrow's own scalars take
-    ten times as long to read as these."""
-    encoded = column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
-    _, offsets, data = encoded.dictionary.buffers()
-    return (
-        memoryview(encoded.indices.buffers()[1] or b"").cast("i")[encoded.offset :],
-        memoryview(offsets or b"").cast("q")[encoded.dictionary.offset :],
-        memoryview(data or b""),
-    )
+class _PackedColumn:
+    """A packed column's buffers. Arrow's own scalars take ten times as long to read."""
+
+    def __init__(self, column: pa.ChunkedArray) -> None:
+        encoded = column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
+        _, offsets, data = encoded.dictionary.buffers()
+        self._indices = memoryview(encoded.indices.buffers()[1] or b"").cast("i")[encoded.offset :]
+        self._offsets = memoryview(offsets or b"").cast("q")[encoded.dictionary.offset :]
+        self._data = memoryview(data or b"")
+
+    def take(self, rows: Sequence[int]) -> list[memoryview]:
+        data, offsets = self._data, self._offsets
+        return [data[offsets[at] : offsets[at + 1]] for at in map(self._indices.__getitem__, rows)]
 
 
 class Carried(NamedTuple):
