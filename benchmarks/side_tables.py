@@ -106,6 +106,5 @@ def main() -> None:
         print(f"| {what} | {duration(small)} | {duration(large)} | {large / small:.2f} |")
     costs = np.mean(commands[1:], axis=0).T  # the first hour may compile kernels
     for what, (small, large) in zip(["CPU seconds", "peak MB", "MB written"], costs, strict=True):
-        print(
-            f"| An hour's `update --side`, {what} | {small:.1f} | {large:.1f} | {large / small:.2f} |"
-        )
+        figures = f"{small:.1f} | {large:.1f} | {large / small:.2f}"
+        print(f"| An hour's `update --side`, {what} | {figures} |")
