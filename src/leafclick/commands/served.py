@@ -55,7 +55,7 @@ def _learn_each(files: Sequence[Path], learn: Callable[[Path], None], folder: Se
             learn(file)
         except InputError as error:
             (kept := _move(file, folder.set_aside)).touch()
-            fault = str(error).replace(str(file), "The served traffic")
+            fault = str(error).replace(str(file), file.name).replace(file.name, "The served log")
             raise InputError(
                 f"{fault} These rows are set aside in {kept}, and later updates go on without them."
             ) from None

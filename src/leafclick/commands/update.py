@@ -73,7 +73,8 @@ def update_with_served(folder: Path, wait: str | None, accept: bool) -> None:
 
     def learn(file: Path) -> None:
         def read(model: Model) -> list[RawExport]:
-            return raw_exports([file], model.dataset, by_file=False)
+            [export] = raw_exports([file], model.dataset, by_file=False)
+            return [export._replace(name=file.name)]  # since the file moves on
 
         _warn_of_a_trainer(deployment)
         check = partial(_check, accept=accept, remedy="Mend the calls to /click")

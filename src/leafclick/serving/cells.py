@@ -42,8 +42,10 @@ class CellWriter:
         return cells
 
     def _text(self, key: str, value: Any) -> str | None:
-        if type(value) is int:
+        if type(value) is int or (type(value) is str and value.isascii()):
             return str(value)
+        if type(value) is list and {int, str}.issuperset(map(type, value)):
+            return json.dumps(value)  # much quicker than the general way, for a long list
         try:
             text = as_text(plain_value(value))
         except BadValue as bad:

@@ -51,6 +51,7 @@ class FileSink:
 
     def write(self, lines: Sequence[bytes]) -> None:
         folder = self._folder
+        folder.path.mkdir(exist_ok=True)  # in case someone has cleared it out
         with folder.locked("events"), naming_failures(folder.events):
             size = folder.events.stat().st_size if folder.events.exists() else 0
             try:

@@ -1,7 +1,7 @@
 """The ranker: it orders a request's *candidates*, and scores the best as the *slate* to show.
 
 A probability depends on an item's position and on the rest of its slate. So the scores that order
-the candidates are never returned: only those of the slate are calibrated.
+the candidates are never returned: they describe a page that no one will see.
 """
 
 import math
@@ -71,8 +71,9 @@ class Ranker:
         if has_own_time:
             time = self._checked(earliest)
         request_id = str(RequestId.new(time, received, indices))
+        slate_id = self._slate_cell(context, request_id)
         items = [
-            {**candidates[index], **self._placed(context, request_id, slot)}
+            {**candidates[index], **slate_id, **self._position_cell(slot)}
             for slot, index in enumerate(indices)
         ]
         # A key that only the other candidates have is still a column, with missing values here.
@@ -105,8 +106,8 @@ class Ranker:
     def _scores(self, context: Row, candidates: Sequence[Row]) -> tuple[Array, int]:
         """What orders the candidates: their log-odds as one slate, each as if it were first. Also
         the earliest of their times."""
-        model, first_place = self._model, self._placed(context, "candidates", slot=0)
-        rows = model.keyed([{**context, **candidate, **first_place} for candidate in candidates])
+        model, first = self._model, self._slate_cell(context, "all") | self._position_cell(slot=0)
+        rows = model.keyed([{**context, **candidate, **first} for candidate in candidates])
         if len(rows) != len(candidates):
             raise InputError(f"candidates: each must have one item in {self._dataset.shown!r}.")
         scores = model.predictor.log_odds(model.matrix(rows))
@@ -114,19 +115,20 @@ class Ranker:
             scores = scores + self._explore * self._sampler.deviations(rows)
         return scores, int(rows.times.min())
 
-    def _placed(self, context: Row, slate_id: str, slot: int) -> dict[str, Any]:
-        """The cells that the server supplies. Positions count from where the log's did."""
-        dataset, cells = self._dataset, dict[str, Any]()
-        if dataset.slate:
-            # A log may tell its slates apart by the time, or by a feature such as the session.
-            is_time = dataset.time is not None and dataset.slate == dataset.time.column
-            is_feature = dataset.slate in dataset.columns and dataset.slate in dataset.features
-            if not (is_time or (is_feature and field(context, dataset.slate) is not None)):
-                cells[dataset.slate] = slate_id
-        if dataset.position:
-            position = self._model.featurizer.top_position + slot
-            cells[dataset.position] = int(position) if position % 1 == 0 else position
-        return cells
+    def _slate_cell(self, context: Row, slate_id: str) -> dict[str, Any]:
+        """Empty if the log tells its slates apart by the time, or by a feature like the session."""
+        dataset, name = self._dataset, self._dataset.slate
+        if name is None or (dataset.time and name == dataset.time.column):
+            return {}
+        is_feature = dataset.columns.get(name, "ignore") != "ignore"
+        return {} if is_feature and field(context, name) is not None else {name: slate_id}
+
+    def _position_cell(self, slot: int) -> dict[str, Any]:
+        """Positions count from where the log's did."""
+        if self._dataset.position is None:
+            return {}
+        position = self._model.featurizer.top_position + slot
+        return {self._dataset.position: int(position) if position % 1 == 0 else position}
 
     def _has_own_time(self, *rows: Row) -> bool:
         time = self._dataset.time
