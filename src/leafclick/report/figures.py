@@ -56,7 +56,7 @@ def study_figure(table: pd.DataFrame, spec: dict[str, Any], source: str) -> str 
         rows = rows.assign(variant=rows["note"])
     x = pd.to_numeric(rows["step" if stepped else "variant"], errors="coerce")
     if x.isna().any():
-        row_height = 0.26 if rows["variant"].str.len().max() <= LABEL else 0.38
+        row_height = 0.26 if rows["variant"].str.len().max() <= LABEL else 0.42
         axes = new_axes(source, height=max(2.4, 1.4 + row_height * rows["variant"].nunique()))
         _dots(axes, rows, spec)
     else:
@@ -160,7 +160,7 @@ def _dots(axes: Axes, rows: pd.DataFrame, spec: dict[str, Any]) -> None:
         axes.plot(*zip(*shown, strict=True), label=label, **PAPER)
     if not spec["paper"] and not spec["metric"].startswith(SHARES):
         _leave_out_outlier(axes, rows, rows["variant"].map(place))
-    axes.set_yticks(range(len(place)), [textwrap.fill(name, LABEL, max_lines=2) for name in place])
+    axes.set_yticks(range(len(place)), [textwrap.fill(name, LABEL, max_lines=3) for name in place])
     axes.set(xlabel=spec["y"], ylim=(len(place) - 0.5, -0.5))
     if spec["metric"].startswith(SHARES):
         axes.axvline(0, color="#777777", linewidth=0.8)

@@ -21,10 +21,8 @@ from leafclick.training.rows import Rows
 from leafclick.training.settings import TrainingConfig
 from leafclick.training.trees import Trees
 
-# Factors on the trees' log-odds. A strong penalty lets the layer discard trees that only fit noise,
-# so validation rows may discard them without a layer too.
-KEEP_OR_DISCARD = (1, 0)
-RESCALINGS = (*KEEP_OR_DISCARD, 0.3, 0.5, 0.7, 0.8, 0.9, 1.1, 1.2, 1.35, 1.5, 1.75, 2, 2.5, 3, 4, 6)
+# Factors to try on the trees' log-odds. The first leaves them as they are.
+RESCALINGS = (1, 0, 0.3, 0.5, 0.7, 0.8, 0.9, 1.1, 1.2, 1.35, 1.5, 1.75, 2, 2.5, 3, 4, 6)
 HIGHER_RATES = (2, 4, 8)  # times the tuned learning rate, to try for a forest of few trees
 
 
@@ -80,7 +78,7 @@ class Contest(NamedTuple):
 
     hybrid: Array
     as_grown: Array  # its own trees
-    trees: Array  # those, with their level corrected
+    levelled: Array  # those, with their level corrected
     retuned: Array  # those, also rescaled or regrown at a higher rate, if that validates better
 
 
@@ -96,14 +94,14 @@ def contests(
     layer = Linear(config.linear, own.trees).fit(_training_rows(config, data), data.validation)
     hybrid, as_grown = Scores.of(layer.predictor, data), expit(Scores.of(own, data).test)
     rescaled = [s for forest in (own, *others) for s in recalibrated(forest, data, RESCALINGS)]
-    trees, retuned = best_of(rescaled[: len(KEEP_OR_DISCARD)], data), best_of(rescaled, data)
-    frozen = Contest(expit(hybrid.test), as_grown, expit(trees.test), expit(retuned.test))
+    levelled, retuned = rescaled[0], best_of(rescaled, data)
+    frozen = Contest(expit(hybrid.test), as_grown, expit(levelled.test), expit(retuned.test))
     if online is None:
         return frozen, None
     updates, alphas = Updates.of(data, online.refresh), online.alphas
     return frozen, Contest(
         hybrid=updates.learning(hybrid, alphas, leaf_block(own.trees, updates.rows.matrix)),
         as_grown=as_grown,
-        trees=updates.learning(trees, alphas, leaves=None),
+        levelled=updates.learning(levelled, alphas, leaves=None),
         retuned=updates.learning(retuned, alphas, leaves=None),
     )

@@ -23,12 +23,14 @@ def advice(findings: Findings, worthwhile: float) -> str:
     def gains(key: Key) -> str:
         return f"gains {_size(findings.get(*key, 'gain'))} with {_words(findings, key)}"
 
-    samples = [key for key in _measured(findings, "rows") if key != TUNED]
     ages, caps = _measured(findings, "age"), _measured(findings, "trees")
+    # Trees of every age are short of rows. Their gain is owed to age only if it grows with it.
+    old = ages[-1:] if _age_matters(findings) else []
+    samples = [key for key in ages + _measured(findings, "rows") if key not in (TUNED, *old)]
     cases = {
         "even if the trees are good": [TUNED],
         "if the trees can see only a sample of the rows": samples,
-        "if the trees are old": ages[-1:] if _age_matters(findings) else [],
+        "if the trees are old": old,
         "if you can afford only a few trees": caps,
         "if its layer can keep learning": _measured(findings, "online")[:1],
     }
@@ -41,8 +43,9 @@ def advice(findings: Findings, worthwhile: float) -> str:
     sentences += [f"Use it too {use}." for use in uses[1:]]
     if not uses:
         sentences.append(
-            f"Keep the trees alone: nowhere does the hybrid clearly gain {worthwhile:.1%} or more "
-            "over trees that are retuned for their situation."
+            "Keep the trees alone. Of the situations tried, neither few rows, age, few trees nor "
+            f"a layer that keeps learning puts the hybrid clearly {worthwhile:.1%} ahead of "
+            "retuned trees."
         )
     if caps and beats(caps[-1], ("gain",)) and not beats(caps[-1]):
         rest = _size(findings.get(*caps[-1], "gain_over_retuned"))
@@ -68,7 +71,8 @@ def explanations(findings: Findings) -> list[str]:
         "no gain here is a mere correction of that level. The most that this correction gains by "
         f"itself is {_size(levels[most])}, with {_words(findings, most)}.",
         "“Retuned” trees also have their log-odds rescaled or, if they are few, are grown again at "
-        "a higher learning rate, as the validation rows prefer.",
+        "a higher learning rate, as the validation rows prefer. Each gain is over the version of "
+        "the trees that does best, or over a constant if that does better still.",
         "No model here is refitted with the validation rows, so the gain with tuned trees can "
         "differ from that in the paper's claims.",
     ]

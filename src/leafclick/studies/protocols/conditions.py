@@ -4,11 +4,12 @@ from collections.abc import Callable
 from functools import partial
 from typing import Annotated, NamedTuple
 
+import numpy as np
 from pydantic import Field, PositiveFloat, PositiveInt
 
 from leafclick.evaluation.bootstrap import Bootstrap
 from leafclick.evaluation.intervals import Draws, gain
-from leafclick.schema import DAY, NotEnoughData, Refresh
+from leafclick.schema import DAY, Array, NotEnoughData, Refresh
 from leafclick.studies.ageing import equal_windows
 from leafclick.studies.corrections import MOST_UPDATES, Updates
 from leafclick.studies.findings import Cell, Findings, Variant
@@ -82,8 +83,8 @@ class ConditionsStudy(Study, frozen=True):
             )
         situations = []
         for age, window in windows.items():
-            when = f"{_counted(age, 'day')} old" if age else "fresh"
-            words = f"trees on {_counted(self.training_days, 'day')}, {when}"
+            when = f"{age}-day-old" if age else "fresh"
+            words = f"{when} trees on {_counted(self.training_days, 'day')} of rows"
             situations.append(Situation("age", age, words, Handicap(window=window)))
         return situations
 
@@ -147,11 +148,19 @@ def _record(
 
 
 def _gains(contest: Contest, tuned: Contest, bootstrap: Bootstrap) -> dict[str, Draws]:
-    hybrid, trees = bootstrap.ne(contest.hybrid), bootstrap.ne(contest.trees)
+    hybrid = bootstrap.ne(contest.hybrid)
+    constant = bootstrap.ne(np.full(len(contest.hybrid), bootstrap.background_ctr))
+
+    def gain_over(*versions: Array) -> Draws:
+        """Over the best of these, so that a correction that backfires is no gain for the hybrid.
+        Nor is undoing trees that fit only noise, and so are worse than a constant."""
+        rivals = [*map(bootstrap.ne, versions), constant]
+        return gain(hybrid, min(rivals, key=lambda ne: ne.estimate))
+
     return {
         "ne": hybrid,
-        "gain": gain(hybrid, trees),
-        "gain_over_retuned": gain(hybrid, bootstrap.ne(contest.retuned)),
-        "gain_over_tuned": gain(hybrid, bootstrap.ne(tuned.trees)),
-        "gain_of_level": gain(trees, bootstrap.ne(contest.as_grown)),
+        "gain": gain_over(contest.as_grown, contest.levelled),
+        "gain_over_retuned": gain_over(contest.as_grown, contest.levelled, contest.retuned),
+        "gain_over_tuned": gain_over(tuned.as_grown, tuned.levelled),
+        "gain_of_level": gain(bootstrap.ne(contest.levelled), bootstrap.ne(contest.as_grown)),
     }
