@@ -10,7 +10,7 @@ from datetime import UTC, datetime
 from itertools import islice
 from pathlib import Path
 from time import time_ns
-from typing import BinaryIO
+from typing import BinaryIO, TypeGuard
 
 import numpy as np
 import pyarrow as pa
@@ -97,7 +97,7 @@ class _Triage:
         self.shown, self.clicked = _Stream(), _Stream()
         self.waiting_impressions = self.damaged = 0
 
-    def is_due(self, event: Event | None) -> bool:
+    def is_due(self, event: Event | None) -> TypeGuard[SlateEvent]:
         return isinstance(event, SlateEvent) and self._is_closed(event)
 
     def _is_closed(self, request: SlateEvent | RequestId) -> bool:
