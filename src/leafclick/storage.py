@@ -123,6 +123,19 @@ def write_json(path: Path, value: object) -> None:
     write_text(path, json.dumps(value, indent=1, ensure_ascii=False, allow_nan=False) + "\n")
 
 
+def with_nulls(value: Any) -> Any:
+    """JSON has no NaN or infinity, which measurements on a few clicks give.
+
+    >>> with_nulls({"calibration": (0.7, math.nan, math.inf)})
+    {'calibration': [0.7, None, None]}
+    """
+    if isinstance(value, dict):
+        return {key: with_nulls(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [with_nulls(item) for item in value]
+    return None if isinstance(value, float) and not math.isfinite(value) else value
+
+
 def write_table(path: Path, table: "pd.DataFrame") -> None:
     """Write CSV. Text that a spreadsheet would run as a formula gets an apostrophe in front."""
 

@@ -92,6 +92,21 @@ def test_drift_is_named_where_it_is_and_nowhere_else(model, later):
     assert "missing on 100%" in columns[0] and str(later["time"].dt.date.max()) in columns[1]
 
 
+def test_two_clicks_give_no_interval_and_no_warning_of_drift(model, later):
+    few = later[:4].assign(click=[1, 0, 1, 0], user_id=later["user_id"].iloc[0])
+    found = evaluated(model, few)
+    assert found["calibration"] < 0.9 and found["warnings"] == []
+    assert (
+        found["calibration_low"] is found["ne_high"] is found["days"][0]["calibration_low"] is None
+    )
+
+
+def test_a_click_feed_that_dies_after_two_clicks_is_named(model, later):
+    found = evaluated(model, later.assign(click=(np.arange(len(later)) < 2).astype(int)))
+    assert found["calibration_low"] is None
+    assert found["warnings"][0].startswith("Calibration has drifted")
+
+
 def test_rows_without_a_click_give_valid_json_and_a_warning(model, later):
     found = evaluated(model, later[:50].assign(click=0))
     assert found["calibration"] is None and found["auc"] is None and found["log_loss"] > 0

@@ -9,9 +9,11 @@ from typing import Any
 
 from leafclick.commands.sides import with_later_keys
 from leafclick.commands.terminal import print_table, printable, warnings_logged
+from leafclick.evaluation.intervals import Interval
 from leafclick.model.model import load_model
 from leafclick.monitoring.assessment import Assessment, assess
 from leafclick.schema import Frozen, Refresh, parse
+from leafclick.storage import with_nulls
 
 log = logging.getLogger(__name__)
 METRICS = {
@@ -44,7 +46,7 @@ def evaluate(
         found = assess(model, file, options.refresh, other)
     if as_json:
         parts = {name: value for name, value in vars(found).items() if value is not None}
-        print(json.dumps(_finite(parts.pop("metrics") | parts), indent=1))
+        print(json.dumps(with_nulls(parts.pop("metrics") | parts), indent=1))
     else:
         _print_metrics(found)
         _print_days(found.days)
@@ -68,7 +70,9 @@ def _print_metrics(found: Assessment) -> None:
             if name in ours
         ],
     )
-    if found.difference:
+    if math.isnan(ours["ne_low"]):
+        print("There are no intervals, since too few users clicked.")
+    elif found.difference:
         low, high = found.difference["gain_low"], found.difference["gain_high"]
         verdict = "better" if low > 0 else "worse" if high < 0 else "neither better nor worse"
         gain = _with_interval(found.difference, "gain", "+.2%")
@@ -85,17 +89,5 @@ def _print_days(days: list[dict[str, Any]]) -> None:
 
 
 def _with_interval(values: dict[str, Any], name: str, style: str) -> str:
-    estimate, low, high = (values[name + suffix] for suffix in ("", "_low", "_high"))
-    if not math.isfinite(estimate):
-        return "undefined"
-    bounds = f" ({low:{style}} to {high:{style}})" if math.isfinite(low + high) else ""
-    return f"{estimate:{style}}{bounds}"
-
-
-def _finite(value: Any) -> Any:
-    """JSON has no NaN or infinity, which rows without a click give."""
-    if isinstance(value, dict):
-        return {key: _finite(item) for key, item in value.items()}
-    if isinstance(value, list):
-        return [_finite(item) for item in value]
-    return None if isinstance(value, float) and not math.isfinite(value) else value
+    found = Interval(values[name], values[f"{name}_low"], values[f"{name}_high"])
+    return found.text(style) if math.isfinite(found.estimate) else "undefined"

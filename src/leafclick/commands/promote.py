@@ -12,6 +12,7 @@ from leafclick import config
 from leafclick.commands.sides import with_later_keys
 from leafclick.commands.update import put_in_service
 from leafclick.deployment import catch_up
+from leafclick.evaluation.intervals import Interval
 from leafclick.model.model import Model, load_model
 from leafclick.model.saved import LATEST, is_deployment
 from leafclick.monitoring.assessment import Assessment, assess, first_time
@@ -140,8 +141,8 @@ def _summary(found: Assessment, rival: str) -> str:
     measured = f"NE {metrics['ne']:.4f}, calibration {metrics['calibration']:.3f}"
     against = "There was no champion to compare with"
     if found.difference:
-        gain, low, high = (found.difference[f"gain{end}"] for end in ("", "_low", "_high"))
-        against = f"Its gain over {rival} is {gain:.2%} of the loss ({low:.2%} to {high:.2%})"
+        gain = Interval(*(found.difference[f"gain{end}"] for end in ("", "_low", "_high")))
+        against = f"Its gain over {rival} is {gain.text()} of the loss"
     return f"On {metrics['rows']:,} rows: {measured}. {against}."
 
 

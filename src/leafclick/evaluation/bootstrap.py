@@ -20,6 +20,7 @@ from leafclick.schema import Array, Frozen
 
 USER_BUCKETS = 2000  # users are independent, so groups of users are too, and far cheaper
 FEWEST_USERS = 50
+FEWEST_CLICKERS = 10  # clusters with a click; resampling fewer gives no interval worth the name
 TIME_BLOCKS = 100
 AUC_BINS = 256
 
@@ -174,6 +175,7 @@ class Bootstrap:
         A row's `influence` is the derivative of its group's value by a factor on the row's weight.
         """
         estimates, resamples = values[:, 0], values[:, 1:]
+        resamples[self._clickers(group) < FEWEST_CLICKERS] = np.nan
         if self.probes is None:
             return [Draws.without_blocks(e, r) for e, r in zip(estimates, resamples, strict=True)]
         by_block, by_noise = self.probes.shifts(influence, group)
@@ -182,6 +184,12 @@ class Bootstrap:
             Draws(estimate, resamples[k], estimate + by_block[k], estimate + by_noise[k], blocks)
             for k, estimate in enumerate(estimates)
         ]
+
+    def _clickers(self, group: Array) -> Array:
+        """How many clusters have a click in each group."""
+        clicked = self.labels > 0
+        cells = np.unique(group[clicked] * self.clusters + self.cluster[clicked])
+        return np.bincount(cells // self.clusters, minlength=group.max() + 1)
 
 
 def _clusters(users: Array, slate_starts: Array | None) -> tuple[str, Array]:

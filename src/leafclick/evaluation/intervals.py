@@ -134,6 +134,8 @@ class Draws(NDArrayOperatorsMixin):
 
 
 class Interval(NamedTuple):
+    """The bounds are NaN where there are too few clicks to give any."""
+
     estimate: float
     low: float
     high: float
@@ -141,6 +143,15 @@ class Interval(NamedTuple):
     def clipped(self, low: float = 0.0, high: float = np.inf) -> "Interval":
         """The part of the interval that the measurement can reach."""
         return Interval(self.estimate, max(self.low, low), min(self.high, high))
+
+    def text(self, style: str = ".2%") -> str:
+        """The estimate, and its bounds if it has any.
+
+        >>> Interval(0.01, -0.002, 0.25).text(), Interval(0.7, np.nan, np.nan).text(".2f")
+        ('1.00% (-0.20% to 25.00%)', '0.70')
+        """
+        estimate, low, high = (format(value, style) for value in self)
+        return f"{estimate} ({low} to {high})" if self.low < self.high else estimate
 
     def absolute(self) -> "Interval":
         """The interval of the measurement's size, whatever its sign.
@@ -175,8 +186,10 @@ def on_other_days(draws: Draws) -> Interval | None:
 def _widened(draws: Draws, squared_margin: float) -> Interval:
     """Margins, the distances from the estimate to each end, add in squares as errors do."""
     estimate = float(draws.estimate)
-    if draws.is_exact or not np.isfinite(estimate):
+    if draws.is_exact:
         return Interval(estimate, estimate, estimate)
+    if not (np.isfinite(estimate) and np.isfinite(draws.resamples).any()):
+        return Interval(estimate, np.nan, np.nan)
     low, high = _percentile_bounds(draws)
     if squared_margin > ROUNDING:  # it can be negative by chance, and then narrows nothing
         low = estimate - np.sqrt((estimate - low) ** 2 + squared_margin)

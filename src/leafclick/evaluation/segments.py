@@ -15,7 +15,6 @@ from leafclick.schema import Array
 COLUMNS = ["segment", "value", "model", "rows", "metric", "estimate", "low", "high"]
 DAY = "test day"
 LARGEST = 50  # values of a column that are shown apart
-FEWEST_CLUSTERS = 10  # resampling fewer gives no interval worth the name
 
 
 class Segment(NamedTuple):
@@ -61,8 +60,6 @@ def _measure(
     clicks = bootstrap.totals(bootstrap.labels, group)
     loss = {name: bootstrap.totals(values, group) for name, values in losses.items()}
     expected = {name: bootstrap.totals(p, group) for name, p in predictions.items()}
-    occupied = np.unique(group * bootstrap.clusters + bootstrap.cluster)
-    clusters = np.bincount(occupied // bootstrap.clusters)  # how many have rows in each group
     for k in np.flatnonzero(rows).tolist():
         for name in predictions:
             with np.errstate(divide="ignore", invalid="ignore"):
@@ -73,11 +70,5 @@ def _measure(
                 else:
                     found["gain_of_best"] = gain(best_ne, ne)
             for metric, draws in found.items():
-                bounds = _bounds(draws, metric, clusters[k])
+                bounds = interval(draws).clipped(-np.inf if metric == "gain_of_best" else 0)
                 yield segment.name, segment.values[k], name, rows[k], metric, *bounds
-
-
-def _bounds(draws: Draws, metric: str, clusters: int) -> tuple[float, float, float]:
-    if clusters < FEWEST_CLUSTERS:
-        return draws.estimate, np.nan, np.nan
-    return interval(draws).clipped(-np.inf if metric == "gain_of_best" else 0)

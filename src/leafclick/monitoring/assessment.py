@@ -14,18 +14,16 @@ import pyarrow as pa
 from leafclick.evaluation.bootstrap import Bootstrap
 from leafclick.evaluation.comparison import compare
 from leafclick.evaluation.days import local_days
-from leafclick.evaluation.intervals import Draws, Interval, interval
 from leafclick.evaluation.metrics import entropy, log_losses
 from leafclick.features.keys import MISSING, keys_of
 from leafclick.logs.datasets.rows import labelled_file
 from leafclick.model.model import Model
 from leafclick.model.updates.overlap import overlap
-from leafclick.monitoring.drift import ColumnDrift, calibration_warnings
+from leafclick.monitoring.drift import Clicks, ColumnDrift, calibration_warnings
 from leafclick.schema import LABEL, SLATE, TIME, WEIGHT, Array, InputError, Schema
 
 log = logging.getLogger(__name__)
 RESAMPLES = 1000
-FEWEST_CLICKS = 10  # on a day, for its calibration to have an interval
 PROGRESS_ROWS = 500_000
 
 
@@ -79,9 +77,9 @@ def assess(
     found = compare(draws, [("against", "model")] if against else [])
 
     totals = rows.totals(slice(None)) | {"background_ctr": model.background_ctr}
-    days, calibrations = _by_day(rows, bootstrap) if model.dataset.time else ([], {})
+    days, clicks = _by_day(rows, bootstrap) if model.dataset.time else ([], {})
     if totals["clicks"]:
-        faults = [*calibration_warnings(interval(draws["model"]["calibration"]), calibrations)]
+        faults = [*calibration_warnings(Clicks(bootstrap.total(rows.p), bootstrap.clicks), clicks)]
     else:
         faults = ["These rows hold no clicks. Check the click feed."]
     return Assessment(
@@ -152,17 +150,18 @@ def _refuse_other_labels(ours: Scored, theirs: Scored, file: Path) -> None:
         )
 
 
-def _by_day(rows: Scored, bootstrap: Bootstrap) -> tuple[list[dict[str, Any]], dict[str, Interval]]:
-    """A table with a row for each day, and each day's calibration."""
+def _by_day(rows: Scored, bootstrap: Bootstrap) -> tuple[list[dict[str, Any]], dict[str, Clicks]]:
+    """A table with a row for each day, and each day's clicks."""
     dates, starts, day_of_row = np.unique(rows.days, return_index=True, return_inverse=True)
     losses = log_losses(rows.labels, rows.p) / entropy(bootstrap.background_ctr)
     ne = np.bincount(day_of_row, losses * rows.weights) / np.bincount(day_of_row, rows.weights)
     expected = bootstrap.totals(rows.p, day_of_row)
     observed = bootstrap.totals(rows.labels, day_of_row)
-    table, calibrations = [], {}
+    table, clicks = [], {}
     for day, (start, stop) in enumerate(pairwise([*starts, len(rows.days)])):
-        date, calibration = str(dates[day]), _calibration(expected[day], observed[day])
-        calibrations[date] = calibration
+        date = str(dates[day])
+        clicks[date] = Clicks(expected[day], observed[day])
+        calibration = clicks[date].calibration
         table.append(
             {
                 "day": date,
@@ -173,12 +172,4 @@ def _by_day(rows: Scored, bootstrap: Bootstrap) -> tuple[list[dict[str, Any]], d
                 "calibration_high": calibration.high,
             }
         )
-    return table, calibrations
-
-
-def _calibration(expected: Draws, observed: Draws) -> Interval:
-    """A day with a handful of clicks has no interval: resampling them says too little."""
-    with np.errstate(divide="ignore", invalid="ignore"):
-        found = interval(expected / observed)
-    few = max(expected.estimate, observed.estimate) < FEWEST_CLICKS
-    return Interval(found.estimate, np.nan, np.nan) if few else found
+    return table, clicks

@@ -3,34 +3,53 @@
 from collections import Counter
 from collections.abc import Iterator, Mapping
 from itertools import islice
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
-from leafclick.evaluation.intervals import Interval
+from leafclick.evaluation.intervals import Draws, Interval, interval
 from leafclick.features.profile import Profile
 from leafclick.schema import Array
 
 TOLERANCE = 0.05  # of calibration, beyond its interval
+PLENTY_EXPECTED, FAR_TOO_FEW = 30, 3  # clicks; and the calibration that chance then cannot give
 SHIFTED = 0.25  # the usual threshold of the population stability index (PSI)
 CHANCE = 3  # times the index that sampling alone gives, which is added to the threshold
 FEWEST_ROWS = 200
 SMALLEST_SHARE = 0.001  # keeps the index of an empty bin finite
 
 
-def calibration_warnings(overall: Interval, days: Mapping[str, Interval]) -> Iterator[str]:
+class Clicks(NamedTuple):
+    """Of some rows: how many the model expects, and how many there were."""
+
+    expected: Draws
+    observed: Draws
+
+    @property
+    def calibration(self) -> Interval:
+        with np.errstate(divide="ignore", invalid="ignore"):
+            return interval(self.expected / self.observed)
+
+    @property
+    def is_off(self) -> bool:
+        ratio, low, high = self.calibration
+        if np.isnan(low):  # a dead click feed leaves too few clicks for an interval
+            return self.expected.estimate >= PLENTY_EXPECTED and ratio > FAR_TOO_FEW
+        return low > 1 + TOLERANCE or high < 1 - TOLERANCE
+
+
+def calibration_warnings(overall: Clicks, days: Mapping[str, Clicks]) -> Iterator[str]:
     remedy = "Check the click feed, then refresh more often or retrain."
-    if _is_off(overall):
+    off = {day: clicks.calibration.estimate for day, clicks in days.items() if clicks.is_off}
+    if overall.is_off:
         yield (
-            f"Calibration has drifted: the model expects {overall.estimate:.2f} times the clicks "
-            f"that there were ({overall.low:.2f} to {overall.high:.2f}). {remedy}"
+            f"Calibration has drifted: the model expects {overall.calibration.text('.2f')} times "
+            f"the clicks that there were. {remedy}"
         )
-    elif off := [f"{day} ({found.estimate:.2f})" for day, found in days.items() if _is_off(found)]:
-        yield f"Calibration has drifted on {', '.join(off)}. {remedy}"
-
-
-def _is_off(calibration: Interval) -> bool:
-    return calibration.low > 1 + TOLERANCE or calibration.high < 1 - TOLERANCE
+    elif off:
+        listed = ", ".join(f"{day} ({ratio:.2f})" for day, ratio in off.items())
+        yield f"Calibration has drifted on {listed}. {remedy}"
 
 
 class ColumnDrift:

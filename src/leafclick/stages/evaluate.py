@@ -28,7 +28,7 @@ from leafclick.model.predictor import Predictor
 from leafclick.records import Run, write_runs
 from leafclick.schema import Array, Frozen
 from leafclick.stages import paths
-from leafclick.storage import atomic, read_json, write_json, write_table
+from leafclick.storage import atomic, read_json, with_nulls, write_json, write_table
 from leafclick.training.choices import Tuning
 from leafclick.training.data import TrainingData
 from leafclick.training.featurize import FeatureConfig
@@ -65,7 +65,7 @@ def main(settings: Config) -> None:
     best = load_predictor(paths.PREDICTORS["best"], last.data.features)
     results = _results(last) | _never_refreshed(last, best) | _pooled(folds) | _side_tables(last)
     segments = segment_table(last.bootstrap, last.predictions, last.test.segments())
-    write_json(paths.METRICS, results)
+    write_json(paths.METRICS, with_nulls(results))
     write_table(paths.SEGMENTS, segments)
     write_json(paths.EVALUATION, _setup(params, folds, segments))
     _write_predictions(last.test, last.predictions)
@@ -97,7 +97,10 @@ def _measure(params: Params, contenders: tuple[str, ...]) -> Fold:
 
 
 def _runs(models: Mapping[str, dict[str, float]], popular: Popularity | None) -> list[Run]:
-    runs = [Run(name=name, metrics=metrics) for name, metrics in models.items()]
+    runs = [
+        Run(name=name, metrics={key: value for key, value in metrics.items() if np.isfinite(value)})
+        for name, metrics in models.items()
+    ]
     if popular:  # records of one name are parts of one run
         validation = {"validation_log_loss": popular.validation_loss}
         runs.append(Run(name="popularity", params={"chosen": popular.chosen}, metrics=validation))

@@ -13,7 +13,7 @@ from leafclick.evaluation.intervals import interval
 from leafclick.schema import NotEnoughData
 from leafclick.stages import paths
 from leafclick.stages.fitting import load_predictors, load_tuned
-from leafclick.storage import write_json, write_table
+from leafclick.storage import with_nulls, write_json, write_table
 from leafclick.studies.catalogue import load_studies
 from leafclick.studies.config import StudyParams
 from leafclick.studies.findings import Findings
@@ -37,7 +37,8 @@ def main(settings: Config, name: str) -> None:
     findings = last.pooled_with(earlier)
     table = findings.table()
     write_table(paths.TABLES / f"{name}.csv", table)
-    write_json(paths.FINDINGS / f"{name}.json", _outcome(name, study, findings, table, verdicts))
+    outcome = _outcome(name, study, findings, table, verdicts)
+    write_json(paths.FINDINGS / f"{name}.json", with_nulls(outcome))
     for verdict in verdicts:
         log.info("%s: %s", verdict["claim"], verdict["verdict"])
 

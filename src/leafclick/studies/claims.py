@@ -135,6 +135,8 @@ class Claim(Frozen, frozen=True):
         last = found[-1][0]
         draws = pool([e.draws for e, _ in found], [size for _, size in found])
         pooled = self._in_unit(interval(draws))
+        if np.isnan(pooled.low):
+            return verdict(None, None, None, "not_applicable", "Too few users clicked.")
         word = self.rule(pooled.low, pooled.high)
         each = tuple(e and self._in_unit(interval(e.draws)) for e in effects) if folds[1:] else ()
         note = f"{last.note} {self.note}".strip()

@@ -1,11 +1,16 @@
 """The cheapest value of a setting that validation rows cannot fault, and what it costs."""
 
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from typing import Annotated
+
+from pydantic import BeforeValidator
 
 from leafclick.schema import Frozen
 
-Bounds = tuple[float, float, float]
+Bound = Annotated[float, BeforeValidator(lambda value: math.nan if value is None else value)]
+Bounds = tuple[float, Bound, Bound]  # an estimate, and its interval if it has one
 
 
 class Option(Frozen, frozen=True):

@@ -21,7 +21,7 @@ def advice(findings: Findings, worthwhile: float) -> str:
         return all(gain.low > 0 and gain.estimate >= worthwhile for gain in found)
 
     def gains(key: Key) -> str:
-        return f"gains {_size(findings.get(*key, 'gain'))} with {_words(findings, key)}"
+        return f"gains {interval(findings.get(*key, 'gain')).text()} with {_words(findings, key)}"
 
     ages, caps = _measured(findings, "age"), _measured(findings, "trees")
     # Trees of every age are short of rows. Their gain is owed to age only if it grows with it.
@@ -48,7 +48,7 @@ def advice(findings: Findings, worthwhile: float) -> str:
             "retuned trees."
         )
     if caps and beats(caps[-1], ("gain",)) and not beats(caps[-1]):
-        rest = _size(findings.get(*caps[-1], "gain_over_retuned"))
+        rest = interval(findings.get(*caps[-1], "gain_over_retuned")).text()
         sentences.append(
             f"It {gains(caps[-1])}, but {rest} once they are rescaled or given a higher learning "
             "rate, so try that first."
@@ -69,7 +69,7 @@ def explanations(findings: Findings) -> list[str]:
         "The layer always learns from every training row. The trees' overall click rate is "
         "corrected on the same rows, and keeps being corrected where the layer keeps learning, so "
         "no gain here is a mere correction of that level. The most that this correction gains by "
-        f"itself is {_size(levels[most])}, with {_words(findings, most)}.",
+        f"itself is {interval(levels[most]).text()}, with {_words(findings, most)}.",
         "“Retuned” trees also have their log-odds rescaled or, if they are few, are grown again at "
         "a higher learning rate, as the validation rows prefer. Each gain is over the version of "
         "the trees that does best, or over a constant if that does better still.",
@@ -77,13 +77,14 @@ def explanations(findings: Findings) -> list[str]:
         "differ from that in the paper's claims.",
     ]
     with suppress(NotEnoughData):
+        of_age = interval(_of_age(findings)).text()
         notes.append(
             "Trees of each age saw equally many rows, and fewer than the layer. So age accounts "
-            f"only for the difference between their gains, {_size(_of_age(findings))}. Some of "
+            f"only for the difference between their gains, {of_age}. Some of "
             "that may be owed to the shorter history that the log's early rows have."
         )
     if TUNED_ONLINE in _measured(findings):
-        added = _size(findings.get(*TUNED_ONLINE, "gain_over_frozen"))
+        added = interval(findings.get(*TUNED_ONLINE, "gain_over_frozen")).text()
         notes.append(
             f"On tuned trees, a layer that keeps learning gains {added} over one that is frozen. "
             "It meets each label at the first refresh after the lag."
@@ -109,8 +110,3 @@ def _age_matters(findings: Findings) -> bool:
 
 def _words(findings: Findings, key: Key) -> str:
     return findings.labels[Cell(*key, "gain")]
-
-
-def _size(draws: Draws) -> str:
-    size, low, high = interval(draws)
-    return f"{size:.2%} ({low:.2%} to {high:.2%})" if low < high else f"{size:.2%}"

@@ -36,7 +36,7 @@ def _variant(study: str, series: str, variant: str, rows: Sequence[Row], about: 
             curves[metric].append((int(row["step"]), row["value"]))
         else:
             metrics[metric] = row["value"]
-            if row["low"] < row["high"]:
+            if row["low"] is not None and row["low"] < row["high"]:
                 metrics |= {f"{metric}_{end}": row[end] for end in ("low", "high")}
     if (setting := about.get("setting")) and variant:
         params[setting] = variant

@@ -61,8 +61,7 @@ class FeatureGroupsStudy(Study, frozen=True):
 
     def answer(self, findings: Findings) -> str:
         history, context, both = (findings.get(ALL_ROWS, name) for name in (*GROUPS, "all"))
-        costs = (interval(alone / both - 1) for alone in (context, history))
-        first, second = (f"{cost:.2%} ({low:.2%} to {high:.2%})" for cost, low, high in costs)
+        first, second = (interval(alone / both - 1).text() for alone in (context, history))
         return f"Leaving out history costs {first} of NE. Leaving out context costs {second}."
 
     def _ageing(self, inputs: StudyInputs, findings: Findings, trials: dict[str, Trial]) -> None:

@@ -59,14 +59,14 @@ class FreshnessStudy(Study, frozen=True):
 
     def answer(self, findings: Findings) -> str:
         delays = findings.variants("hybrid")
-        cost, low, high = interval(findings.effects["ageing"].draws)
+        cost = interval(findings.effects["ageing"].draws)
         frozen = (
             findings.get(FROZEN, delays[-1]).estimate / findings.get("hybrid", delays[0]).estimate
             - 1
         )
         return (
-            f"A model that is {delays[-1]} days old loses {cost:.2%} of NE ({low:.2%} to "
-            f"{high:.2%}) as it is served, and {frozen:.2%} if it got no updates in that time."
+            f"A model that is {delays[-1]} days old loses {cost.text()} of NE as it is served, "
+            f"and {frozen:.2%} if it got no updates in that time."
         )
 
 

@@ -57,11 +57,8 @@ class ImportanceStudy(Study, frozen=True):
         counts = findings.variants(SERIES)
         few = TOP if TOP in counts else counts[0]
         top, whole = (findings.get(SERIES, k, "relative_ne") for k in (few, counts[-1]))
-        cost, low, high = interval(top / whole - 1)
-        return (
-            f"Keeping the top {few} of {counts[-1]} features costs {cost:.2%} of NE ({low:.2%} to "
-            f"{high:.2%})."
-        )
+        cost = interval(top / whole - 1)
+        return f"Keeping the top {few} of {counts[-1]} features costs {cost.text()} of NE."
 
     def _concentration(self, inputs: StudyInputs, findings: Findings, features: int) -> None:
         """A forest on a random half of the rows strays from the whole one by about its error."""

@@ -47,13 +47,13 @@ class RecipesStudy(Study, frozen=True):
         findings.notes.append(f"The validation rows chose the recipe “{chosen}”.")
 
     def answer(self, findings: Findings) -> str:
-        size, low, high = interval(gain(findings.get(SERIES, "best"), findings.get(SERIES, RAW)))
+        size = interval(gain(findings.get(SERIES, "best"), findings.get(SERIES, RAW)))
         series = UNREFITTED if any(c.series == UNREFITTED for c in findings.cells) else SERIES
         when = f", {UNREFITTED}" if series == UNREFITTED else ""
         return (
             f"Of this study's recipes{when}, “{findings.lowest(series)}” has the lowest NE on the "
             "test rows, which choose nothing. The gain of the chosen model over tuned LightGBM on "
-            f"the log's columns alone is {size:.2%} ({low:.2%} to {high:.2%})."
+            f"the log's columns alone is {size.text()}."
         )
 
     def _recipes(self, inputs: StudyInputs) -> dict[str, Predictor]:

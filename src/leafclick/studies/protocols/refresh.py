@@ -59,9 +59,9 @@ class RefreshStudy(Study, frozen=True):
 
     def answer(self, findings: Findings) -> str:
         refreshes = findings.variants(SERIES)
-        cost, low, high = interval(findings.get(SERIES, refreshes[-1], "relative_ne") - 1)
+        cost = interval(findings.get(SERIES, refreshes[-1], "relative_ne") - 1)
         first, last = (_in_words(str(refreshes[k])) for k in (0, -1))
-        return f"Against {first}, {last} costs {cost:.2%} of NE ({low:.2%} to {high:.2%})."
+        return f"Against {first}, {last} costs {cost.text()} of NE."
 
 
 def _replays(inputs: StudyInputs, part: str, refreshes: list[str]) -> dict[str, Array]:

@@ -22,13 +22,11 @@ class StructureStudy(Study, frozen=True):
 
     def answer(self, findings: Findings) -> str:
         alone = min(("lr", "trees"), key=lambda name: findings.get("model", name).estimate)
-        size, low, high = interval(
-            gain(*(findings.get("model", m, "relative_ne") for m in ("hybrid", alone)))
-        )
-        word = "Yes" if low > 0 else "No" if high < 0 else "Not measurably"
+        size = interval(gain(*(findings.get("model", m, "relative_ne") for m in ("hybrid", alone))))
+        word = "Yes" if size.low > 0 else "No" if size.high < 0 else "Not measurably"
         return (
             f"{word}. The gain in NE of the hybrid over {alone}, the better of the two alone, is "
-            f"{size:.2%} ({low:.2%} to {high:.2%})."
+            f"{size.text()}."
         )
 
 
