@@ -153,7 +153,8 @@ stages:
       - artifacts/recipes
       - artifacts/measured
     params: [seed, sampling, linear, features, refit, compute.distributed_fit]
-    outs: [artifacts/backtest, artifacts/model, artifacts/hybrid, artifacts/rules.json]
+    outs:
+      [artifacts/backtest, artifacts/model, artifacts/hybrid, artifacts/columns.json, artifacts/rules.json]
 
   first_report:
     cmd: sh stage.sh first_report
@@ -161,6 +162,7 @@ stages:
       - artifacts/inputs/code/first_report.json
       - artifacts/inputs/data.json
       - artifacts/evaluation.json
+      - artifacts/columns.json
       - artifacts/rules.json
       - reports/data.json
       - reports/split.json
@@ -208,6 +210,7 @@ stages:
       - artifacts/inputs/code/report.json
       - artifacts/inputs/data.json
       - artifacts/evaluation.json
+      - artifacts/columns.json
       - artifacts/rules.json
       - artifacts/studies
       - reports/data.json
@@ -218,6 +221,7 @@ stages:
     outs:
       - reports/index.html: {cache: false}
       - reports/README.md: {cache: false}
+      - reports/columns.csv: {cache: false}
       - reports/claims.csv: {cache: false}
       - reports/recommendations.csv: {cache: false}
       - reports/effects.json: {cache: false}

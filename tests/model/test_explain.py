@@ -17,6 +17,7 @@ from leafclick.model.ensemble import Ensemble
 from leafclick.model.forest_linear import ForestLinear
 from leafclick.model.forms import load_predictor
 from leafclick.stream.layer import OnlineLayer
+from leafclick.training.data import TrainingData
 from leafclick.training.recipes import AVERAGES, LEARNERS
 
 pytestmark = pytest.mark.filterwarnings("ignore:The model is stale")
@@ -50,6 +51,15 @@ def test_a_row_is_explained_the_same_alone(shipped):
     model, rows = shipped
     alone = model.explain(rows[7:8].to_dict("records"))
     np.testing.assert_allclose(alone.iloc[0], model.explain(rows).iloc[7], atol=1e-9)
+
+
+def test_the_base_is_the_mean_score_of_the_training_rows_though_they_were_sampled(deployed):
+    folder = deployed[0] / "artifacts"
+    predictor = load_model(folder / "backtest").predictor
+    matrix = TrainingData.load(folder / "features").before_test.matrix
+    contributions = predictor.contributions(matrix[::10])
+    assert contributions[0, -1] == pytest.approx(predictor.log_odds(matrix).mean(), abs=1e-5)
+    assert np.abs(contributions[:, :-1].mean(axis=0)).max() < 0.02
 
 
 @pytest.mark.slow

@@ -57,6 +57,7 @@ def results(calibration=RIGHT, warnings=(), **gains):
         setup=setup | {"periods": days, "folds": [days["test"]], "folds_wanted": 1},
         segments=pd.DataFrame(columns=SEGMENT_COLUMNS),
         reliability={"best": bins},
+        columns={"ranked": []},
         rules=[],
         studies=[],
         not_run={},

@@ -46,7 +46,7 @@ def retrain(output: Path) -> None:
             log.info("Step 3 of 3: refitting %s on every row", tuning.recipe)
             data = TrainingData.load(paths.FEATURES)
             featurizer, models = package.refit_on_every_row(["best"], data, params, tuning)
-            profile = package.profile_of(data, len(data.rows), data.rows.click_rate)
+            profile = package.profile_of(featurizer, data.rows, data.rows.click_rate)
             scored = package.with_scorers(dataset, paths.LOG_END)
             model = Model(scored, side_tables, featurizer, models["best"], profile)
             model = package.with_recent_rows(model)

@@ -2,14 +2,13 @@
 
 from typing import Any
 
-from leafclick.report.blocks import Block, Bullets, Details, Paragraph, Section, Table
+from leafclick.report.blocks import Block, Bullets, Paragraph, Section, Table
 from leafclick.report.results import Results
 from leafclick.report.wording import (
     better_or_worse,
     bounds,
     code,
     listed,
-    percent,
     span,
     with_interval,
 )
@@ -108,21 +107,3 @@ def _folds(results: Results) -> list[Block]:
         "tuned and fitted again on the rows before it."
     )
     return [Paragraph(text), Table(header, [*rows, row("Pooled", results.metrics["pooled"])])]
-
-
-def rules(results: Results) -> Section:
-    title, found = "What the trees learned", results.rules
-    if not found:
-        return Section("rules", title, [Paragraph("The model has no tree with a split.", "answer")])
-    first = found[0]
-    answer = (
-        f"The most influential leaf {'raises' if first['weight'] > 0 else 'lowers'} the score "
-        f"where {first['rule']}."
-    )
-    rows = [
-        [r["rule"], percent(r["support"]), percent(r["click_rate"]), f"{r['weight']:+.3f}"]
-        for r in found
-    ]
-    table = Table(["Where", "Share of rows", "Click rate", "Change in log-odds"], rows)
-    more = Details(f"The {len(rows)} most influential leaves", [table])
-    return Section("rules", title, [Paragraph(answer)], more=[more])

@@ -2,7 +2,17 @@
 
 from collections.abc import Sequence
 
-from leafclick.report import advice, calibration, data, decision, models, segments, studies
+from leafclick.report import (
+    advice,
+    calibration,
+    columns,
+    data,
+    decision,
+    models,
+    rules,
+    segments,
+    studies,
+)
 from leafclick.report.blocks import Block, Bullets, Paragraph, Section, documents, figures_in
 from leafclick.report.results import Results
 from leafclick.report.terms import with_definitions
@@ -13,6 +23,7 @@ def render(results: Results) -> tuple[dict[str, str], dict[str, str]]:
     """The two documents by file name, and the figures by name."""
     sections = [
         decision.section(results),
+        columns.section(results),
         advice.section(results),
         *_about_the_model(results),
         studies.claims(results),
@@ -26,7 +37,12 @@ def render(results: Results) -> tuple[dict[str, str], dict[str, str]]:
 
 def render_first(results: Results) -> str:
     """The page as far as it can be written before the studies have run."""
-    sections = [decision.section(results), *_about_the_model(results), _method(results)]
+    sections = [
+        decision.section(results),
+        columns.section(results),
+        *_about_the_model(results),
+        _method(results),
+    ]
     to_come = (
         "This is the first part of the report. When the studies have run, "
         f"{code('reports/index.html')} adds their results and the settings to change."
@@ -40,7 +56,7 @@ def _about_the_model(results: Results) -> list[Section]:
         models.comparison(results),
         calibration.section(results),
         segments.breakdown(results),
-        models.rules(results),
+        rules.section(results),
     ]
 
 

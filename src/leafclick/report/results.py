@@ -19,6 +19,7 @@ class Results:
     setup: dict[str, Any]  # what the evaluate stage measured, and on which days
     segments: pd.DataFrame
     reliability: dict[str, pd.DataFrame]
+    columns: dict[str, Any]  # the log's, ranked by their influence on the score
     rules: list[dict[str, Any]]
     studies: list[dict[str, Any]]
     not_run: dict[str, str]  # the question of each study that was left out, by name

@@ -21,10 +21,11 @@ from leafclick.logs.datasets.ingested import read_log
 from leafclick.logs.datasets.rows import load_side_tables
 from leafclick.model.model import Model
 from leafclick.model.predictor import Predictor
-from leafclick.model.rules import rules, with_leaf_counts
+from leafclick.model.rules import rules
 from leafclick.model.updates.recent import RecentRows
 from leafclick.schema import Array, InputError
 from leafclick.stages import paths
+from leafclick.stages.explaining import columns_of, typical_effects, with_typical_row
 from leafclick.stages.fitting import TrainingParams, load_predictors, load_tuning, open_executor
 from leafclick.storage import partial_folder, read_json, write_json
 from leafclick.training.choices import Tuning
@@ -50,12 +51,13 @@ def main(settings: Config) -> None:
     side_tables, tuning = load_side_tables(simulated_in(dataset, paths.INGESTED)), load_tuning()
     measured = load_predictors(paths.MEASURED, data.features)
     fitted_on = data.fitted_on(params.refit)
-    profile = profile_of(data, len(fitted_on), data.background_ctr)
+    featurizer = load_featurizer(paths.TEST_START)
+    profile = profile_of(featurizer, fitted_on, data.background_ctr)
     best = _finished(measured["best"], fitted_on, tuning.summary("best"))
     dataset = with_scorers(dataset, paths.TEST_START)
-    backtest = Model(dataset, side_tables, load_featurizer(paths.TEST_START), best, profile)
-    _save_backtest(with_recent_rows(backtest))
-    del backtest
+    backtest = Model(dataset, side_tables, featurizer, best, profile)
+    _save_backtest(with_recent_rows(backtest), data.test)
+    del backtest, featurizer
     if params.features.counters:  # a project of format 1, which ships the model that it measures
         featurizer = load_featurizer(paths.FEATURIZERS / params.features.counters)
         shipped = {
@@ -64,7 +66,7 @@ def main(settings: Config) -> None:
     else:
         featurizer, shipped = refit_on_every_row(list(SHIPPED), data, params, tuning, best)
         dataset = with_scorers(dataset, paths.LOG_END)
-        profile = profile_of(data, len(data.rows), data.rows.click_rate)
+        profile = profile_of(featurizer, data.rows, data.rows.click_rate)
     for name, folder in SHIPPED.items():
         model = Model(dataset, side_tables, featurizer, shipped[name], profile)
         with_recent_rows(model).save(folder)
@@ -82,15 +84,19 @@ def with_recent_rows(model: Model) -> Model:
     return replace(model, recent=recent)
 
 
-def _save_backtest(model: Model) -> None:
+def _save_backtest(model: Model, test: Rows) -> None:
     model.save(paths.BACKTEST)
+    write_json(paths.INFLUENCES, columns_of(model, paths.scored_log(), test))
     found = rules(model.predictor, model.featurizer, top=10) if model.predictor.has_leaves else []
     write_json(paths.RULES, [asdict(rule) for rule in found])
 
 
-def profile_of(data: TrainingData, end: int, click_rate: float) -> Profile:
-    latest = pa.concat_tables(read_log(paths.scored_log(), slice(max(end - ROWS, 0), end)))
-    return Profile.of(latest, data.schema, click_rate)
+def profile_of(featurizer: Featurizer, rows: Rows, click_rate: float) -> Profile:
+    """Of a model that has learnt from these rows, which are the log's first."""
+    last_rows = slice(max(len(rows) - ROWS, 0), len(rows))
+    latest = pa.concat_tables(read_log(paths.scored_log(), last_rows))
+    effects = typical_effects(featurizer, rows, featurizer.keyed(latest))
+    return Profile.of(latest, featurizer.schema, click_rate).model_copy(update={"effects": effects})
 
 
 def refit_on_every_row(
@@ -133,4 +139,4 @@ def _finished(predictor: Predictor, rows: Rows, chosen: dict[str, Any]) -> Predi
     if not predictor.has_leaves:
         return predictor
     described = replace(predictor.on_leaves("describe"), provenance=chosen)
-    return with_leaf_counts(described, rows.matrix, rows.labels, rows.weights)
+    return with_typical_row(described, rows)

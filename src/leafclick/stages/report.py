@@ -8,6 +8,7 @@ from pydantic import BaseModel
 
 from leafclick.config import Config, as_written
 from leafclick.logs.datasets.dataset import pipeline_folder
+from leafclick.report import columns
 from leafclick.report.page import render
 from leafclick.report.results import Results
 from leafclick.report.verdicts import falls_short, shortfall
@@ -44,6 +45,7 @@ def main(settings: Config) -> None:
             write_text(folder / f"{name}.svg", svg)
     for name, text in pages.items():
         write_text(paths.REPORTS / name, text)
+    write_table(paths.COLUMNS, columns.table(results))
     write_table(paths.CLAIMS, _claims(results))
     write_table(paths.RECOMMENDATIONS, _recommendations(results))
     measured = [v for v in results.verdicts if v["estimate"] is not None]
@@ -68,6 +70,7 @@ def read_results(params: Params, studies: Sequence[str]) -> Results:
         reliability={
             m: pd.read_csv(paths.PLOTS / f"reliability_{m}.csv") for m in metrics["models"]
         },
+        columns=read_json(paths.INFLUENCES),
         rules=read_json(paths.RULES),
         studies=findings,
         not_run=_not_run(params.study.names),
@@ -92,8 +95,8 @@ def _claims(results: Results) -> pd.DataFrame:
     return pd.DataFrame(rows, columns=CLAIM_COLUMNS)
 
 
-def _segments(columns: dict[str, list[Any]]) -> pd.DataFrame:
-    return pd.DataFrame(columns).astype(dict.fromkeys(["estimate", "low", "high"], float))
+def _segments(table: dict[str, list[Any]]) -> pd.DataFrame:
+    return pd.DataFrame(table).astype(dict.fromkeys(["estimate", "low", "high"], float))
 
 
 def _recommendations(results: Results) -> pd.DataFrame:

@@ -1,0 +1,131 @@
+"""Which of the log's columns move the score most, and in which direction."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import pandas as pd
+
+from leafclick.report.blocks import Block, Bullets, Details, Figure, Paragraph, Section, Table
+from leafclick.report.column_figures import pattern_figure, ranking_figure, shown_groups
+from leafclick.report.results import Results
+from leafclick.report.wording import clearly_above, code, listed, percent
+
+Column = dict[str, Any]  # an `Influence`, as the package stage wrote it
+LEADERS = 3  # columns that get a sentence and a picture; as many again get them on request
+NAMED = 3  # categories, at each end
+SLIGHT = 0.05  # of the first column's influence; less has no direction worth stating
+STEADY = 0.75  # of the whole spread: the least change from the first range to the last, in a trend
+
+
+def section(results: Results) -> Section:
+    title, ranked = "What drives clicks", results.columns["ranked"]
+    used = [column for column in ranked if column["share"] > 0]
+    if not used:
+        return Section("columns", title, [Paragraph("No column moves the score.", "answer")])
+    leaders = used[:LEADERS]
+    names = listed([code(column["column"]) for column in leaders])
+    answer = f"The columns that matter most are {names}, in that order."
+    blocks: list[Block] = [
+        Paragraph(answer if leaders[1:] else f"Only {names} moves the score.", "answer"),
+        Bullets([f"{code(c['column'])}: {direction(c, results)}" for c in leaders]),
+    ]
+    if not clearly_above(results.gain_over("constant")):
+        doubt = "The model is not clearly better than a constant guess, so all this may be noise."
+        blocks.append(Paragraph(doubt, "warning"))
+    svg = ranking_figure(used, results.source)
+    blocks.append(Figure("columns", f"The log's columns by influence, led by {names}", svg))
+    blocks += [*_pictures(used, range(LEADERS), results), Paragraph(_method(results), "aside")]
+    rows = [[code(c["column"]), percent(c["share"]), direction(c, results)] for c in ranked]
+    rest: list[Block] = [Table(["Column", "Share of the influence", "Direction"], rows)]
+    rest += _pictures(used, range(LEADERS, 2 * LEADERS), results)
+    return Section("columns", title, blocks, more=[Details("Every column", rest, "columns.csv")])
+
+
+def table(results: Results) -> pd.DataFrame:
+    """`columns.csv`."""
+    ranked = results.columns["ranked"]
+    found = pd.DataFrame(ranked, columns=["column", "influence", "share"])
+    found.insert(0, "rank", range(1, len(ranked) + 1))
+    return found.assign(direction=[direction(column, results) for column in ranked])
+
+
+def direction(column: Column, results: Results) -> str:
+    """A sentence or two, with click rates."""
+    name, pattern, time = column["column"], column["pattern"], results.declared["time"]
+    if _is_slight(column, results):
+        return "It makes little or no difference."
+    if not pattern and time and name == time["column"]:
+        return "The click rate of the whole log moves over time, and the scores follow it."
+    if not pattern:
+        return "It has no one direction: what it does depends on the rest of the row."
+    ranges = [group for group in pattern["groups"] if group["is_range"]]
+    if len(ranges) < 2:
+        by = (
+            f"By {pattern['measure']}, clicks" if pattern["measure"] not in ("", name) else "Clicks"
+        )
+        return f"{by} are {_extremes(shown_groups(pattern))}."
+    rates = [group["rate"] for group in ranges]
+    if abs(rates[-1] - rates[0]) < STEADY * (max(rates) - min(rates)):
+        ranges.sort(key=lambda group: -group["rate"])
+        text = f"By {pattern['measure']}, clicks are {_extremes([ranges[0], ranges[-1]])}."
+    else:
+        text = _trend(column, ranges[0], ranges[-1], results.declared)
+    rest = (group for group in pattern["groups"] if not group["is_range"])
+    return " ".join([text, *(f"For “{g['label']}”, it is {percent(g['rate'])}." for g in rest)])
+
+
+def _is_slight(column: Column, results: Results) -> bool:
+    return bool(column["influence"] <= SLIGHT * results.columns["ranked"][0]["influence"])
+
+
+def _trend(column: Column, first: Column, last: Column, declared: dict[str, Any]) -> str:
+    name, pattern = column["column"], column["pattern"]
+    measure, rises = pattern["measure"], last["rate"] > first["rate"]
+    more = "more" if rises else "fewer"
+    if pattern["kind"] == "number":
+        lead = f"Clicks {'rise' if rises else 'fall'} as {measure} goes up"
+        measure = "it"
+    elif pattern["kind"] == "likeness":
+        lead = f"Values like those that were clicked before get {more} clicks"
+    elif name == declared["user"]:
+        lead = f"Users who clicked more before click {'more' if rises else 'less'}"
+    elif name == declared["item"]:
+        lead = f"Items that were clicked more before get {more} clicks"
+    else:
+        lead = f"Values that were clicked more before get {more} clicks"
+    return (
+        f"{lead}: {percent(first['rate'])} where {measure} is {first['label']}, and "
+        f"{percent(last['rate'])} where it is {last['label']}."
+    )
+
+
+def _extremes(groups: Sequence[Column]) -> str:
+    """`groups` are in order, from the highest rate."""
+    named = [f"“{group['label']}” ({percent(group['rate'])})" for group in groups]
+    count = min(NAMED, len(named) // 2)
+    highest, lowest = named[:count], named[::-1][:count]
+    return f"likeliest for {listed(highest)}, and least likely for {listed(lowest)}"
+
+
+def _pictures(columns: Sequence[Column], ranks: range, results: Results) -> list[Figure]:
+    return [
+        Figure(
+            f"columns_{rank + 1}",
+            f"Click rate by {column['column']}",
+            pattern_figure(column, results.columns["mean_prediction"], results.source),
+        )
+        for rank, column in enumerate(columns)
+        if rank in ranks and column["pattern"] and not _is_slight(column, results)
+    ]
+
+
+def _method(results: Results) -> str:
+    return (
+        "This describes the model, not causes: changing a column need not change the clicks, and "
+        "columns that go together share the credit. A column's influence is how far it moves a "
+        f"score, up or down, on average over {results.columns['rows']:,} test rows. Its history "
+        "counts toward it, and “a & b” is what a pair of columns adds. A click rate in the text or "
+        "on a bar is what the model predicts for such a value, with the other columns as they "
+        "usually are. A dot is the rate observed on the rows that have that value. "
+        f"{code('leafclick explain MODEL FILE')} explains single rows."
+    )
