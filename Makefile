@@ -8,11 +8,14 @@ repro: $(UV)
 	@test -e .git || git init --quiet  # DVC needs a repository, and an unpacked archive has none
 	$(RUN) dvc repro
 
-# The paper's claims on every real log under LEAFCLICK_DATA. SETTINGS takes more, like seed=0,1.
+# The paper's claims, and when leaves help, on every real log under LEAFCLICK_DATA.
+# SETTINGS takes more, like seed=0,1.
 replicate: $(UV)
 	$(RUN) leafclick sweep --real-logs $(foreach setting,$(SETTINGS),'$(setting)')
 	cp reports/sweep.svg docs/replication.svg
 	cp reports/sweep.csv docs/replication.csv
+	cp reports/sweep_conditions.svg docs/conditions.svg
+	cp reports/sweep_conditions.csv docs/conditions.csv
 
 PYTEST := $(RUN) pytest --numprocesses 2 --dist worksteal
 

@@ -1,4 +1,5 @@
 import shutil
+from dataclasses import replace
 from itertools import product
 
 import numpy as np
@@ -13,14 +14,18 @@ from leafclick.commands.sweep import sweep
 from leafclick.evaluation.intervals import Interval
 from leafclick.evaluation.pooling import pool_logs, pool_runs
 from leafclick.report.sweep import page
+from leafclick.report.sweep_conditions import conditions_table, pool_situations
+from leafclick.report.sweep_figures import overview_figure
 from leafclick.report.sweep_results import Outcome, claim_table, weigh_claims
 from leafclick.schema import InputError
+from leafclick.studies.claims import Claim
 
 
 def test_a_sweep_outlives_a_failure_pairs_its_runs_and_resumes(copy, monkeypatch, capfd):
     monkeypatch.chdir(copy)
     shutil.copy("conf/datasets/simulated.yaml", "conf/datasets/uncommitted.yaml")
-    edit(copy / "params.yaml", {"dataset": "uncommitted"})
+    studies = ["structure", "conditions"]
+    edit(copy / "params.yaml", {"dataset": "uncommitted", "study.names": studies})
     arguments = ["evaluation.resamples=1,300"]
     with pytest.raises(InputError, match=r"1 of 2 jobs failed: evaluation\.resamples=1$"):
         sweep(arguments)
@@ -30,7 +35,11 @@ def test_a_sweep_outlives_a_failure_pairs_its_runs_and_resumes(copy, monkeypatch
     table, own = pd.read_csv("reports/sweep.csv"), pd.read_csv("reports/claims.csv")
     for name in ("evaluation.resamples=300", "pooled"):
         found = table[table["run"] == name].drop(columns="run").reset_index(drop=True)
+        found = found.drop(columns="by_log")
         pd.testing.assert_frame_equal(found, own[found.columns])
+    pooled = pd.read_csv("reports/sweep_conditions.csv").query("log == 'pooled'")
+    assert set(pooled["series"]) == {"rows", "age", "trees", "online"}
+    assert "uncommitted (simulated)" in (copy / "reports/sweep_conditions.svg").read_text()
     changed = run(copy, "git", "diff", "--name-only").stdout
     assert changed == "params.yaml\n"
 
@@ -93,6 +102,61 @@ def test_a_factor_is_pooled_as_its_logarithm_though_the_last_log_could_not_measu
     [found] = weigh_claims(runs)
     assert found.unit == "factor"
     np.testing.assert_allclose(found.pooled.interval.estimate, 1000)
+
+
+def test_the_page_gives_every_run_and_says_where_they_conflict():
+    runs = [outcome("a", 0, 0.03), outcome("a", 1, -0.02), outcome("c", 0, 0.04)]
+    text = page(runs, weigh_claims(runs), [])
+    assert "Runs conflict on 1 of the 1 claims" in text
+    assert "and fails with <code>dataset=a seed=1</code>." in text
+    assert "-2.00% (-3.00% to -1.00%)" in text and "4.00% (3.00% to 5.00%)" in text
+    assert "Holds on 1 of 2 logs, is undecided on 1." in text
+    undecided = [runs[0], outcome("a", 1, 0.008)]
+    assert "Runs conflict" not in page(undecided, weigh_claims(undecided), [])
+
+
+@pytest.mark.parametrize(("margin", "is_ours"), [("ours", True), ("paper", False)])
+def test_our_own_margin_is_marked_on_the_page_the_figure_and_the_table(margin, is_ours):
+    runs = [outcome("a", 0, 0.03)]
+    runs[0].claims["helps"]["margin"] = margin
+    evidence = weigh_claims(runs)
+    assert ("Our own margin" in page(runs, evidence, [])) == is_ours
+    assert ("our own margin" in overview_figure(evidence)) == is_ours
+    assert set(claim_table(runs, evidence)["margin"]) == {margin}
+
+
+def test_a_pooled_gap_has_no_negative_bound():
+    runs = [outcome("a", 0, 0.011), outcome("c", 0, 0.05)]
+    assert weigh_claims(runs)[0].pooled.interval.low < 0
+    for job in runs:
+        job.claims["helps"]["limits"] = Claim(gap_of=1, against=2, at_most=0.02).wording["limits"]
+    assert weigh_claims(runs)[0].pooled.interval.low == 0
+
+
+def with_conditions(job, gains):
+    rows = [
+        {"series": series, "variant": "1", "note": f"<{series}>", "metric": metric}
+        | {"value": gain, "low": gain - 0.01, "high": gain + 0.01}
+        for series, gain in gains.items()
+        for metric in ("gain", "gain_over_retuned", "gain_over_tuned")
+    ]
+    return replace(job, conditions=rows)
+
+
+def test_each_situation_is_pooled_over_the_logs_that_could_measure_it():
+    runs = [
+        with_conditions(outcome("a", 0, 0), {"rows": 0.02}),
+        with_conditions(outcome("a", 1, 0), {"rows": 0.024}),
+        with_conditions(outcome("c", 0, 0), {"rows": 0.03, "age": 0.0}),
+        outcome("too thin", 0, 0),
+    ]
+    table = conditions_table(pool_situations(runs)).query("metric == 'gain'")
+    found = table.set_index(["series", "log"])[["estimate", "low", "high"]]
+    a, again, c = (Interval(gain, gain - 0.01, gain + 0.01) for gain in (0.02, 0.024, 0.03))
+    expected = pool_logs([pool_runs([a, again]), c]).interval
+    np.testing.assert_allclose(found.loc["rows", "pooled"], expected)
+    assert list(found.loc["age"].index) == ["c", "pooled"]
+    assert "even retuned, with: &lt;rows&gt; (2 of 2 logs)." in page(runs, [], [])
 
 
 def test_jobs_are_every_combination_in_hydras_syntax():

@@ -99,8 +99,12 @@ def read_outcome(name: str, overrides: Sequence[str], bootstraps: dict[str, Boot
         schema = Schema(**json.loads(_read(name, paths.SCHEMA)))
         evaluation = EvaluationConfig(**params["evaluation"])
         bootstraps[test_rows] = _bootstrap(rows, schema, evaluation, metrics["background_ctr"])
-    studies = (_read(name, paths.FINDINGS / f"{study}.json") for study in params["study"]["names"])
-    verdicts = [verdict for study in studies for verdict in json.loads(study)["verdicts"]]
+    studies = {
+        study: json.loads(_read(name, paths.FINDINGS / f"{study}.json"))
+        for study in params["study"]["names"]
+    }
+    verdicts = [verdict for study in studies.values() for verdict in study["verdicts"]]
+    conditions = studies.get("conditions")
     return Outcome(
         overrides=tuple(overrides),
         experiment=name,
@@ -110,6 +114,7 @@ def read_outcome(name: str, overrides: Sequence[str], bootstraps: dict[str, Boot
         ne={model: values["ne"] for model, values in metrics["models"].items()},
         draws={m: bootstraps[test_rows].ne(rows[m].to_numpy()) for m in metrics["models"]},
         claims={verdict["claim"]: verdict for verdict in verdicts},
+        conditions=conditions["rows"] if conditions and not conditions["too_thin"] else (),
     )
 
 

@@ -10,6 +10,8 @@ from leafclick.commands.terminal import print_table
 from leafclick.evaluation.bootstrap import Bootstrap
 from leafclick.evaluation.intervals import Interval
 from leafclick.report.sweep import page
+from leafclick.report.sweep_conditions import conditions_table, pool_situations
+from leafclick.report.sweep_conditions_figure import conditions_figure
 from leafclick.report.sweep_figures import overview_figure
 from leafclick.report.sweep_results import Evidence, Outcome, claim_table, pair_table, weigh_claims
 from leafclick.report.wording import amount
@@ -70,6 +72,13 @@ def _write(outcomes: Sequence[Outcome], evidence: Sequence[Evidence], failed: li
     write_table(paths.SWEEP.with_suffix(".csv"), claim_table(outcomes, evidence))
     write_table(paths.SWEEP_PAIRS, pair_table(outcomes))
     write_text(paths.SWEEP.with_suffix(".svg"), overview_figure(evidence))
+    table, figure = paths.SWEEP_CONDITIONS, paths.SWEEP_CONDITIONS.with_suffix(".svg")
+    if situations := pool_situations(outcomes):
+        write_table(table, conditions_table(situations))
+        write_text(figure, conditions_figure(situations))
+    else:  # those of an earlier sweep would pass for this one's
+        table.unlink(missing_ok=True)
+        figure.unlink(missing_ok=True)
     write_text(paths.SWEEP, page(outcomes, evidence, failed))
     log.info("The forest plots and the paired comparisons are in %s.", paths.SWEEP)
 

@@ -43,6 +43,7 @@ class Figure:
     name: str
     alt: str
     svg: str
+    wide: bool = False  # whether it takes the page's whole width
 
 
 @dataclass(frozen=True)

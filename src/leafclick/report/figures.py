@@ -56,7 +56,8 @@ def study_figure(table: pd.DataFrame, spec: dict[str, Any], source: str) -> str 
         rows = rows.assign(variant=rows["note"])
     x = pd.to_numeric(rows["step" if stepped else "variant"], errors="coerce")
     if x.isna().any():
-        row_height = 0.26 if rows["variant"].str.len().max() <= LABEL else 0.42
+        lines = max(len(textwrap.wrap(name, LABEL, max_lines=3)) for name in rows["variant"])
+        row_height = max(0.26, 0.17 * lines)
         axes = new_axes(source, height=max(2.4, 1.4 + row_height * rows["variant"].nunique()))
         _dots(axes, rows, spec)
     else:

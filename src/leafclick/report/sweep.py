@@ -2,66 +2,163 @@
 
 from collections.abc import Sequence
 
-from leafclick.report.blocks import Block, Figure, Paragraph, Section, Table, Verdict, documents
+from leafclick.evaluation.intervals import Interval
+from leafclick.report import verdicts
+from leafclick.report.blocks import (
+    Block,
+    Definitions,
+    Figure,
+    Paragraph,
+    Section,
+    Table,
+    Verdict,
+    documents,
+)
+from leafclick.report.sweep_conditions import RIVALS, PooledSituation, pool_situations
+from leafclick.report.sweep_conditions_figure import QUESTION, conditions_figure
 from leafclick.report.sweep_figures import claim_figure
 from leafclick.report.sweep_results import Evidence, Outcome, by_log, pairs
+from leafclick.report.terms import with_definitions
 from leafclick.report.wording import amount, code, listed, with_interval, words
 
 METHOD = (
-    "Runs on one log share their test rows, so they are averaged first, whatever their seeds and "
-    "settings. The logs are then pooled by a random-effects meta-analysis. Its 95% interval is "
-    "for the mean effect over logs like these, and is wide when the logs are few or disagree."
+    "Each log gets a verdict of its own, from the mean of its runs. The pooled figure is the mean "
+    "effect to expect on logs like these, from a random-effects meta-analysis. Its 95% interval is "
+    "wide when the logs are few or differ, so a claim can hold on every log and still be "
+    "inconclusive when pooled."
 )
+CONDITIONS = (
+    "Each cell has the hybrid's pooled gain in NE, and on how many logs the gain is clear: their "
+    "own interval is above zero. The layer always learns from every training row, and the trees "
+    "get their overall click rate corrected on the same rows. Retuned trees also have their "
+    "log-odds rescaled or, if they are few, are grown again at a higher learning rate. "
+    "sweep_conditions.csv has each log's figures."
+)
+HOLDS = ("replicated", "smaller")
 
 
 def page(outcomes: Sequence[Outcome], evidence: Sequence[Evidence], failed: Sequence[str]) -> str:
     logs = by_log(outcomes)
-    opening: list[Block] = [
-        Paragraph(f"Runs: {len(outcomes)}. Logs: {listed(list(logs)) or 'none'}.", "answer")
-    ]
+    count = "One run" if len(outcomes) == 1 else f"{len(outcomes)} runs"
+    opening: list[Block] = [Paragraph(f"{count}, on {listed(list(logs))}.", "answer")]
     if simulated := [log for log, runs in logs.items() if runs[0].simulated]:
         text = f"The pooled estimates include simulated data ({listed(simulated)})"
         opening.append(Paragraph(f"{text}, which describes no real traffic.", "warning"))
     opening += [Paragraph(f"The job {code(label)} failed.", "warning") for label in failed]
-    opening += [
-        Verdict(found.verdict, found.title, _pooled(found), found.name) for found in evidence
+    situations = pool_situations(outcomes)
+    sections = [
+        *([_summary(evidence)] if evidence else []),
+        *([_conditions(situations)] if situations else []),
+        _runs(outcomes),
+        *_pairs(outcomes),
+        *(_claim(found, outcomes) for found in evidence),
     ]
-    opening.append(Paragraph(METHOD, "aside"))
-    sections = [_runs(outcomes), *_pairs(outcomes), *map(_claim, evidence)]
-    return documents("Which lessons hold across runs?", opening, sections)["index.html"]
+    title = "Which lessons hold across runs?"
+    return documents(title, opening, with_definitions(sections))["index.html"]
+
+
+def _summary(evidence: Sequence[Evidence]) -> Section:
+    conflicting = sum(bool(_conflict(found)) for found in evidence)
+    answer = f"Runs conflict on {conflicting} of the {len(evidence)} claims."
+    if not conflicting:
+        answer = "No claim holds in one run and fails in another."
+    blocks: list[Block] = [Paragraph(answer, "answer"), Paragraph(METHOD, "aside")]
+    for found in evidence:
+        detail = " ".join(filter(None, [_pooled(found), _conflict(found)]))
+        blocks.append(Verdict(found.verdict, found.title, detail, found.name, found.label))
+    given = dict.fromkeys(found.verdict for found in evidence)
+    meanings = [(words(word).capitalize(), verdicts.MEANINGS[word]) for word in given]
+    return Section(
+        "claims", "The claims, with their pooled verdicts", [*blocks, Definitions(meanings)]
+    )
 
 
 def _pooled(found: Evidence) -> str:
     if not found.pooled:
         return "No run could measure it."
-    paper = f"{found.claim['sense']} {amount(found.claim['threshold'], found.unit)}"
     pooled = with_interval(found.pooled.interval, found.unit)
-    return f"Pooled: {pooled}. Claimed: {paper}. By log: {found.verdicts_by_log}."
+    measured = f"{found.measures}, pooled: {pooled}."
+    return f"{found.verdicts_by_log}. {measured} {verdicts.target(found.claim)}"
 
 
-def _disagreement(found: Evidence) -> str:
+def _conflict(found: Evidence) -> str:
+    """Empty unless the claim holds in one run and fails in another. An undecided run is neither."""
+    holds, fails = [], []
+    for runs in found.runs.values():
+        for overrides, effect in runs.items():
+            if (verdict := found.judge(effect)) in HOLDS:
+                holds.append(code(" ".join(overrides)))
+            elif verdict == "not_replicated":
+                fails.append(code(" ".join(overrides)))
+    if not (holds and fails):
+        return ""
+    return f"Runs conflict: it holds with {listed(holds)}, and fails with {listed(fails)}."
+
+
+def _spread(found: Evidence) -> str:
     if not found.pooled or found.pooled.tau is None:
         return "Fewer than two logs measured it, so nothing shows how logs differ."
+    estimates = [effect.estimate for effect in found.logs.values()]
+    least, most = amount(min(estimates), found.unit), amount(max(estimates), found.unit)
     return (
-        f"Between the {len(found.logs)} logs, the effect has a standard deviation of "
-        f"{amount(found.pooled.tau, found.unit)} (tau), and {found.pooled.i_squared:.0%} of their "
-        "disagreement is more than sampling error (I²)."
+        f"Between the {len(found.logs)} logs, the estimate runs from {least} to {most}. About "
+        f"{found.pooled.i_squared:.0%} of that variation (I²) is more than chance explains, which "
+        f"leaves a standard deviation (tau) of {amount(found.pooled.tau, found.unit)}."
     )
 
 
-def _claim(found: Evidence) -> Section:
-    title = found.title
-    blocks: list[Block] = [Paragraph(_pooled(found)), Paragraph(_disagreement(found))]
-    if not found.pooled:
-        return Section(found.name, title, blocks[:1])
-    rows = [
-        [log, with_interval(effect, found.unit), words(found.judge(effect))]
-        for log, effect in found.logs.items()
+def _claim(found: Evidence, outcomes: Sequence[Outcome]) -> Section:
+    blocks: list[Block] = [Paragraph(_pooled(found))]
+    if conflict := _conflict(found):
+        blocks.append(Paragraph(conflict, "warning"))
+    if found.pooled:
+        figure = Figure(found.name, f"Each log's estimate: {found.title}", claim_figure(found))
+        blocks += [Paragraph(_spread(found)), figure]
+    table = Table(["Run", "Measured", "Verdict"], _verdict_rows(found, outcomes))
+    return Section(f"{found.name}-evidence", found.title, [*blocks, table])
+
+
+def _verdict_rows(found: Evidence, outcomes: Sequence[Outcome]) -> list[list[str]]:
+    """Each run; then the mean of a log that has several; and last, the pool."""
+
+    def row(name: str, effect: Interval) -> list[str]:
+        return [name, with_interval(effect, found.unit), found.label_of(effect)]
+
+    rows = []
+    for log, runs in by_log(outcomes).items():
+        for run in runs:
+            if effect := run.effect(found.name):
+                rows.append(row(code(run.label), effect))
+            elif own := run.claims.get(found.name):
+                rows.append([code(run.label), own.get("note", ""), words(own["verdict"])])
+        if len(found.runs.get(log, ())) > 1:
+            rows.append(row(f"Mean on {log}", found.logs[log]))
+    if found.pooled and len(found.logs) > 1:
+        rows.append(row("Pooled", found.pooled.interval))
+    return rows
+
+
+def _conditions(situations: Sequence[PooledSituation]) -> Section:
+    fairest = "gain_over_retuned"
+    helped = [
+        f"{s.words} ({s.clear_on(fairest)} logs)"
+        for s in situations
+        if 2 * s.clear_gains(fairest) > len(s.logs[fairest])
     ]
-    figure = Figure(found.name, f"Forest plot: {title}", claim_figure(found))
-    return Section(
-        found.name, title, [*blocks, figure, Table(["Log", "Measured", "Verdict"], rows)]
-    )
+    answer = f"It clearly beats the same trees, even retuned, with: {'; '.join(helped)}."
+    if not helped:
+        answer = "In no situation does it clearly beat the same trees, retuned, on most logs."
+    rows = [
+        [s.words, *(f"{with_interval(s.pooled(m))}; {s.clear_on(m)}" for m in RIVALS)]
+        for s in situations
+    ]
+    blocks: list[Block] = [
+        Paragraph(answer, "answer"),
+        Figure("conditions", QUESTION, conditions_figure(situations), wide=True),
+        Paragraph(CONDITIONS),
+        Table(["Situation", *(f"Gain over {rival}" for rival in RIVALS.values())], rows),
+    ]
+    return Section("conditions", QUESTION, blocks)
 
 
 def _runs(outcomes: Sequence[Outcome]) -> Section:

@@ -11,11 +11,28 @@ import pandas as pd
 
 from leafclick.evaluation.intervals import Draws, Interval, gain, interval
 from leafclick.evaluation.pooling import Pooled, pool_logs, pool_runs
-from leafclick.report.wording import bounds, words
+from leafclick.report import verdicts
+from leafclick.report.wording import bounds
 from leafclick.studies.claims import Claim
 
-CLAIM_COLUMNS = ["run", "claim", "estimate", "low", "high", "verdict"]
+CLAIM_COLUMNS = [
+    "run",
+    "claim",
+    "estimate",
+    "low",
+    "high",
+    "verdict",
+    "threshold",
+    "margin",
+    "by_log",
+]
 PAIR_COLUMNS = ["run", "against", "model", "gain", "low", "high"]
+ON_A_LOG = {
+    "replicated": "holds",
+    "smaller": "holds with a much smaller gain",
+    "not_replicated": "fails",
+    "inconclusive": "is undecided",
+}
 
 
 @dataclass(frozen=True)
@@ -30,6 +47,7 @@ class Outcome:
     ne: Mapping[str, float]  # by model
     draws: Mapping[str, Draws]  # of NE, paired with those of the runs that share the test rows
     claims: Mapping[str, Mapping[str, Any]]  # each one's verdict and wording, as its study wrote
+    conditions: Sequence[Mapping[str, Any]] = ()  # that study's rows, if they support a verdict
 
     @property
     def label(self) -> str:
@@ -37,7 +55,7 @@ class Outcome:
 
     def effect(self, claim: str) -> Interval | None:
         found = self.claims.get(claim)
-        return Interval(*bounds(found)) if found and found["estimate"] is not None else None
+        return Interval(*bounds(found)) if found and None not in bounds(found) else None
 
 
 @dataclass(frozen=True)
@@ -46,13 +64,14 @@ class Evidence:
 
     name: str
     claim: Mapping[str, Any]
+    measures: str  # what the estimates are of
     runs: dict[str, dict[tuple[str, ...], Interval]]  # by log, then by overrides
     logs: dict[str, Interval]
     pooled: Pooled | None  # None if no run could measure it
 
     @property
     def title(self) -> str:
-        return self.claim["says"] or self.name
+        return verdicts.title(self.claim)
 
     @property
     def unit(self) -> str:
@@ -63,9 +82,23 @@ class Evidence:
         return self.judge(self.pooled.interval) if self.pooled else "not_applicable"
 
     @property
+    def label(self) -> str:
+        """The pooled verdict, as the page words it."""
+        return self.label_of(self.pooled.interval) if self.pooled else "not applicable"
+
+    @property
     def verdicts_by_log(self) -> str:
-        counts = Counter(map(self.judge, self.logs.values())).most_common()
-        return ", ".join(f"{count} {words(verdict)}" for verdict, count in counts)
+        """Such as "Holds on 4 of 5 logs, fails on 1"."""
+        counts, logs = Counter(map(self.judge, self.logs.values())), len(self.logs)
+        found = [(phrase, counts[word]) for word, phrase in ON_A_LOG.items() if counts[word]]
+        if not found:
+            return ""
+        (phrase, count), *others = found
+        first = f"{phrase.removeprefix('is ')} on {count} of {logs} log{'s' if logs > 1 else ''}"
+        return ", ".join([first.capitalize(), *(f"{phrase} on {n}" for phrase, n in others)])
+
+    def label_of(self, found: Interval) -> str:
+        return verdicts.label({**self.claim, "verdict": self.judge(found), "high": found.high})
 
     def judge(self, found: Interval) -> str:
         rule = {self.claim["sense"].replace(" ", "_"): self.claim["threshold"]}
@@ -73,7 +106,11 @@ class Evidence:
 
 
 def weigh_claims(outcomes: Sequence[Outcome]) -> list[Evidence]:
-    claims = {name: claim for run in outcomes for name, claim in run.claims.items()}
+    claims = {
+        name: {"claim": name, "margin": "ours", "limits": (None, None), **claim}
+        for run in outcomes
+        for name, claim in run.claims.items()
+    }
     in_order = sorted(claims, key=lambda name: claims[name]["section"] or "~")
     logs = by_log(outcomes)
     return [_weigh(name, claims[name], logs) for name in in_order]
@@ -86,6 +123,12 @@ def _weigh(name: str, claim: Mapping[str, Any], logs: dict[str, list[Outcome]]) 
     def scaled(found: Interval, scale: Callable[[float], float]) -> Interval:
         return Interval(*(float(scale(value)) for value in found))
 
+    def unscaled(found: Interval) -> Interval:
+        floor, ceiling = claim["limits"]
+        return scaled(found, back).clipped(
+            -np.inf if floor is None else floor, np.inf if ceiling is None else ceiling
+        )
+
     runs = {
         log: measured
         for log, found in logs.items()
@@ -95,8 +138,17 @@ def _weigh(name: str, claim: Mapping[str, Any], logs: dict[str, list[Outcome]]) 
     pooled = None
     if within:
         effect, tau, i_squared = pool_logs(list(within.values()))
-        pooled = Pooled(scaled(effect, back), None if tau is None else back(tau), i_squared)
-    return Evidence(name, claim, runs, {log: scaled(within[log], back) for log in runs}, pooled)
+        pooled = Pooled(unscaled(effect), None if tau is None else back(tau), i_squared)
+    measures = _measures(name, [run for found in logs.values() for run in found])
+    each_log = {log: unscaled(within[log]) for log in runs}
+    return Evidence(name, claim, measures, runs, each_log, pooled)
+
+
+def _measures(name: str, runs: Sequence[Outcome]) -> str:
+    """Runs word it differently where each picks its rival on its own validation rows."""
+    stated = Counter(run.claims[name].get("measures") for run in runs if run.effect(name))
+    commonest = max(stated, key=stated.__getitem__, default=None) or "The effect"
+    return commonest if len(stated) < 2 else f"{commonest}, or each run's equivalent"
 
 
 def by_log(outcomes: Sequence[Outcome]) -> dict[str, list[Outcome]]:
@@ -114,13 +166,13 @@ def by_log(outcomes: Sequence[Outcome]) -> dict[str, list[Outcome]]:
 def claim_table(outcomes: Sequence[Outcome], evidence: Sequence[Evidence]) -> pd.DataFrame:
     rows, unmeasured = [], (np.nan,) * 3
     for found in evidence:
-        rows += [
-            (run.label, found.name, *(run.effect(found.name) or unmeasured), own["verdict"])
-            for run in outcomes
-            if (own := run.claims.get(found.name))
-        ]
+        rule = found.claim["threshold"], found.claim["margin"]
+        for run in outcomes:
+            if own := run.claims.get(found.name):
+                effect = run.effect(found.name) or unmeasured
+                rows.append((run.label, found.name, *effect, own["verdict"], *rule, ""))
         pooled = found.pooled.interval if found.pooled else unmeasured
-        rows.append(("pooled", found.name, *pooled, found.verdict))
+        rows.append(("pooled", found.name, *pooled, found.verdict, *rule, found.verdicts_by_log))
     return pd.DataFrame(rows, columns=CLAIM_COLUMNS)
 
 

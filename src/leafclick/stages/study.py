@@ -83,6 +83,7 @@ def _outcome(
         "figures": [figure.model_dump(mode="json") for figure in study.figures],
         "series": {cell.series: subset | study.describe(cell.series) for cell in findings.cells},
         "notes": findings.notes,
+        "too_thin": findings.too_thin,
         "verdicts": [verdict for verdict in verdicts if verdict["data"] is None],
         "other_verdicts": [verdict for verdict in verdicts if verdict["data"] is not None],
         "effects": {key: interval(effect.draws) for key, effect in findings.effects.items()},

@@ -110,7 +110,14 @@ class Claim(Frozen, frozen=True):
     def wording(self) -> dict[str, Any]:
         """What the report needs to state the claim and its rule."""
         rule = {"sense": self._given(RULES).replace("_", " "), "threshold": self.threshold}
-        return self.model_dump(include={"says", "data", "figure"}) | rule
+        return self.model_dump(include={"says", "data", "figure"}) | rule | {"limits": self.limits}
+
+    @property
+    def limits(self) -> tuple[float | None, float | None]:
+        """The least and the most that the estimate can be, where it has such bounds."""
+        if self.effect and self.effect.endswith("_share"):
+            return 0, 1
+        return (0 if "gap_of" in self.model_fields_set else None), None
 
     def margin_of(self, name: str) -> Margin:
         """Unless the study's file says, a threshold is the paper's only if the paper gives it."""

@@ -48,7 +48,7 @@ class ConditionsStudy(Study, frozen=True):
             aged = self._aged(data)
         with findings.unless_lacking("online"):
             online = self._online(data, params.serving.refresh, findings)
-        unchanged = Situation(*TUNED, "tuned trees", Handicap())
+        unchanged = Situation(*TUNED, "tuned trees on all rows", Handicap())
         situations, jobs = [], []
         for series in ([unchanged], self._sampled(), aged, self._few()):
             for situation in series:  # the layer keeps learning under each one's worst handicap
