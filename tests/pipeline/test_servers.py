@@ -1,6 +1,8 @@
 """MLflow's two servers, on loopback."""
 
 import json
+import os
+import signal
 import subprocess
 import sys
 import warnings
@@ -130,6 +132,16 @@ def start_and_die(store, run, tags):
 publish.start_run = start_and_die
 stages.run("track")
 """
+
+
+def test_ui_prints_no_link_before_the_server_answers(copy):
+    command = ["leafclick", "ui", "--port", str(port := free_port())]
+    with subprocess.Popen(command, cwd=copy, stdout=subprocess.PIPE, start_new_session=True) as ui:
+        try:
+            assert ui.stdout.readline().startswith(b"http://127.0.0.1")
+            urlopen(f"http://127.0.0.1:{port}/health").close()
+        finally:
+            os.killpg(ui.pid, signal.SIGKILL)
 
 
 def test_ui_links_to_the_models_and_as_a_server_survives_a_killed_publication(copy, monkeypatch):

@@ -18,4 +18,5 @@ def serve(store: Store, port: int, links: Sequence[str]) -> NoReturn:
     quiet = ["--uvicorn-opts", "--log-level warning"]
     server = [str(os.getpid()), str(port)]
     subprocess.Popen([sys.executable, "-I", announce.__file__, *server, *links])
+    os.dup2(2, 1)  # MLflow's own messages go to standard error, so the link is alone on the output
     os.execve(sys.executable, [sys.executable, *command, *address, *quiet], environment)
