@@ -13,9 +13,19 @@ from leafclick.records import Run
 from leafclick.studies.claims import is_under_the_claim
 from leafclick.tracking.publish import flatten
 from leafclick.tracking.study_runs import study_runs
-from leafclick.tracking.tags import DESCRIPTION, GAIN_OF_BEST, KIND
+from leafclick.tracking.tags import COLOUR, DESCRIPTION, GAIN_OF_BEST, KIND
 
 NOT_SETTINGS = ("credit", "obtain", "download", "folder", "common_values")  # of a dataset file
+# A chart names its runs by colour alone, and MLflow's random ones often coincide.
+COLOURS = {
+    "best": "#0072b2",
+    "trees": "#009e73",
+    "lr": "#e69f00",
+    "hybrid": "#cc79a7",
+    "popularity": "#56b4e9",
+    "baseline": "#d55e00",
+    "constant": "#999999",
+}
 
 
 @dataclass(frozen=True)
@@ -70,6 +80,8 @@ def _model_run(run: Run, results: Results) -> Run:
         gain = {GAIN_OF_BEST + end: 100 * difference[f"gain{end}"] for end in ("", "_low", "_high")}
     about = f"{code(run.name)} on the test rows of {code(results.dataset)}, seed {results.seed}."
     tags = {KIND: "model", DESCRIPTION: about}
+    if run.name in COLOURS:
+        tags[COLOUR] = COLOURS[run.name]
     return run.model_copy(update={"metrics": run.metrics | gain, "tags": tags})
 
 

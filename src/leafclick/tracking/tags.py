@@ -11,6 +11,7 @@ KIND = "kind"  # pipeline, model, candidate, variant, curve or promotion
 PIPELINE = "pipeline"  # on every run of a pipeline, and on its version: the name of its own run
 GAIN_OF_BEST = "gain_of_best_percent"  # of a model: how much lower the NE of `best` is
 PARENT = "mlflow.parentRunId"
+COLOUR = "mlflow.runColor"
 DESCRIPTION = "mlflow.note.content"
 
 

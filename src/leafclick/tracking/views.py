@@ -5,12 +5,14 @@ import time
 from typing import Any
 
 from leafclick.tracking.store import Store
-from leafclick.tracking.tags import GAIN_OF_BEST, PARENT
+from leafclick.tracking.tags import GAIN_OF_BEST, PARENT, PIPELINE
 
 SAVED = "mlflow.sharedViewState."
 PREFIX = "leafclick-"
 NE, CALIBRATION, AUC = "metrics.`ne`", "metrics.`calibration`", "metrics.`auc`"
-ORIGIN = ["params.`dataset`", "params.`seed`"]
+SEED = "params.`seed`"
+ORIGIN = [SEED, f"tags.`{PIPELINE}`"]
+ALL_MODELS = "all-models"  # opens as a table, since a chart names a run only as `best` or `lr`
 Json = dict[str, Any]
 
 
@@ -22,6 +24,8 @@ def save_views(store: Store, parent: str) -> None:
     for name, state in _views(parent).items():
         if _has_runs(store, state):
             title = name.replace("-", " ").capitalize()
+            if parent in state["searchFilter"]:
+                title += f" of {client.get_run(parent).info.run_name}"
             view = json.dumps({"name": title, "createdAt": now, "state": json.dumps(state)})
             client.set_experiment_tag(store.experiment, SAVED + PREFIX + name, view)
         elif SAVED + PREFIX + name in saved:
@@ -29,7 +33,7 @@ def save_views(store: Store, parent: str) -> None:
 
 
 def links(store: Store, base: str) -> dict[str, str]:
-    """The charts of each view that has runs to show, then the plain table.
+    """Each view that has runs to show, then the plain table.
 
     Without `workflowType`, MLflow opens an empty page that is meant for language models.
     """
@@ -38,7 +42,8 @@ def links(store: Store, base: str) -> dict[str, str]:
     for name in _views(""):
         view = saved.get(SAVED + PREFIX + name)
         if view and _has_runs(store, json.loads(json.loads(view)["state"])):
-            found[name] = f"{runs}&viewStateShareKey={PREFIX}{name}&compareRunsMode=CHART"
+            mode = "TABLE" if name == ALL_MODELS else "CHART"
+            found[name] = f"{runs}&viewStateShareKey={PREFIX}{name}&compareRunsMode={mode}"
     return found | {"all runs": runs}
 
 
@@ -49,24 +54,22 @@ def _has_runs(store: Store, state: Json) -> bool:
 def _views(parent: str) -> dict[str, Json]:
     child = f"tags.`{PARENT}` = '{parent}'"
     # A bar starts at zero, so bars of NE itself would all look alike.
-    from_best = {
-        "type": "BAR",
-        "metricKey": GAIN_OF_BEST,
-        "displayName": "Gain in NE of best over each model, in percent",
-    }
+    from_best = {"type": "BAR", "metricKey": GAIN_OF_BEST}
     differences = {
         "type": "DIFFERENCE",
         "compareGroups": ["Parameters"],
         "showDifferencesOnly": True,
     }
-    of_models = [NE, f"metrics.`{GAIN_OF_BEST}`", CALIBRATION, AUC, *ORIGIN, "tags.`pipeline`"]
-    charts = [from_best, _scatter("METRIC", "calibration")]
     return {
-        "models": _view(f"tags.kind = 'model' and {child}", of_models, charts),
-        "all-models": _view("tags.kind = 'model'", of_models, charts),
+        "models": _view(
+            f"tags.kind = 'model' and {child}",
+            [NE, f"metrics.`{GAIN_OF_BEST}`", CALIBRATION, AUC, *ORIGIN],
+            [from_best, _scatter("METRIC", "calibration")],
+        ),
+        ALL_MODELS: _view("tags.kind = 'model'", [NE, *ORIGIN], [from_best]),
         "pipelines": _view(
             "tags.kind = 'pipeline'",
-            [NE, CALIBRATION, *ORIGIN, "tags.`changed`", "tags.`verdicts`"],
+            [NE, CALIBRATION, "params.`dataset`", SEED, "tags.`changed`", "tags.`verdicts`"],
             [_scatter("METRIC", "calibration"), differences],
         ),
         "trees": _curves(f"params.study = 'tree_count' and {child}", "trees", "log"),
