@@ -31,8 +31,20 @@ columns:
   session_id: categorical
   device: categorical
   article_id: categorical
+  # From the side table
   topic: categorical
-entities: [user_id, article_id, topic, [user_id, article_id], [session_id, article_id], [user_id, topic]]
+  tags: multi
+  title: text
+  published: timestamp
+matches: [[article_id, read_before]]
+entities:
+  - user_id
+  - article_id
+  - topic
+  - [user_id, article_id]
+  - [session_id, article_id]
+  - [user_id, topic]
+  - [user_id, tags]
 user: user_id
 item: article_id
 lag: 1m

@@ -29,6 +29,7 @@ def _facts(found: dict[str, Any]) -> dict[str, str]:
     weighted = found["impressions"] != found["rows"]
     impressions = f", for {found['impressions']:,.0f} impressions" if weighted else ""
     slates = {"Slates": f"{found['slates']:,}, by {found['slate']}"} if found["slate"] else {}
+    matches = ", ".join(f"{match[0]} in {match[1]}" for match in found["matches"])
     return {
         "Rows": f"{found['rows']:,}{files}{empty}{impressions}",
         **slates,
@@ -37,6 +38,7 @@ def _facts(found: dict[str, Any]) -> dict[str, str]:
         "User": found["user"] or "none",
         "Item": found["item"] or "none",
         "History": ", ".join(" x ".join(entity) for entity in found["entities"]) or "none",
+        **({"Matches": matches} if matches else {}),
         "Lag": found["lag"],
     }
 

@@ -5,12 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from leafclick.features.keyed import (
-    KeyedRows,
-    categorical_columns,
-    key_fields,
-    position_column,
-)
+from leafclick.features.derived import DerivedNumbers
+from leafclick.features.keyed import KeyedRows, key_fields, list_fields, position_column
 from leafclick.features.keys import keys_of_texts
 from leafclick.features.slates import earliest_times
 from leafclick.jit import njit
@@ -19,7 +15,7 @@ from leafclick.logs.datasets.known import KnownCategories
 from leafclick.logs.datasets.sides.missing import MissingKeys
 from leafclick.logs.datasets.sides.store import SideStore
 from leafclick.logs.requests.reader import RequestReader
-from leafclick.schema import HOUR, SLATE, Array
+from leafclick.schema import HOUR, SLATE, TEXT_ROLES, Array
 
 
 class FastPath:
@@ -36,7 +32,9 @@ class FastPath:
         self._reader, schema = RequestReader(dataset, side_tables, known or {}), dataset.meaning
         self._position, self._top_position = position_column(schema), top_position
         self._has_slates = bool(schema.slate)
-        texts, fields = categorical_columns(schema), key_fields(schema)
+        self._derived = DerivedNumbers(dataset)
+        texts = [name for name, role in schema.roles.items() if role in TEXT_ROLES]
+        fields = key_fields(schema) + list_fields(schema)
         if self._has_slates:
             texts, fields = [*texts, SLATE], [*fields, (SLATE,)]
         self._text_count = len(texts)
@@ -56,6 +54,7 @@ class FastPath:
         texts, numbers = _unpack(data, packed.rows, packed.order, self._is_text)
         keys = keys_of_texts(texts, packed.rows, self._text_count, self._fields)
         times, slates = np.array(packed.times or [now] * packed.rows), None
+        numbers = self._derived.complete(numbers, keys, times, packed.lists)
         if self._has_slates:
             keys, slates = np.ascontiguousarray(keys[:, :-1]), keys[:, -1].copy()
             earliest = earliest_times(slates, times)

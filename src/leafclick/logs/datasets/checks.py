@@ -1,20 +1,23 @@
 """Faults that do not stop a log from being read. Every command that reads one warns of them."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from datetime import date
 from pathlib import Path
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from leafclick.logs.datasets.dataset import Dataset
 from leafclick.logs.datasets.days import Counts, count_days, outage_days, stray_days
+from leafclick.logs.datasets.roles.timestamp import is_future
 from leafclick.logs.io.batch import Batch
 from leafclick.logs.io.layout import find_layout
 from leafclick.logs.io.values import ROUNDED_ID
-from leafclick.schema import LABEL, SLATE
+from leafclick.schema import DAY, HOUR, LABEL, MOST_VALUES, SLATE, TIME
 
 ENOUGH = 100  # rows or slates, to make anything of what they all have in common
+RARELY = 0.01  # of the rows
 
 
 def rounded_ids(table: pa.Table, dataset: Dataset) -> dict[str, str]:
@@ -33,8 +36,48 @@ def rounded_ids(table: pa.Table, dataset: Dataset) -> dict[str, str]:
 
 
 def empty_columns(missing: Mapping[str, int], rows: int, dataset: Dataset) -> list[str]:
-    empty = [name for name in dataset.features if missing.get(name) == rows]
+    features = {name: name for name in dataset.features} | dataset.ages
+    empty = [name for feature, name in features.items() if missing.get(feature) == rows]
     return [f"The column {name!r} is missing on every row." for name in empty]
+
+
+def doubtful_ages(sample: pa.Table, dataset: Dataset) -> Iterator[str]:
+    for feature, name in dataset.ages.items():
+        present = sample[feature].is_valid()
+        ages, times = (sample[column].filter(present).to_numpy() for column in (feature, TIME))
+        if is_future(ages).sum() > RARELY * len(ages):
+            yield (
+                f"The column {name!r} lies after the impression on {is_future(ages).mean():.0%} of "
+                "its rows, so it may give the label away. Check its zone and format. Unless it is "
+                "known before the impression is shown, give it the role ignore."
+            )
+        is_1970 = (ages > 365 * 24) & (np.abs(times - ages * HOUR) < 31 * DAY)
+        if is_1970.sum() > RARELY * len(ages):
+            yield (
+                f"The column {name!r} is near 1970-01-01 on {is_1970.mean():.0%} of its rows. "
+                "State its unit under timestamps or, if 0 means missing, list it under missing_in."
+            )
+
+
+def doubtful_lists(sample: pa.Table, dataset: Dataset) -> Iterator[str]:
+    for match in dataset.matches:
+        if len(sample) >= ENOUGH and not pc.max(sample[match.name]).as_py():
+            keys = [side.key for side in dataset.side_tables if side.key != match.column]
+            yield (
+                f"matches: {match.column!r} is never in {match.listed!r}. Check that the two write "
+                "their values alike, and read.list_separators."
+                + " If the list holds a side table's keys, name that key third."
+                * bool(keys)
+            )
+    for name in dict.fromkeys(name for entity in dataset.meaning.list_entities for name in entity):
+        if dataset.role(name).holds_lists:
+            counts = sample[f"{name}#count"].to_numpy()
+            if (counts > MOST_VALUES).sum() > RARELY * len(counts):
+                yield (
+                    f"The column {name!r} has over {MOST_VALUES} values on "
+                    f"{(counts > MOST_VALUES).mean():.0%} of the rows, and only the first "
+                    f"{MOST_VALUES} in alphabetical order get a history. List the main ones only."
+                )
 
 
 def unread_titles(files: Iterable[Path], dataset: Dataset) -> list[str]:
@@ -54,7 +97,7 @@ class LaterChecks:
         self._days: dict[date, Counts] = {}
         self._rounded: dict[str, str] = {}
         # Rows to score need no position, and a column that JSON leaves out has its own warning.
-        self._missing = dict.fromkeys(dataset.meaning.roles.keys() - {dataset.position}, 0)
+        self._missing = dict.fromkeys(set(dataset.meaning.features) - {dataset.position}, 0)
 
     def add(self, batch: Batch, table: pa.Table) -> None:
         self._rows += len(table)

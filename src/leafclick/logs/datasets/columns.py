@@ -10,11 +10,14 @@ import numpy as np
 import pyarrow as pa
 
 from leafclick.logs.datasets.dataset import Dataset
+from leafclick.logs.datasets.matches import match_features
+from leafclick.logs.datasets.roles.timestamp import age
+from leafclick.logs.datasets.sides.items import listed_table, looked_up_lists
 from leafclick.logs.datasets.sides.join import Unmatched, is_blank, join
 from leafclick.logs.datasets.sides.store import SideStore
 from leafclick.logs.io import values
 from leafclick.logs.io.batch import Batch
-from leafclick.schema import SEGMENT, TIME
+from leafclick.schema import SEGMENT, TIME, Array
 
 
 def typed(
@@ -40,6 +43,17 @@ def typed(
         else:
             features = list(role.to_features(values.plain(column)))
         columns.update(zip(role.features(), features, strict=True))
+    if times is not None:
+        for name in dataset.ages:
+            hours = age(columns[name].to_numpy(zero_copy_only=False), times.to_numpy())
+            columns[name] = pa.array(hours, from_pandas=True)
+    for match in dataset.matches:
+        listed = read[match.listed]
+        if match.key:
+            side, store = listed_table(match, dataset, side_tables)
+            listed = looked_up_lists(listed, match.column, side, store, _moments(batch, times))
+        found = match_features(read[match.column], listed)
+        columns.update(zip(match.features(), found, strict=True))
     for name in segments:
         columns[SEGMENT + name] = values.text(values.plain(read[name]))
     return columns, unmatched
@@ -58,7 +72,7 @@ def read_columns(
     """
     columns: dict[str, pa.Array] = {}
     unmatched = {}
-    moments = np.zeros(len(batch), np.int64) if times is None else times.to_numpy()
+    moments = _moments(batch, times)
     for side, store in zip(dataset.side_tables, side_tables, strict=True):
         wanted = [name for name in store.columns if name in names and name not in columns]
         own = {name: _own_column(batch, name, dataset) for name in wanted if batch.has(name)}
@@ -72,6 +86,10 @@ def read_columns(
         if name not in columns:
             columns[name] = _own_column(batch, name, dataset)
     return columns, unmatched
+
+
+def _moments(batch: Batch, times: pa.Array | None) -> Array:
+    return np.zeros(len(batch), np.int64) if times is None else times.to_numpy()
 
 
 def _own_column(batch: Batch, name: str, dataset: Dataset) -> pa.Array:

@@ -4,13 +4,16 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Any, Self
 
-from pydantic import AfterValidator, Field, PrivateAttr, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, PrivateAttr, model_validator
 
 from leafclick.legacy.reading import with_reading_version
+from leafclick.logs.datasets.matches import Match
 from leafclick.logs.datasets.roles import ROLES
+from leafclick.logs.datasets.roles.multi import Listed
 from leafclick.logs.datasets.roles.role import ColumnRole
 from leafclick.logs.datasets.roles.scored import ScoredRole, Scorer, fingerprints
-from leafclick.logs.io.options import Reading, Text, Texts, TimeColumn
+from leafclick.logs.datasets.roles.timestamp import Timestamp
+from leafclick.logs.io.options import Reading, Text, Texts, TimeColumn, TimeFormat
 from leafclick.logs.io.vectors import MAX_DIMENSIONS
 from leafclick.schema import (
     BASELINE,
@@ -34,6 +37,12 @@ def _check_role(role: str) -> str:
     if role != "ignore" and role not in ROLES:
         raise ValueError(f"not a role; write {', '.join(ROLES)} or ignore")
     return role
+
+
+def _check_match(match: object) -> object:
+    if not isinstance(match, list | tuple) or len(match) not in (2, 3):
+        raise ValueError("write a column and a column of lists, as in [[item_id, read_before]]")
+    return match
 
 
 class SideTable(Frozen, frozen=True):
@@ -67,9 +76,11 @@ class Dataset(Frozen, frozen=True):
     flags: Texts | None = None  # None: found from the first rows
     common_values: dict[Text, Annotated[Texts, Field(max_length=256)]] = Field(default_factory=dict)
     dimensions: dict[Text, VectorLength] = Field(default_factory=dict)
+    timestamps: dict[Text, TimeFormat] = Field(default_factory=dict)
     missing: Texts = ()
     missing_in: dict[Text, Texts] = Field(default_factory=dict)
     entities: tuple[Texts, ...] = ()
+    matches: tuple[Annotated[Match, BeforeValidator(_check_match)], ...] = ()
     user: Text | None = None
     item: Text | None = None
     lag: Duration = "0s"
@@ -96,7 +107,9 @@ class Dataset(Frozen, frozen=True):
 
     @property
     def features(self) -> dict[str, str]:
-        return {name: role for name, role in self.columns.items() if role != "ignore"}
+        """The role of each column that features are made from, the lists of `matches` included."""
+        used = {name: role for name, role in self.columns.items() if role != "ignore"}
+        return used | {match.listed: "list" for match in self.matches if match.listed not in used}
 
     @property
     def roles(self) -> list[ColumnRole]:
@@ -104,7 +117,14 @@ class Dataset(Frozen, frozen=True):
 
     def role(self, name: str) -> ColumnRole:
         """How a column is read. One that is no feature, such as a segment, holds categories."""
-        return ROLES.get(self.columns.get(name, "ignore"), ROLES["categorical"])(name, self)
+        is_listed = any(match.listed == name for match in self.matches)
+        otherwise = Listed if is_listed else ROLES["categorical"]
+        return ROLES.get(self.columns.get(name, "ignore"), otherwise)(name, self)
+
+    @property
+    def ages(self) -> dict[str, str]:
+        """The feature of each timestamp column, and that column."""
+        return {role.feature: role.name for role in self.roles if isinstance(role, Timestamp)}
 
     @property
     def scored_roles(self) -> list[ScoredRole]:
@@ -143,10 +163,19 @@ class Dataset(Frozen, frozen=True):
 
     @property
     def meaning(self) -> Schema:
+        roles = {name: kind for role in self.roles for name, kind in role.features().items()}
+        sources: dict[str, tuple[str, ...]] = {r.score: (r.name,) for r in self.scored_roles}
+        sources |= {feature: (name,) for feature, name in self.ages.items()}
+        for match in self.matches:
+            roles |= match.features()
+            sources |= dict.fromkeys(match.features(), (match.column, match.listed))
+        with_lists = [entity for entity in self.entities if self._lists_among(entity)]
         return Schema(
-            roles={name: kind for role in self.roles for name, kind in role.features().items()},
-            entities=self.entities,
-            sources={role.score: (role.name,) for role in self.scored_roles},
+            roles=roles,
+            entities=tuple(entity for entity in self.entities if entity not in with_lists),
+            list_entities=tuple(with_lists),
+            ages=tuple(self.ages),
+            sources=sources,
             scored={role.score: self.columns[role.name] for role in self.scored_roles},
             user=self.user,
             item=self.item,
@@ -158,6 +187,9 @@ class Dataset(Frozen, frozen=True):
             baseline=self.baseline,
             segments=self.segments,
         )
+
+    def _lists_among(self, names: tuple[str, ...]) -> list[str]:
+        return [name for name in names if self.columns.get(name) == "multi"]
 
     @model_validator(mode="before")
     @classmethod
@@ -197,6 +229,35 @@ class Dataset(Frozen, frozen=True):
         return self
 
     @model_validator(mode="after")
+    def _check_timestamps(self) -> Self:
+        names = [name for name, role in self.columns.items() if role == "timestamp"]
+        if names and not self.time:
+            raise ValueError(
+                f"columns: {names[0]!r} is a timestamp, whose age needs the time of the "
+                "impression. Name the log's time column under time, or give it the role ignore"
+            )
+        for name in sorted(self.timestamps.keys() - self.columns.keys()):
+            raise ValueError(f"timestamps: {name!r} is not listed under columns")
+        return self
+
+    @model_validator(mode="after")
+    def _check_matches(self) -> Self:
+        taken = {self.label, self.slate, self.weight, self.impressions, self.baseline}
+        for column, listed, key in self.matches:
+            if self.columns.get(column) != "categorical":
+                raise ValueError(f"matches: {column!r} must be listed under columns as categorical")
+            if listed in taken or self.columns.get(listed, "ignore") not in ("multi", "ignore"):
+                raise ValueError(
+                    f"matches: {listed!r} has another use. Name the list second, and give it the "
+                    "role multi or ignore, or none"
+                )
+            if key and key not in [side.key for side in self.side_tables]:
+                raise ValueError(f"matches: {key!r} is not the key of a side table")
+            if [match[:2] for match in self.matches].count((column, listed)) > 1:
+                raise ValueError(f"matches: {[column, listed]} is listed twice")
+        return self
+
+    @model_validator(mode="after")
     def _check_columns(self) -> Self:
         if not self.files and self.simulate is None:
             raise ValueError("files: name at least one file, folder or glob")
@@ -206,7 +267,7 @@ class Dataset(Frozen, frozen=True):
             raise ValueError(f"columns: {self.label!r} is the label, so it cannot be a feature")
         for name in {LABEL, TIME, WEIGHT, SLATE, BASELINE, ROW_ID} & set(self.features):
             raise ValueError(f"columns: the name {name!r} is reserved; rename that column")
-        for name in sorted(set(self.missing_in) - {*self.columns, self.slate, *self.segments}):
+        for name in sorted(set(self.missing_in) - {*self.columns, *self.inputs, *self.segments}):
             raise ValueError(f"missing_in: {name!r} is not listed under columns")
         return self
 
@@ -217,10 +278,13 @@ class Dataset(Frozen, frozen=True):
                 raise ValueError(f"entities: {list(entity)} is neither a column nor a pair")
             if self.entities.count(entity) > 1:
                 raise ValueError(f"entities: {list(entity)} is listed twice")
+            if len(self._lists_among(entity)) > 1:
+                raise ValueError(f"entities: only one of {list(entity)} may have the role multi")
         named = [("entities", name) for entity in self.entities for name in entity]
         for key, name in [*named, ("user", self.user), ("item", self.item)]:
             roles = ("categorical",) if key == "user" else ("categorical", "text")
-            if name is not None and self.columns.get(name) not in roles:
+            is_list = key == "entities" and self.columns.get(name or "") == "multi"
+            if name is not None and self.columns.get(name) not in roles and not is_list:
                 raise ValueError(f"{key}: {name!r} must be listed under columns as categorical")
         return self
 

@@ -41,7 +41,7 @@ class Scan:
         self.total = Counts()
         self.days: dict[date, Counts] = {}
         self.empty_rows = self.outside_dates = 0
-        self.missing = dict.fromkeys(dataset.meaning.roles, 0)
+        self.missing = dict.fromkeys(dataset.meaning.features, 0)
         self.unmatched = {side.file: 0 for side in dataset.side_tables}
         self.in_order = True
         self._earliest, self._latest = np.iinfo(np.int64).max, np.iinfo(np.int64).min

@@ -7,7 +7,13 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from leafclick.logs.datasets.checks import empty_columns, rounded_ids, unread_titles
+from leafclick.logs.datasets.checks import (
+    doubtful_ages,
+    doubtful_lists,
+    empty_columns,
+    rounded_ids,
+    unread_titles,
+)
 from leafclick.logs.datasets.dataset import Dataset
 from leafclick.logs.datasets.days import Counts, outage_days, stray_days
 from leafclick.logs.datasets.leaks import find_leaks
@@ -84,6 +90,8 @@ def summarize(scan: Scan, sample: Sample, slates: SlateCounts) -> dict[str, Any]
             *outage_days(scan.days, bool(scan.dataset.impressions)),
             *slates.warnings(),
             *rounded_ids(sample.table(), scan.dataset).values(),
+            *doubtful_ages(sample.table(), scan.dataset),
+            *doubtful_lists(sample.table(), scan.dataset),
             *_leak_warnings(sample.table(), scan.dataset),
         ],
     }
@@ -129,10 +137,14 @@ def _reading_warnings(scan: Scan) -> list[str]:
 
 
 def _leak_warnings(sample: pa.Table, dataset: Dataset) -> list[str]:
-    features = sample.select(list(dataset.meaning.roles))
-    leaks = find_leaks(features, sample[LABEL].to_numpy() > 0, bool(dataset.impressions))
+    schema, clicked = dataset.meaning, sample[LABEL].to_numpy() > 0
+    found = find_leaks(sample.select(schema.features), clicked, bool(dataset.impressions))
+    # Of a match's two columns, the list is the one that may have been written too late.
+    leaks = {schema.sources.get(name, [name])[-1]: evidence for name, evidence in found.items()}
+    listed = {match.listed for match in dataset.matches}
     return [
         f"The column {name!r} may give the label away: {evidence}. Unless it is known before the "
-        "impression is shown, give it the role ignore."
+        "impression is shown, give it the role ignore"
+        + (", and take it out of matches." if name in listed else ".")
         for name, evidence in leaks.items()
     ]

@@ -11,7 +11,7 @@ _USER = ["user|user_pseudo|uid|visitor|cookie|member|viewer", "customer|device|c
 _ITEM = ["ad|item|creative|video|product|article|banner|offer|promotion", "ad_?group|campaign"]
 _SESSION = ["(ga_)?session|visit"]
 _CATEGORY = r"cat|cate|category|topic|section|genre|tag|brand"
-_MAX_SINGLES, _MAX_PAIRS = 4, 3
+_MAX_SINGLES, _MAX_PAIRS, _MAX_TASTES = 4, 3, 2
 _MIN_VALUES = 8  # the model learns the rate of fewer values without a history
 _MIN_ROWS_OF_A_TEXT = 20  # on average
 _MIN_USERS = 200  # intervals resample users, so a wrong guess with few values would blur them
@@ -53,6 +53,18 @@ def guess_entities(
         "item": item and item.name,
         "entities": [[column.name for column in group] for group in groups],
     }
+
+
+def guess_tastes(user: str, item: Column, lists: list[Column]) -> list[list[str]]:
+    """Pairs of the user and a list that the item settles, such as its tags."""
+    settled = [
+        column
+        for column in lists
+        if len(column.items.unique()) > 2
+        and _combinations([item, column]) <= 1.05 * len(item.distinct) + 1
+    ]
+    settled.sort(key=lambda column: not column.mentions(f"({_CATEGORY})s?"))
+    return [[user, column.name] for column in settled[:_MAX_TASTES]]
 
 
 def _serves_as_an_id(text: Column, categories: list[Column]) -> bool:

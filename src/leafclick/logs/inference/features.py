@@ -1,19 +1,22 @@
 """The roles and entities of a log whose label, time and shape are settled."""
 
 from contextlib import suppress
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from leafclick.logs.datasets.dataset import Dataset
 from leafclick.logs.datasets.leaks import find_leaks
 from leafclick.logs.inference import shape
+from leafclick.logs.inference.ages import guess_timestamp
 from leafclick.logs.inference.column import Column
 from leafclick.logs.inference.content import vector_length
-from leafclick.logs.inference.entities import guess_entities
+from leafclick.logs.inference.entities import guess_entities, guess_tastes
 from leafclick.logs.inference.hints import Proposal
 from leafclick.logs.inference.label import clicks
+from leafclick.logs.inference.matches import guess_match, has_spaced_ids
 from leafclick.logs.inference.roles import Guess, as_typed, guess_role
 from leafclick.logs.inference.sample import TextSample
 from leafclick.logs.io import lists, values
@@ -39,16 +42,28 @@ _DECLARED = {
     "baseline": Guess("ignore", "the baseline"),
 }
 _PARTIAL = Guess("ignore", "is not in every file", warn=True)
-_MOST_ITEMS = 400_000
+_MOST_ITEMS, _MOST_BYTES = 400_000, 50_000_000  # of a log of lists, to make flat
 _SOON = 60 * SECOND
+
+
+class Impressions(NamedTuple):
+    """The sample with a row for each item shown."""
+
+    columns: dict[str, Column]
+    clicked: Array
+    times: Array | None
+    rate: float  # their share of the rows that were read
 
 
 def guess_features(
     settings: dict[str, Any], columns: dict[str, Column], sample: TextSample
 ) -> Proposal:
-    """Complete the settings of a dataset file with `columns`, `missing_in` and the entities."""
-    guesses, columns, rate = _roles(settings, columns, sample)
-    source = sample.rows.source
+    """Complete the settings of a dataset file with `columns`, and the keys that follow from it."""
+    settings = dict(settings)
+    guesses, rows = _roles(settings, columns, sample)
+    columns, rate, source = rows.columns, rows.rate, sample.rows.source
+    _add_timestamps(settings, guesses, rows)
+    _add_matches(settings, guesses, rows)
     if all(guess.role == "ignore" for guess in guesses.values()):
         reasons = "".join(f"; {name!r}: {guess.reason}" for name, guess in guesses.items())
         raise InputError(f"{source} has no column to learn from{reasons[:600]}. Add features.")
@@ -56,6 +71,9 @@ def guess_features(
     texts = [columns[name] for name, guess in guesses.items() if guess.role == "text"]
     is_counted = bool(settings.get("impressions"))
     settings = settings | guess_entities(categories, texts, rate, settings.get("shown"), is_counted)
+    listed = [columns[name] for name, guess in guesses.items() if guess.role == "multi"]
+    if settings["user"] and settings["item"]:
+        settings["entities"] += guess_tastes(settings["user"], columns[settings["item"]], listed)
     vectors = [name for name, guess in guesses.items() if guess.role == "vector"]
     settings["dimensions"] = {name: vector_length(columns[name]) for name in vectors}
     settings["columns"] = {name: guess.role for name, guess in guesses.items()}
@@ -69,22 +87,62 @@ def guess_features(
 
 def _roles(
     settings: dict[str, Any], columns: dict[str, Column], sample: TextSample
-) -> tuple[dict[str, Guess], dict[str, Column], float]:
-    """Each column's role; the columns with a row for each item; and the share of rows in those."""
+) -> tuple[dict[str, Guess], Impressions]:
     time, reading, rate = settings["time"], settings["read"], sample.rate
     used = [settings["label"], *(time.columns if time else ())]
     declared = {settings[key]: guess for key, guess in _DECLARED.items() if settings.get(key)}
     columns = {name: column for name, column in columns.items() if name not in used}
     guesses = {name: _role(column, settings, rate) for name, column in columns.items()}
     clicked = _clicked(sample.rows.raw(settings["label"]), settings)
+    times = None
+    with suppress(InputError):  # reading the log reports it, with the right row
+        times = sample.rows.times(time, reading).to_numpy() if time else None
+    rows = Impressions(columns, clicked, times, rate)
     if settings.get("shown"):
-        columns, per_item, clicked, share = _per_item(columns, sample.rows, settings)
-        rate *= share
-        guesses |= {name: guess_role(columns[name], reading, rate) for name in per_item}
+        rows, per_item = _per_item(rows, sample.rows, settings)
+        guesses |= {name: guess_role(rows.columns[name], reading, rows.rate) for name in per_item}
     free = {name: guess for name, guess in guesses.items() if name not in declared}
-    guesses |= _leaks(free, columns, clicked, reading, bool(settings.get("impressions")))
+    guesses |= _leaks(free, rows.columns, rows.clicked, reading, bool(settings.get("impressions")))
     guesses |= {name: _PARTIAL for name in sample.partial if name not in used}
-    return {name: declared.get(name, guess) for name, guess in guesses.items()}, columns, rate
+    return {name: declared.get(name, guess) for name, guess in guesses.items()}, rows
+
+
+def _undecided(guesses: dict[str, Guess]) -> list[str]:
+    """The columns whose roles were neither declared nor settled by a warning."""
+    return [name for name, g in guesses.items() if not g.warn and g not in _DECLARED.values()]
+
+
+def _add_timestamps(settings: dict[str, Any], guesses: dict[str, Guess], rows: Impressions) -> None:
+    time, decimal, settings["timestamps"] = settings["time"], settings["read"].decimal, {}
+    for name in _undecided(guesses):
+        if time and (found := guess_timestamp(rows.columns[name], time, rows.times, decimal)):
+            guesses[name], format = found
+            settings["timestamps"] |= {name: {"format": format}} if format else {}
+
+
+def _add_matches(settings: dict[str, Any], guesses: dict[str, Guess], rows: Impressions) -> None:
+    reading, settings["matches"] = settings["read"], []
+    categories = [rows.columns[name] for name, g in guesses.items() if g.role == "categorical"]
+    # Parting lists at spaces too would cut up a value such as `free shipping`.
+    may_part_at_spaces = " " in reading.list_separators or not (
+        settings.get("shown") or any(guess.role == "multi" for guess in guesses.values())
+    )
+    for name in _undecided(guesses):
+        column, guess, separators = rows.columns[name], guesses[name], reading.list_separators
+        if may_part_at_spaces and not column.holds_lists and has_spaced_ids(column):
+            separators = separators.replace(" ", "") + " "
+        elif not column.holds_lists or guess.role in ("vector", "timestamp"):
+            continue
+        if found := guess_match(column, guess, categories, rows.clicked, separators):
+            guesses[name] = found.role
+            categories = [category for category in categories if category is not column]
+            if found.match:
+                settings["matches"].append(found.match)
+                reading = reading.model_copy(update={"list_separators": separators})
+    settings["read"] = reading
+    settings["matches"] = [
+        m for m in settings["matches"] if guesses[m.column].role == "categorical"
+    ]
 
 
 def _role(column: Column, settings: dict[str, Any], sampled: float) -> Guess:
@@ -119,13 +177,15 @@ def _clicked(label: pa.Array, settings: dict[str, Any]) -> Array:
 
 
 def _per_item(
-    columns: dict[str, Column], rows: Batch, settings: dict[str, Any]
-) -> tuple[dict[str, Column], list[str], Array, float]:
-    """For a log of lists: the columns of its flat form, those that differ by item, its labels,
-    and the share of the sample that these are from."""
-    separators = settings["read"].list_separators
+    pages: Impressions, rows: Batch, settings: dict[str, Any]
+) -> tuple[Impressions, list[str]]:
+    """For a log of lists: the flat form of its first pages, and the columns that differ by item."""
+    columns, separators = pages.columns, settings["read"].list_separators
     sizes = lists.lengths(rows.read(settings["shown"], lists.as_lists, separators))
     count = int(np.searchsorted(np.cumsum(sizes), _MOST_ITEMS, "right"))
+    for column in columns.values():  # a long list that a page's items share is copied for each
+        copied = sizes * pc.binary_length(column.texts).fill_null(0).to_numpy()
+        count = min(count, int(np.searchsorted(np.cumsum(copied), _MOST_BYTES)) + 1)
     items, parents = lists.categories(rows.raw(settings["shown"])[:count], separators)
     flat, per_item = {}, []
     for name, column in columns.items():
@@ -138,7 +198,9 @@ def _per_item(
     chosen, chosen_rows = lists.categories(rows.raw(settings["label"])[:count], separators)
     pairs = set(zip(chosen_rows.tolist(), chosen.to_pylist(), strict=True))
     clicked = [pair in pairs for pair in zip(parents.tolist(), items.to_pylist(), strict=True)]
-    return flat, per_item, np.array(clicked, bool), count / len(rows)
+    times = None if pages.times is None else pages.times[parents]
+    rate = pages.rate * count / len(rows)
+    return Impressions(flat, np.array(clicked, bool), times, rate), per_item
 
 
 def _leaks(

@@ -23,6 +23,7 @@ _KEYS = {
     "label",
     "time",
     "entities",
+    "timestamps",
     "user",
     "item",
     "lag",
@@ -56,6 +57,7 @@ def inspect(path: Path, preset: str | None, hints: Hints) -> dict[str, Any]:
         "days": len(summary["by_day"]),
         "by_day": summary["by_day"],
         **dataset.model_dump(mode="json", include=_KEYS),
+        "matches": [list(filter(None, match)) for match in dataset.matches],
         # `impressions` is their number, so the columns that set the shape have a key of their own.
         "shape": dataset.model_dump(mode="json", include=_SHAPE),
         "columns": {
@@ -75,8 +77,14 @@ def _every_column(raw: Batch, table: pa.Table, dataset: Dataset) -> dict[str, pa
     used |= {role.name: table[role.score] for role in dataset.scored_roles}  # fingerprints
     names = raw.flat_names()
     declared = {match(name, names): name for name in [*dataset.columns, *used]}
-    columns = {declared.get(name, name): raw.raw(name) for name in names}
+    columns = {declared.get(name, name): _raw(raw, name) for name in names}
     return columns | {name: values.plain(column) for name, column in used.items()}
+
+
+def _raw(batch: Batch, name: str) -> pa.Array:
+    """A list that a slate's items share is not copied for each."""
+    shared = batch.shared_lists(name)
+    return batch.raw(name) if shared is None else shared
 
 
 class _ValueCounter:
@@ -108,6 +116,8 @@ class _ValueCounter:
 
 
 def _distinct(column: pa.Array) -> pa.Array:
+    if isinstance(column, pa.DictionaryArray):
+        column = column.dictionary.take(column.indices.unique())
     try:
         return column.drop_null().unique().cast(pa.string())
     except pa.ArrowException:  # lists, records and bytes

@@ -60,10 +60,14 @@ def _given(**settings: str | None) -> dict[str, str]:
 def _with_columns_at_hand(dataset: Dataset) -> Dataset:
     first = next(file_batches(log_files(dataset)[0], dataset.read))
     joined = {name for store in load_side_tables(dataset) for name in store.columns}
-    kept = {name for name in dataset.columns if first.has(name) or name in joined}
+    named = [*dataset.columns, *dataset.features]
+    keys = {None, *(side.key for side in dataset.side_tables)}
+    kept = {name for name in named if first.has(name) or name in joined}
     update = {
         "columns": {name: role for name, role in dataset.columns.items() if name in kept},
         "missing_in": {name: words for name, words in dataset.missing_in.items() if name in kept},
+        "timestamps": {name: how for name, how in dataset.timestamps.items() if name in kept},
+        "matches": [m for m in dataset.matches if kept.issuperset(m[:2]) and m.key in keys],
         "entities": tuple(entity for entity in dataset.entities if kept.issuperset(entity)),
     }
     return parse(Dataset, dataset.model_dump() | update, first.source)

@@ -33,14 +33,17 @@ _COMMENTS = {
     "first_day and last_day, like 2026-01-31, keep a range of days, and skip_days\n"
     "lists days to leave out. null means row order.",
     "columns": "categorical, numeric, count (a long-tailed number), multi (a list), text, vector\n"
-    "(a list of numbers of one length) or ignore.\n"
+    "(a list of numbers of one length), timestamp (a time, used as its age) or ignore.\n"
     "Use only what is known before the impression is shown.",
     "flags": "Categorical columns that mean yes or no, so that t, true, y and 1 are one value.",
     "common_values": "The values of a multi column that each become a feature.",
     "dimensions": "How many numbers each vector has.",
+    "timestamps": "The format and zone of a timestamp column, if not those of the time column.",
     "missing": 'Spellings that mean a missing value, like ["NULL"]. An empty cell always does.',
     "missing_in": 'The same for single columns, like {"age": ["-1"]}.',
-    "entities": "Categorical columns, or pairs of them, whose past clicks become features.",
+    "entities": "Categorical columns, or pairs of them, whose past clicks become features.\n"
+    "One column of each may be multi.",
+    "matches": "A column, and a list to look for its value in. A list's last item is the latest.",
     "user": "Who saw the impression. Intervals resample users.",
     "item": "What was shown.",
     "lag": "How long after an impression its label is known, like 10m.",
@@ -55,6 +58,8 @@ _ONLY_IF_SET = (
     "folder",
     "common_values",
     "dimensions",
+    "timestamps",
+    "matches",
     "side_tables",
     "shown",
     "impressions",
@@ -120,6 +125,10 @@ def _settings(dataset: Dataset) -> dict:
     settings["entities"] = [
         names[0] if len(names) == 1 else names for names in settings["entities"]
     ]
+    settings["matches"] = [list(filter(None, match)) for match in dataset.matches]
+    settings["timestamps"] = {
+        name: stated.model_dump(exclude_none=True) for name, stated in dataset.timestamps.items()
+    }
     settings["negative_rate"] = dataset.negative_rate if dataset.negative_rate < 1 else None
     return {key: v for key, v in settings.items() if v or key not in _ONLY_IF_SET}
 

@@ -72,7 +72,7 @@ def number(cell: Any, missing: tuple[str, ...], decimal: str) -> float:
     return math.nan if missing and found in numbers_among(missing) else found
 
 
-def items(cell: Any, separators: str) -> Sequence[Any]:
+def items(cell: Any, separators: str, most: int = MOST_ITEMS) -> Sequence[Any]:
     """The items of a list, or of text that is written as one."""
     cell = cell if type(cell) is list else plain_value(cell)
     if cell is None:
@@ -81,6 +81,6 @@ def items(cell: Any, separators: str) -> Sequence[Any]:
         cell = lists.split_cell(cell.strip(), separators)
     elif isinstance(cell, int):
         cell = [cell]
-    if not isinstance(cell, list) or len(cell) > MOST_ITEMS:
+    if not isinstance(cell, list) or len(cell) > most:
         raise Unusual
     return cell

@@ -19,6 +19,7 @@ from leafclick.logs.io.layout import MAX_COLUMNS, match
 from leafclick.logs.io.values import BadValue
 from leafclick.logs.requests.clock import Clock
 from leafclick.logs.requests.flat import MOST_ROWS, ListForm, Rows, with_fields
+from leafclick.logs.requests.matches import ListReader, PackedLists
 from leafclick.logs.requests.packing import Memory, Packer, cell_packer, pack_number
 from leafclick.logs.requests.sides import Carried, Lookup, SideStep, pack_key, packed_store
 from leafclick.schema import SLATE, Array
@@ -33,6 +34,7 @@ class PackedRows(NamedTuple):
     order: Array  # for each value of a row, which of `RequestReader.features` it is
     times: list[int] | None
     missing: dict[SideTable, list[bytes]]  # as `MissingKeys` counts them
+    lists: list[PackedLists]  # for each of the dataset's matches
 
 
 class Plan(NamedTuple):
@@ -43,6 +45,7 @@ class Plan(NamedTuple):
     order: Array
     time_keys: list[str]
     sides: list[SideStep]
+    lists: list[ListReader]
 
 
 class Shape(NamedTuple):
@@ -62,7 +65,8 @@ class RequestReader:
         known: Mapping[str, KnownCategories],
     ) -> None:
         self._dataset, self._side_tables = dataset, [packed_store(s, dataset) for s in side_tables]
-        self.features = [*dataset.meaning.roles, *([SLATE] if dataset.slate else [])]
+        self.features = [feature for role in dataset.roles for feature in role.features()]
+        self.features += [SLATE] if dataset.slate else []
         self._clock = dataset.time and Clock(dataset.time)
         self._packers = {role.name: cell_packer(role, known) for role in dataset.roles}
         if dataset.slate:
@@ -89,9 +93,10 @@ class RequestReader:
             missing = {
                 step.side: step.fill(parts, cells, len(plan.packers), times) for step in plan.sides
             }
+            lists = [reader.read(rows, times) for reader in plan.lists]
         except (Unusual, BadValue, LookupError, TypeError, ValueError, OverflowError):
             return None  # such as a key that no row has, a list for a category, or 31 February
-        return PackedRows(len(rows), b"".join(parts), plan.order, times, missing)
+        return PackedRows(len(rows), b"".join(parts), plan.order, times, missing, lists)
 
     def _flattened(self, rows: Rows, keys: frozenset[str]) -> tuple[Rows, frozenset[str]]:
         fields, list_form = self._shape(keys)
@@ -122,7 +127,9 @@ class RequestReader:
         steps: list[tuple[str, Packer]] = []  # the key of a cell, and its packer
         packed: list[str] = []  # the columns that the steps give, in order
         looked_up = {name for store in self._side_tables for name in store.columns} - set(carried)
-        for name in [name for name in dataset.features if name not in looked_up]:
+        # A list that gives no feature of its own is left to its `ListReader`.
+        wanted = [role.name for role in dataset.roles if role.features() or role.name in looked_up]
+        for name in [name for name in wanted if name not in looked_up]:
             if name == dataset.position and name not in carried:
                 steps.append((min(keys), lambda _: pack_number(np.nan)))
             else:
@@ -130,7 +137,7 @@ class RequestReader:
             packed.append(name)
         sides, own_steps = [], {name: step for step, name in enumerate(packed)}
         for index, supplied in enumerate(supplied_columns(self._side_tables)):
-            side, names = dataset.side_tables[index], [n for n in supplied if n in self._packers]
+            side, names = dataset.side_tables[index], [n for n in supplied if n in wanted]
             absent = [name for name in names if name in looked_up]
             if absent or (names and side.key in carried):
                 own = {name: own_steps[name] for name in names if name in carried}
@@ -147,6 +154,7 @@ class RequestReader:
             order=np.array([self.features.index(feature) for feature in features]),
             time_keys=[carried[name] for name in dataset.time.columns] if dataset.time else [],
             sides=sides,
+            lists=[ListReader(one, dataset, self._side_tables, carried) for one in dataset.matches],
         )
 
     def _side_step(

@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 
 from leafclick.logs.datasets import slates
 from leafclick.logs.datasets.arrivals import with_column
-from leafclick.logs.datasets.dataset import Dataset
+from leafclick.logs.datasets.roles.role import ColumnRole
 from leafclick.logs.datasets.rows import typed
 from leafclick.logs.io.batch import Batch
 from leafclick.logs.io.layout import fold, match
@@ -24,10 +24,9 @@ class RowParser:
     """Reads fields as the model's dataset file says. A row's time is that of its message."""
 
     def __init__(self, model: Model) -> None:
-        self._dataset = model.dataset.model_copy(update={"time": None})
-        self._side_tables = model.side_tables
-        looked_up = {name for table in model.side_tables for name in table.column_names}
-        needed = self._dataset.inputs
+        self._dataset, self.side_tables = model.dataset, model.side_tables
+        looked_up = {name for table in model.side_tables for name in table.columns}
+        needed = self._dataset.model_copy(update={"time": None}).inputs
         self._fields = [name for name in dict.fromkeys(needed) if name not in looked_up]
         records = [name.split(".")[0] for name in needed]  # `device` may hold `device.os`, as JSON
         self._needed, self._missed = set(map(fold, needed + records)), set[str]()
@@ -47,7 +46,7 @@ class RowParser:
             for name in self._dataset.features:
                 names = rows.column_names
                 if field := match(name, names) or match(name.split(".")[0], names):
-                    rows, refused = _split_off(rows, field, self._only(name))
+                    rows, refused = _split_off(rows, field, self._dataset.role(name))
                     refusals += refused
             return self._typed(rows), refusals
 
@@ -73,7 +72,7 @@ class RowParser:
                     self._missed.add(name)
         batch = Batch(rows, "The joined rows")
         times = rows["time"].combine_chunks()
-        columns, _ = typed(batch, self._dataset, self._side_tables, times=times)
+        columns, _ = typed(batch, self._dataset, self.side_tables, times=times)
         table = pa.table({LABEL: rows["label"], **columns})
         if not self._dataset.slate:
             return table
@@ -90,13 +89,9 @@ class RowParser:
         bad, why = pc.is_in(rows[field], huge), f"its slate has over {slates.MAX_SLATE:,} rows"
         return rows.filter(pc.invert(bad)), [(why, rows.filter(bad))]
 
-    def _only(self, name: str) -> Dataset:
-        columns = {name: self._dataset.columns[name]}
-        return self._dataset.model_copy(update={"columns": columns, "side_tables": ()})
 
-
-def _split_off(rows: pa.Table, field: str, dataset: Dataset) -> tuple[pa.Table, list[Refusal]]:
-    faults = dict(_unreadable(pa.table({field: rows[field].unique()}), dataset))
+def _split_off(rows: pa.Table, field: str, role: ColumnRole) -> tuple[pa.Table, list[Refusal]]:
+    faults = dict(_unreadable(pa.table({field: rows[field].unique()}), role))
     if not faults:
         return rows, []
     bad = pc.is_in(rows[field], pa.array(faults, pa.string()))
@@ -107,13 +102,13 @@ def _split_off(rows: pa.Table, field: str, dataset: Dataset) -> tuple[pa.Table, 
     ]
 
 
-def _unreadable(values: pa.Table, dataset: Dataset) -> Iterator[tuple[str, str]]:
+def _unreadable(values: pa.Table, role: ColumnRole) -> Iterator[tuple[str, str]]:
     """Each value that cannot be read, and why. They are found by bisection."""
     try:
-        typed(Batch(values, ""), dataset, ())
+        role.read(Batch(values, ""))
     except InputError as error:
         if len(values) == 1:
             yield values[0][0].as_py(), str(error).removeprefix(", row 1, ")
         elif len(values):
-            yield from _unreadable(values.slice(0, len(values) // 2), dataset)
-            yield from _unreadable(values.slice(len(values) // 2), dataset)
+            yield from _unreadable(values.slice(0, len(values) // 2), role)
+            yield from _unreadable(values.slice(len(values) // 2), role)

@@ -34,11 +34,6 @@ class Listed(ColumnRole):
     def to_features(self, column: pa.Array) -> list[pa.Array]:
         return []
 
-    def read_items(self, cell: Any) -> list[str | None]:
-        """What `read` gives for one cell."""
-        items = cells.items(cell, self.dataset.read.list_separators)
-        return [cells.category(item, self.missing) for item in items]
-
 
 class Multi(Listed):
     """Whether each common value is there, how many values there are, and the first of the others
@@ -85,7 +80,8 @@ class Multi(Listed):
         return [ordered.take(pa.array(starts + k, mask=counts <= k)) for k in range(MOST_VALUES)]
 
     def read_cell(self, cell: Any) -> list[str | float | None]:
-        found = set(filter(None, self.read_items(cell)))
+        items = cells.items(cell, self.dataset.read.list_separators)
+        found = {category for item in items if (category := cells.category(item, self.missing))}
         present, others = [0.0] * len(self.common), []
         for category in found:
             if category in self.common:
