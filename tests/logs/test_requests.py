@@ -235,4 +235,6 @@ def test_a_row_of_every_preset_takes_the_fast_path(preset, as_text):
         written |= {"milliseconds": 1772359200123, "microseconds": 1772359200123456}
         row[clock.column] = written.get(clock.format) or f"{datetime(2026, 3, 1):{clock.format}}"
     row = {key: str(value) for key, value in row.items()} if as_text else row
+    row |= dict.fromkeys(dataset.ages.values(), "2026-02-28")
+    row |= {role.name: "Some words" for role in dataset.scored_roles}
     assert takes_fast_path([row], dataset, sides=[])

@@ -61,7 +61,8 @@ def test_slates_replay_too_and_are_ranked_without_a_position(tmp_path):
     site = news.NewsSite(simulation, seed=0)
     log = pd.concat((rows for rows, _ in site.log_days()), ignore_index=True)
     site.articles.to_parquet(tmp_path / "articles.parquet")
-    test, expected = finished(tmp_path, log, "1h", "simulated_news", folder=str(tmp_path))
+    sides = [{"file": str(tmp_path / "articles.parquet"), "key": "article_id"}]
+    test, expected = finished(tmp_path, log, "1h", "simulated_news", side_tables=sides)
     model = load_model(tmp_path / "artifacts/backtest")
     np.testing.assert_allclose(served(model, test, "1h"), expected, atol=1e-9)
 
