@@ -138,7 +138,9 @@ def test_a_list_that_candidates_share_is_read_once(copy, monkeypatch):
 
 
 def test_a_pages_list_is_not_copied_for_each_of_its_items():
-    pages = pa.table({"time": [1] * 20, "item": [np.arange(1000)] * 20, "read": [np.arange(5000)] * 20})
+    pages = pa.table(
+        {"time": [1] * 20, "item": [np.arange(1000)] * 20, "read": [np.arange(5000)] * 20}
+    )
     before = pa.default_memory_pool()
     pa.set_memory_pool(COUNTING)
     try:

@@ -99,7 +99,9 @@ def test_a_role_with_no_reader_of_cells_leaves_requests_to_the_general_path(decl
 
 
 def test_an_unknown_role_is_refused_with_the_known_ones():
-    with pytest.raises(ValueError, match=r"categorical, numeric, count, multi, timestamp, .* or ignore"):
+    with pytest.raises(
+        ValueError, match=r"categorical, numeric, count, multi, timestamp, .* or ignore"
+    ):
         Dataset(files="x", label="y", columns={"a": "word"})
 
 
