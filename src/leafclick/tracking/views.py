@@ -10,7 +10,7 @@ from leafclick.tracking.tags import GAIN_OF_BEST, PARENT, PIPELINE
 SAVED = "mlflow.sharedViewState."
 PREFIX = "leafclick-"
 NE, CALIBRATION, AUC = "metrics.`ne`", "metrics.`calibration`", "metrics.`auc`"
-SEED = "params.`seed`"
+DATASET, SEED = "params.`dataset`", "params.`seed`"
 ORIGIN = [SEED, f"tags.`{PIPELINE}`"]
 ALL_MODELS = "all-models"  # opens as a table, since a chart names a run only as `best` or `lr`
 Json = dict[str, Any]
@@ -66,10 +66,10 @@ def _views(parent: str) -> dict[str, Json]:
             [NE, f"metrics.`{GAIN_OF_BEST}`", CALIBRATION, AUC, *ORIGIN],
             [from_best, _scatter("METRIC", "calibration")],
         ),
-        ALL_MODELS: _view("tags.kind = 'model'", [NE, *ORIGIN], [from_best]),
+        ALL_MODELS: _view("tags.kind = 'model'", [NE, DATASET, *ORIGIN], [from_best]),
         "pipelines": _view(
             "tags.kind = 'pipeline'",
-            [NE, CALIBRATION, "params.`dataset`", SEED, "tags.`changed`", "tags.`verdicts`"],
+            [NE, CALIBRATION, DATASET, SEED, "tags.`changed`", "tags.`verdicts`"],
             [_scatter("METRIC", "calibration"), differences],
         ),
         "trees": _curves(f"params.study = 'tree_count' and {child}", "trees", "log"),
