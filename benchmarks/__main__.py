@@ -11,6 +11,7 @@ PARTS = [
     "cluster",
     "updating",
     "hourly",
+    "side_tables",
     "steps",
     "joiner",
     "coverage",

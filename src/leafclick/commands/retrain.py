@@ -11,16 +11,20 @@ from leafclick import compute, config
 from leafclick.features.component import HistoryConfig
 from leafclick.logs.datasets.dataset import Dataset, load_dataset
 from leafclick.logs.datasets.files import simulated_in
+from leafclick.logs.datasets.ingested import Column
 from leafclick.logs.datasets.rows import load_side_tables
+from leafclick.logs.datasets.sides.coverage import coverage
+from leafclick.logs.datasets.sides.missing import MANY
 from leafclick.model.model import Model, load_model
 from leafclick.model.saved import refuse_to_replace
-from leafclick.schema import InputError
+from leafclick.schema import TIME, InputError
 from leafclick.stages import features, ingest, package, paths, split
 from leafclick.stages.fitting import load_tuning
 from leafclick.storage import partial_folder, read_json
 from leafclick.training.data import TrainingData
 
 log = logging.getLogger(__name__)
+NEWEST = 0.05  # the share of the log in which a side table's keys are looked for
 OUTGROWN = 2  # times the rows that were tuned on
 
 
@@ -38,7 +42,9 @@ def retrain(output: Path) -> None:
     with limits, partial_folder(paths.ARTIFACTS.resolve()) as folder:
         log.info("Step 1 of 3: reading the log")
         ingest.write_typed_log(settings, dataset, params.seed, folder)
-        side_tables = load_side_tables(simulated_in(dataset, folder / paths.INGESTED))
+        located = simulated_in(dataset, folder / paths.INGESTED)
+        side_tables = load_side_tables(located)
+        _warn_of_old_side_files(located, folder / paths.LOG)
         with chdir(folder):
             split.main(settings)
             log.info("Step 2 of 3: replaying its history into features")
@@ -59,6 +65,19 @@ def retrain(output: Path) -> None:
             f"{tuned_on:,}",
             f"{len(data.rows):,}",
         )
+
+
+def _warn_of_old_side_files(dataset: Dataset, typed_log: Path) -> None:
+    """A log that has grown needs side files that have grown with it."""
+    rows = len(Column(typed_log, TIME))
+    last = slice(max(round(rows * (1 - NEWEST)), 1), rows)
+    for name, found in coverage(dataset, typed_log, last).items():
+        if found.unmatched > MANY * found.rows:
+            log.warning(
+                "warning: %s lacks the %r of %s of the log's last rows, so the model learns them "
+                "without its columns. Export it again, or name a folder with its later rows too.",
+                *(name, found.key, f"{found.unmatched / found.rows:.0%}"),
+            )
 
 
 def _as_tuned(settings: config.Config) -> tuple[Dataset, HistoryConfig]:
