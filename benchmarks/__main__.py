@@ -18,6 +18,7 @@ PARTS = [
     "accuracy",
     "shortcuts",
     "closed_loop",
+    "mechanisms",
 ]
 
 if __name__ == "__main__":
