@@ -13,7 +13,7 @@ import numpy as np
 
 from leafclick.features.feature import Feature
 from leafclick.features.featurizer import Featurizer
-from leafclick.features.vocabulary import Vocabulary
+from leafclick.features.vocabulary import FIRST, Vocabulary
 from leafclick.model.explanation import Explainer
 from leafclick.model.measures import Kind, Measure, Origin, measures
 from leafclick.model.terms import logistic
@@ -143,6 +143,8 @@ def _groupings(
 def _by_category(j: int, vocabulary: Vocabulary, measure: Measure, matrix: Array) -> Grouping:
     codes, counts = np.unique(matrix[:, j].astype(int), return_counts=True)
     common = codes[counts >= FEWEST_ROWS]
+    if (common < FIRST).all():  # only missing and rare values, so there is none to name
+        common = common[:0]
     labels = [vocabulary.describe(code) for code in common]
     preference = OWN_VALUE if len(common) <= FEW_CATEGORIES else OTHER
     return Grouping(None, measure.name, labels, lambda x: x[:, [j]] == common, 0, preference)

@@ -90,7 +90,7 @@ def rules(model: Predictor, featurizer: Featurizer, top: int) -> list[Rule]:
     merged.sort(key=lambda node: -node.strength * _preference(node, words, featurizer))
     return [
         Rule(describe(found, words, featurizer.vocabularies), support, rate, weight)
-        for found, support, rate, weight in islice(_without_repeats(merged, features), top)
+        for found, support, rate, weight in islice(_without_repeats(merged, features, words), top)
     ]
 
 
@@ -147,22 +147,28 @@ def _overlap(one: Range | Membership, other: Range | Membership) -> bool:
     return one == other or (bool(same_sides) and intersect)
 
 
-def _without_repeats(nodes: Sequence[Node], features: Sequence[Feature]) -> Iterator[Node]:
-    """Each set of columns gets one rule. Two rules that have a column in common, and nearly the
-    same support and click rate, are taken to pick the same rows."""
-    sources = [(compared_by(feature, features) or feature) for feature in features]
+def _without_repeats(
+    nodes: Sequence[Node], features: Sequence[Feature], words: Sequence[Measure]
+) -> Iterator[Node]:
+    """Each set of columns gets one rule. A rule is also taken to repeat an earlier one if they have
+    a column in common, and about the same support and click rate."""
+    columns = [(compared_by(feature, features) or feature).columns for feature in features]
     kept: dict[frozenset[tuple[str, ...]], Node] = {}
     for node in nodes:
-        about = frozenset(sources[j].columns for j, _ in node.conditions)
-        is_repeat = about in kept or any(
-            about & columns
-            and math.isclose(node.support, earlier.support, rel_tol=0.2)
-            and math.isclose(node.click_rate, earlier.click_rate, rel_tol=0.1)
-            for columns, earlier in kept.items()
-        )
-        if not is_repeat:
+        about = frozenset(columns[j] for j, _ in node.conditions)
+        on_every_column = any(words[j].origin == Origin.POOLED for j, _ in node.conditions)
+        related = [other for its, other in kept.items() if on_every_column or about & its]
+        if about not in kept and not any(_look_alike(node, other) for other in related):
             kept[about] = node
             yield node
+
+
+def _look_alike(one: Node, other: Node) -> bool:
+    return (
+        one.weight * other.weight > 0
+        and math.isclose(one.support, other.support, rel_tol=0.25)
+        and math.isclose(one.click_rate, other.click_rate, rel_tol=0.15)
+    )
 
 
 def _preference(node: Node, words: Sequence[Measure], featurizer: Featurizer) -> float:

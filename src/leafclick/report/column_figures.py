@@ -6,7 +6,7 @@ from typing import Any
 
 import matplotlib as mpl
 from matplotlib.axes import Axes
-from matplotlib.ticker import PercentFormatter
+from matplotlib.ticker import FuncFormatter
 
 from leafclick.report.figures import COLOURS, STYLE, as_svg, new_axes
 from leafclick.report.wording import percent
@@ -15,6 +15,8 @@ RANKED = 10  # bars, at most
 CATEGORIES = 8
 SMALLEST_SHARE = 0.01  # of the rows, for a category to be shown
 LABEL = 22  # characters
+Y_LABELS = {"past_clicks": "Its past click rate", "likeness": "Past clicks of its like"}
+GAP = "\N{NO-BREAK SPACE}" * 4  # keeps the numbers apart from a figure beside this one
 RAISES, LOWERS = COLOURS[:2]
 
 
@@ -49,9 +51,9 @@ def pattern_figure(column: dict[str, Any], average: float, source: str) -> str:
     axes.plot(observed, range(len(groups)), "o", color="black", markersize=4, label="observed")
     axes.axvline(average, color="#777777", linewidth=0.8, label="average")
     axes.set_title(_short(column["column"]), loc="left", weight="bold", size=11)
-    measure = pattern["measure"]
-    by = f", by {measure}" if measure not in ("", column["column"]) else ""
-    axes.set_xlabel(textwrap.shorten(f"Click rate{by}", 120))
+    by = "" if pattern["measure"] == column["column"] else pattern["measure"]
+    axes.set_ylabel(Y_LABELS.get(pattern["kind"], textwrap.shorten(by, 75)))
+    axes.set_xlabel("Predicted click rate")
     return as_svg(axes)
 
 
@@ -62,11 +64,11 @@ def _bars(labels: Sequence[str], shares: Sequence[float], colours: Any, source: 
     axes.set_yticks(places, [_short(label) for label in labels])
     axes.set_ylim(len(labels) - 0.4, -0.6)
     axes.grid(axis="y", visible=False)
-    axes.xaxis.set_major_formatter(PercentFormatter(1))
+    axes.xaxis.set_major_formatter(FuncFormatter(lambda share, _: f"{100 * share:g}%"))
     axes.locator_params(axis="x", nbins=3)
     at_the_edge = axes.get_yaxis_transform()
     for place, share in zip(places, shares, strict=True):
-        axes.text(1.03, place, percent(share), va="center", transform=at_the_edge)
+        axes.text(1.03, place, percent(share) + GAP, va="center", transform=at_the_edge)
     return axes
 
 

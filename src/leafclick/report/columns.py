@@ -28,6 +28,11 @@ def section(results: Results) -> Section:
     blocks: list[Block] = [
         Paragraph(answer if leaders[1:] else f"Only {names} moves the score.", "answer"),
         Bullets([f"{code(c['column'])}: {direction(c, results)}" for c in leaders]),
+        Paragraph(
+            "These are the click rates that the model predicts with the other columns as they "
+            f"usually are. Its average is {percent(results.columns['mean_prediction'])}. They "
+            "describe the model, not causes: changing a column need not change the clicks."
+        ),
     ]
     if not clearly_above(results.gain_over("constant")):
         doubt = "The model is not clearly better than a constant guess, so all this may be noise."
@@ -70,8 +75,10 @@ def direction(column: Column, results: Results) -> str:
         text = f"By {pattern['measure']}, clicks are {_extremes([ranges[0], ranges[-1]])}."
     else:
         text = _trend(column, ranges[0], ranges[-1], results.declared)
-    rest = (group for group in pattern["groups"] if not group["is_range"])
-    return " ".join([text, *(f"For “{g['label']}”, it is {percent(g['rate'])}." for g in rest)])
+    if not (last := pattern["groups"][-1])["is_range"]:
+        where = "With no history" if pattern["kind"] == "past_clicks" else "With no value"
+        text += f" {where}, the rate is {percent(last['rate'])}."
+    return text
 
 
 def _is_slight(column: Column, results: Results) -> bool:
@@ -80,23 +87,27 @@ def _is_slight(column: Column, results: Results) -> bool:
 
 def _trend(column: Column, first: Column, last: Column, declared: dict[str, Any]) -> str:
     name, pattern = column["column"], column["pattern"]
-    measure, rises = pattern["measure"], last["rate"] > first["rate"]
-    more = "more" if rises else "fewer"
+    rises, start, end = last["rate"] > first["rate"], percent(first["rate"]), percent(last["rate"])
     if pattern["kind"] == "number":
-        lead = f"Clicks {'rise' if rises else 'fall'} as {measure} goes up"
-        measure = "it"
-    elif pattern["kind"] == "likeness":
-        lead = f"Values like those that were clicked before get {more} clicks"
-    elif name == declared["user"]:
+        return (
+            f"Clicks {'rise' if rises else 'fall'} as {pattern['measure']} goes up: from {start} "
+            f"where it is {first['label']}, to {end} where it is {last['label']}."
+        )
+    get_more = f"get {'more' if rises else 'fewer'} clicks"
+    if pattern["kind"] == "likeness":
+        return (
+            f"Values like those that were clicked before {get_more}: from {start} for the least "
+            f"alike, to {end} for the most."
+        )
+    if name == declared["user"]:
         lead = f"Users who clicked more before click {'more' if rises else 'less'}"
     elif name == declared["item"]:
-        lead = f"Items that were clicked more before get {more} clicks"
+        lead = f"Items that were clicked more before {get_more}"
+    elif name not in declared["columns"]:
+        lead = f"Pairs of {name.replace(' & ', ' and ')} that were clicked more before {get_more}"
     else:
-        lead = f"Values that were clicked more before get {more} clicks"
-    return (
-        f"{lead}: {percent(first['rate'])} where {measure} is {first['label']}, and "
-        f"{percent(last['rate'])} where it is {last['label']}."
-    )
+        lead = f"Values that were clicked more before {get_more}"
+    return f"{lead}: from {start} for those with the lowest past rates, to {end} for the highest."
 
 
 def _extremes(groups: Sequence[Column]) -> str:
@@ -121,11 +132,9 @@ def _pictures(columns: Sequence[Column], ranks: range, results: Results) -> list
 
 def _method(results: Results) -> str:
     return (
-        "This describes the model, not causes: changing a column need not change the clicks, and "
-        "columns that go together share the credit. A column's influence is how far it moves a "
-        f"score, up or down, on average over {results.columns['rows']:,} test rows. Its history "
-        "counts toward it, and “a & b” is what a pair of columns adds. A click rate in the text or "
-        "on a bar is what the model predicts for such a value, with the other columns as they "
-        "usually are. A dot is the rate observed on the rows that have that value. "
+        "A column's influence is how far it moves a prediction, up or down, on average over "
+        f"{results.columns['rows']:,} test rows. Its history counts toward it, “a & b” is what a "
+        "pair of columns adds, and columns that go together share the credit. A dot is the click "
+        "rate observed on a bar's rows, which their other columns move too. "
         f"{code('leafclick explain MODEL FILE')} explains single rows."
     )

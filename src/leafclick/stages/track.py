@@ -102,6 +102,7 @@ def _results(params: Params, settings: Config) -> Results:
         metrics=read_json(paths.METRICS),
         records=_records(params.contenders),
         studies=[read_json(paths.FINDINGS / f"{name}.json") for name in params.study.names],
+        columns=[column["column"] for column in read_json(paths.INFLUENCES)["ranked"]],
     )
 
 

@@ -39,6 +39,7 @@ class Results:
     metrics: dict[str, Any]
     records: Sequence[Run]  # of the training stages and of `evaluate`
     studies: Sequence[dict[str, Any]]
+    columns: Sequence[str] = ()  # the log's, from the most influential
 
     @property
     def verdicts(self) -> list[dict[str, Any]]:
@@ -136,6 +137,8 @@ def _summary(results: Results) -> str:
     models = results.metrics["models"]
     lines = [f"NE {models['best']['ne']:.4f} for best, on the test rows of {_log(results)}."]
     lines += [f"Claims: {_tally(results)}."] if results.verdicts else []
+    if leaders := ", ".join(map(code, results.columns[:3])):
+        lines += [f"The columns that matter most: {leaders}. `columns.csv` ranks them all."]
     lines += [""]
     for name, metrics in models.items():
         lines += [
