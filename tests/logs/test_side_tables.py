@@ -130,3 +130,22 @@ def test_a_frozen_table_misses_the_keys_and_the_changes_that_came_after_training
     found = coverage(undated, tmp_path / ".typed/log.parquet", slice(20, 900))["undated.csv"]
     is_new = ~log["ad"][20:].isin([0, *log["ad"][:20]])
     assert (found.missed_if_frozen, found.outdated_if_frozen) == (is_new.sum(), None)
+
+
+def test_a_side_files_key_time_and_roles_are_proposed(save, inspected):
+    rng, start = np.random.default_rng(0), 1_767_225_600
+    log = {"time_ms": 1000 * (start + 60 * np.arange(3000)), "click": rng.random(3000) < 0.2}
+    log |= {"user_id": rng.integers(0, 50, 3000), "ad_id": rng.integers(0, 40, 3000)}
+    ads = {"id": range(50), "tags": [f"t{n % 3}|t{n % 4}" for n in range(50)]}
+    ads["views"] = rng.geometric(0.01, 50)
+    prices = {"ad_id": [*range(40)] * 2, "price": rng.random(80), "valid_to": "2030-01-01"}
+    prices["updated"] = np.repeat([start + 6000, start + 90_000], 40)  # in seconds, unlike the log
+    files = ["--side", save(ads, "ads.csv"), "--side", save(prices, "prices.csv")]
+    found = inspected(save(log), *files)
+    tables = [(t["key"], t["own_key"], t["valid_from"]) for t in found["side_tables"]]
+    assert tables == [("ad_id", "id", None), ("ad_id", None, "updated")]
+    columns = found["columns"]
+    assert (columns["tags"]["role"], columns["price"]["role"]) == ("multi", "numeric")
+    assert columns["price"]["missing"] == 100 and not {"views", "valid_to"} & set(columns)
+    with pytest.raises(InputError, match="no column to join to the log by"):
+        inspected(save(log), "--side", save({"colour": ["red"]}, "colours.csv"))

@@ -38,6 +38,10 @@ RowId = Annotated[
     list[str] | None,
     Option(help="A column that identifies a row, so that a later version replaces it. Repeatable."),
 ]
+Sides = Annotated[
+    list[Path] | None,
+    Option("--side", help="A side table, such as a file of items, to join to the log. Repeatable."),
+]
 
 
 @app.command()
@@ -62,6 +66,7 @@ def inspect(
     baseline: Baseline = None,
     segments: Segments = None,
     row_id: RowId = None,
+    sides: Sides = None,
     as_json: Annotated[bool, Option("--json", help="Print JSON.")] = False,
 ) -> None:
     """Show how a click log is read: its rows, its days and each column's role."""

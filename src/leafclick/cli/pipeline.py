@@ -35,6 +35,7 @@ def init(
     baseline: logs.Baseline = None,
     segments: logs.Segments = None,
     row_id: logs.RowId = None,
+    sides: logs.Sides = None,
     absolute_paths: Annotated[
         bool, Option("--absolute-paths", help="Record the log's absolute path.")
     ] = False,

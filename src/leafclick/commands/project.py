@@ -65,9 +65,8 @@ def _relative(dataset: Dataset, home: Path, project: Path) -> Dataset:
 
     def inside(path: str) -> str:
         escaped = Path(glob.escape(str(home)))
-        return (
-            Path(path).relative_to(home if Path(path).is_relative_to(home) else escaped).as_posix()
-        )
+        start = escaped if Path(path).is_relative_to(escaped) else home
+        return Path(os.path.relpath(path, start)).as_posix()  # a side file may lie elsewhere
 
     sides = [side.model_copy(update={"file": inside(side.file)}) for side in dataset.side_tables]
     paths = {"files": tuple(map(inside, dataset.files)), "side_tables": tuple(sides)}

@@ -12,6 +12,7 @@ from leafclick.logs.inference.hints import COLUMN_KEYS, Hints, Proposal
 from leafclick.logs.inference.label import guess_label
 from leafclick.logs.inference.sample import TextSample, sample_text
 from leafclick.logs.inference.separators import guess_decimal, guess_thousands
+from leafclick.logs.inference.sides import side_warnings
 from leafclick.logs.inference.time import guess_time_column
 from leafclick.logs.io.batch import Batch
 from leafclick.logs.io.delimited import QuotingError
@@ -46,7 +47,7 @@ def draft(path: Path, files: list[Path], hints: Hints) -> Proposal:
     settings |= hints.given("lag", "negative_rate")
     settings["segments"] = [_spelled(name, sample.rows) for name in hints.segments or ()]
     settings["row_id"] = [_spelled(name, sample.rows) for name in hints.row_id or ()]
-    proposal = guess_features(settings, columns, sample)
+    proposal = guess_features(settings, columns, sample, hints.sides or ())
     proposal.warnings += _warnings(proposal.dataset, hints, layout)
     if hints.lag is None and times is not None:
         proposal.warnings += lag_warnings(proposal.dataset, sample.head, times)
@@ -143,6 +144,8 @@ def _warnings(dataset: Dataset, hints: Hints, layout: FileLayout) -> list[str]:
         and not getattr(hints, key)
         and not (key == "slate" and dataset.shown)
     ]
+    for table in dataset.side_tables:
+        warnings += side_warnings(table)
     if dataset.read.quoting != hints.quoting:
         warnings.append(
             f"The quotes are not standard CSV, so read.quoting is {dataset.read.quoting}."

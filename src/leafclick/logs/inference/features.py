@@ -1,6 +1,8 @@
 """The roles and entities of a log whose label, time and shape are settled."""
 
+from collections.abc import Sequence
 from contextlib import suppress
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -19,6 +21,7 @@ from leafclick.logs.inference.label import clicks
 from leafclick.logs.inference.matches import guess_match, has_spaced_ids
 from leafclick.logs.inference.roles import Guess, as_typed, guess_role
 from leafclick.logs.inference.sample import TextSample
+from leafclick.logs.inference.sides import guess_side
 from leafclick.logs.io import lists, values
 from leafclick.logs.io.batch import Batch
 from leafclick.logs.io.options import Reading
@@ -56,11 +59,11 @@ class Impressions(NamedTuple):
 
 
 def guess_features(
-    settings: dict[str, Any], columns: dict[str, Column], sample: TextSample
+    settings: dict[str, Any], columns: dict[str, Column], sample: TextSample, sides: Sequence[Path]
 ) -> Proposal:
     """Complete the settings of a dataset file with `columns`, and the keys that follow from it."""
     settings = dict(settings)
-    guesses, rows = _roles(settings, columns, sample)
+    guesses, rows = _roles(settings, columns, sample, sides)
     columns, rate, source = rows.columns, rows.rate, sample.rows.source
     _add_timestamps(settings, guesses, rows)
     _add_matches(settings, guesses, rows)
@@ -86,7 +89,7 @@ def guess_features(
 
 
 def _roles(
-    settings: dict[str, Any], columns: dict[str, Column], sample: TextSample
+    settings: dict[str, Any], columns: dict[str, Column], sample: TextSample, sides: Sequence[Path]
 ) -> tuple[dict[str, Guess], Impressions]:
     time, reading, rate = settings["time"], settings["read"], sample.rate
     used = [settings["label"], *(time.columns if time else ())]
@@ -101,6 +104,11 @@ def _roles(
     if settings.get("shown"):
         rows, per_item = _per_item(rows, sample.rows, settings)
         guesses |= {name: guess_role(rows.columns[name], reading, rows.rate) for name in per_item}
+    for path in sides:
+        side = guess_side(path, rows.columns, list(sample.rows.names), reading, bool(time))
+        settings["side_tables"] = [*settings.get("side_tables", ()), side.table]
+        guesses |= {name: guess for name, guess in side.guesses.items() if name not in guesses}
+        rows = rows._replace(columns=side.joined(rows.columns) | rows.columns)
     free = {name: guess for name, guess in guesses.items() if name not in declared}
     guesses |= _leaks(free, rows.columns, rows.clicked, reading, bool(settings.get("impressions")))
     guesses |= {name: _PARTIAL for name in sample.partial if name not in used}

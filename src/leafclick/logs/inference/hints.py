@@ -1,6 +1,7 @@
 """What the user has said about a log, and what is proposed for it."""
 
 from dataclasses import dataclass, field, fields
+from pathlib import Path
 from typing import Any
 
 from leafclick.logs.datasets.dataset import Dataset
@@ -33,6 +34,7 @@ class Hints:
     baseline: str | None = None
     segments: list[str] | None = None
     row_id: list[str] | None = None
+    sides: list[Path] | None = None
 
     @classmethod
     def among(cls, arguments: dict[str, Any]) -> "Hints":

@@ -1,6 +1,6 @@
 """A whole log read as proposed, with exact counts for each column."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -8,8 +8,11 @@ import pyarrow as pa
 from duckdb import DuckDBPyConnection
 
 from leafclick.engine import connect
+from leafclick.logs.datasets.columns import read_columns
 from leafclick.logs.datasets.dataset import Dataset
 from leafclick.logs.datasets.scan import Scan
+from leafclick.logs.datasets.sides.reading import load_side_tables
+from leafclick.logs.datasets.sides.store import SideStore
 from leafclick.logs.datasets.summary import read_through
 from leafclick.logs.inference.hints import Hints
 from leafclick.logs.inference.propose import untried
@@ -31,6 +34,7 @@ _KEYS = {
     "position",
     "baseline",
     "segments",
+    "side_tables",
 }
 _SHAPE = {"shown", "impressions", "weight", "negative_rate", "row_id"}
 
@@ -38,13 +42,13 @@ _SHAPE = {"shown", "impressions", "weight", "negative_rate", "row_id"}
 def inspect(path: Path, preset: str | None, hints: Hints) -> dict[str, Any]:
     proposal = untried(path, preset, hints)
     dataset = proposal.dataset
-    scan = Scan(dataset)
+    scan, side_tables = Scan(dataset), load_side_tables(dataset)
     with connect() as database:
         counter = _ValueCounter(database)
 
         def counted() -> Iterator[pa.Table]:
-            for raw, table in scan:
-                counter.add(_every_column(raw, table, dataset))
+            for raw, table in scan.read(side_tables):
+                counter.add(_every_column(raw, table, dataset, side_tables))
                 yield table
 
         summary = read_through(scan, counted())
@@ -68,7 +72,9 @@ def inspect(path: Path, preset: str | None, hints: Hints) -> dict[str, Any]:
     }
 
 
-def _every_column(raw: Batch, table: pa.Table, dataset: Dataset) -> dict[str, pa.Array]:
+def _every_column(
+    raw: Batch, table: pa.Table, dataset: Dataset, side_tables: Sequence[SideStore]
+) -> dict[str, pa.Array]:
     """The file's columns in its own order, typed where they are used; then the joined ones."""
     used = {dataset.label: table[LABEL]}
     if dataset.time:
@@ -78,7 +84,12 @@ def _every_column(raw: Batch, table: pa.Table, dataset: Dataset) -> dict[str, pa
     names = raw.flat_names()
     declared = {match(name, names): name for name in [*dataset.columns, *used]}
     columns = {declared.get(name, name): _raw(raw, name) for name in names}
-    return columns | {name: values.plain(column) for name, column in used.items()}
+    columns |= {name: values.plain(column) for name, column in used.items()}
+    joined = [name for name in dataset.features if name not in columns]
+    found, _ = read_columns(raw, joined, dataset, side_tables, values.plain(table[TIME]))
+    for name in joined:
+        columns[name] = found[name] if dataset.role(name).holds_lists else values.plain(found[name])
+    return columns
 
 
 def _raw(batch: Batch, name: str) -> pa.Array:

@@ -10,10 +10,12 @@ from leafclick.logs.datasets.rows import load_side_tables
 from leafclick.logs.inference.hints import COLUMN_KEYS, Hints, Proposal
 from leafclick.logs.io.batch import file_batches
 from leafclick.logs.io.folders import expand
-from leafclick.schema import parse
+from leafclick.schema import InputError, parse
 
 
 def from_preset(path: Path, name: str, hints: Hints) -> Proposal:
+    if hints.sides:
+        raise InputError("A preset finds its side tables beside the log, so leave out --side.")
     preset = load_preset(name)
     files = [_locate(path, pattern) for pattern in preset.files[:1]] or [str(path)]
     folder = expand(Path(files[0]), path)[0].parent

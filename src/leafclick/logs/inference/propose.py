@@ -23,7 +23,7 @@ _COMMENTS = {
     "folder": "Where the files are, from this project. On another machine, set LEAFCLICK_DATA.",
     "files": "Paths, folders or globs.",
     "read": "How the text is written.",
-    "side_tables": "Files with one row per key, joined to the log.",
+    "side_tables": "Files joined to the log by a key. With valid_from, a row for each change.",
     "label": "1 for a click; with impressions, a count of clicks; with shown, the items clicked.",
     "shown": "The list of the items in a slate. Each item becomes a row.",
     "impressions": "How many impressions a row counts.",
@@ -122,6 +122,7 @@ def _settings(dataset: Dataset) -> dict:
     for key in ("read", "time"):
         settings[key] = settings[key] and {name: v for name, v in settings[key].items() if v}
     del settings["read"]["version"]
+    settings["side_tables"] = [side.model_dump(exclude_none=True) for side in dataset.side_tables]
     settings["entities"] = [
         names[0] if len(names) == 1 else names for names in settings["entities"]
     ]

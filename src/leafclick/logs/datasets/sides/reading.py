@@ -8,10 +8,10 @@ import pyarrow as pa
 
 from leafclick.logs.datasets.dataset import Dataset, SideTable
 from leafclick.logs.datasets.files import files_of
+from leafclick.logs.datasets.roles.timestamp import Timestamp
 from leafclick.logs.datasets.sides.changes import find_changes, same_rows
 from leafclick.logs.datasets.sides.store import ALWAYS, KEY, VALID_FROM, SideStore, in_order
 from leafclick.logs.io.batch import Batch, file_batches, shown
-from leafclick.logs.io.options import TimeColumn
 from leafclick.schema import InputError
 
 
@@ -83,9 +83,10 @@ def identities(batch: Batch, side: SideTable, dataset: Dataset) -> dict[str, pa.
     batch.refuse(name, keys.is_null(), "is not a key. Give the row one, or remove it")
     if not side.valid_from:
         return {KEY: keys, VALID_FROM: pa.repeat(ALWAYS, len(batch))}
-    assert dataset.time
-    column = TimeColumn(column=side.valid_from, format=dataset.time.format, zone=dataset.time.zone)
-    return {KEY: keys, VALID_FROM: batch.times(column, dataset.read)}
+    times = Timestamp(side.valid_from, dataset).read(batch)
+    fault = "is not a time. Give every row one; for a first version, any early date will do"
+    batch.refuse(side.valid_from, times.is_null(), fault)
+    return {KEY: keys, VALID_FROM: times}
 
 
 def supplied_columns(stores: Sequence[SideStore]) -> list[list[str]]:

@@ -65,10 +65,6 @@ class SideStore:
         names = self.tiers[0].rows.column_names
         return [n for n in names if n not in (KEY, VALID_FROM) and not n.startswith(PACKED)]
 
-    @property
-    def column_names(self) -> list[str]:
-        return self.columns
-
     @cached_property
     def starts(self) -> list[int]:
         """The number of each tier's first row, and then the count of all the rows."""
