@@ -13,6 +13,7 @@ from leafclick.logs.datasets.dataset import load_preset
 from leafclick.logs.datasets.summary import _leak_warnings
 from leafclick.report import decision, verdicts
 from leafclick.report.blocks import Definitions, Details, Paragraph, Section
+from leafclick.report.calibration import remedy
 from leafclick.report.page import render, render_first
 from leafclick.report.results import Results
 from leafclick.report.terms import with_definitions
@@ -83,7 +84,7 @@ def judged(name, claim, values, **more):
 
 def with_claims(*found):
     study = {"name": "s", "question": "Why?", "answer": "", "notes": [], "figures": [], "rows": []}
-    study |= {"effects": {}, "verdicts": list(found), "other_verdicts": []}
+    study |= {"effects": {}, "verdicts": list(found), "other_verdicts": [], "too_thin": ""}
     return replace(results(), studies=[study], recommendations={"s": []})
 
 
@@ -125,10 +126,24 @@ def test_every_document_says_what_to_do_about_too_many_clicks():
         assert "from 10.0% in the training rows to 6.90% in the test rows" in text
 
 
+def test_an_error_that_could_be_chance_gets_no_cause_and_no_correction():
+    page, _, _ = documents(results(calibration=(1.45, 0.9, 2.0)))
+    assert "cannot tell whether they are right" in page
+    assert "likely cause" not in page and "divide its probabilities" not in page
+
+
+def test_a_study_with_too_few_clicks_for_a_verdict_gives_no_answer():
+    found = with_claims()
+    found.studies[0].update(answer="Yes, by 248%.", too_thin="They hold 11 clicks.")
+    page, _, _ = documents(found)
+    assert "too few to tell. They hold 11 clicks." in page and "248%" not in page
+
+
 def test_errors_of_two_test_periods_do_not_cancel():
     folds = {"1": metrics((0.6, 0.5, 0.7)), "2": metrics()}
     found = replace(results(), metrics=metrics() | {"folds": folds, "pooled": metrics()})
     assert "40.0% too few clicks in an earlier test period" in decision.verdict(found)
+    assert "divide" not in " ".join(remedy(found))
 
 
 def test_the_page_names_the_data_its_columns_and_its_slates():

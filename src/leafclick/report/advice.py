@@ -14,13 +14,19 @@ def section(results: Results) -> Section:
     if not found:
         text = "No study that recommends a setting was run."
         return Section("settings", title, [Paragraph(text, "answer")])
+    if not any(r.cost for r in found) and len({r.reason for r in found}) == 1:
+        text = f"Keep the settings as they are. {found[0].reason}"
+        return Section("settings", title, [Paragraph(text, "answer")])
     changes = [r for r in found if r.setting and r.changes]
     kept = [r for r in found if r.setting and not r.changes]
     practices = [r for r in found if not r.setting]
     blocks = _changes(changes)
     if kept:
         items = [f"{code(r.setting)}: {r.advice} {_check(r)}".strip() for r in kept]
-        blocks += [Paragraph("These stay as they are:"), Bullets(items)]
+        blocks += [
+            Paragraph("These stay as they are:" if changes else "Here is why:"),
+            Bullets(items),
+        ]
     if practices:
         items = [f"{r.sentence} {_check(r)}".strip() for r in practices]
         blocks += [Paragraph("Apart from the settings:"), Bullets(items)]

@@ -80,25 +80,29 @@ def remedy(results: Results) -> list[str]:
     """What to do about a large error, step by step. Empty if there is none."""
     if not (error := worst_error(results)):
         return []
-    learnt = "has also learnt from the test rows, so it may be closer"
-    if not results.setup["refitted_to_ship"]:
-        learnt = "may be as far off"
-    steps = [
+    command = code("leafclick evaluate artifacts/model NEWER_ROWS")
+    check = f"Measure the saved model on newer rows: run {command}."
+    if not error.beyond_chance:
+        return ["The test rows cannot tell whether they are right.", check]
+    caution = (
         "Do not use them yet for bids, prices or forecasts. Ranking suffers less: an error that "
-        "is the same for every item does not change their order.",
-        _shift(results),
-        f"Measure the saved model on newer rows. It {learnt}. Run "
-        f"{code('leafclick evaluate artifacts/model NEWER_ROWS')}.",
-        f"If it is still over {TOO_FAR:.0%} off, retrain on recent days only "
-        f"({code('time.first_day')} in the dataset's file), and retrain more often. Until then, "
-        "divide its probabilities by the calibration of the latest days: here, that would have "
-        f"been {error.calibration[0]:.2f}.",
-    ]
-    if not results.setup["periods"]:
-        steps[-1] = (
-            f"If it is still over {TOO_FAR:.0%} off, retrain on recent rows, and more often."
-        )
-    return list(filter(None, steps))
+        "is the same for every item does not change their order."
+    )
+    if error != _last_error(results):
+        return [
+            caution,
+            "They were close in the last test period, so the error comes and goes.",
+            check,
+        ]
+    if results.setup["refitted_to_ship"]:
+        check += " It has also learnt from the test rows, so it may be closer."
+    how = f" ({code('time.first_day')} in the dataset's file)" if results.setup["periods"] else ""
+    correct = (
+        f"If it is still over {TOO_FAR:.0%} off, retrain on recent rows only{how}, and retrain "
+        "more often. Until then, divide its probabilities by the calibration on the latest rows: "
+        f"here, that would have been {error.calibration[0]:.2f}."
+    )
+    return list(filter(None, [caution, _shift(results), check, correct]))
 
 
 def _shift(results: Results) -> str:

@@ -69,7 +69,10 @@ def _qualified(results: Results, gains: dict[str, Bounds]) -> str:
     if error := calibration.worst_error(results):
         if error.beyond_chance:
             return f"Use {SAVED}, only to rank items for now: it {error.in_words}."
-        return f"Check the probabilities of {SAVED}, before you ship it: it {error.in_words}."
+        return (
+            f"Check the probabilities of {SAVED}, before you ship it: it {error.in_words}, though "
+            "that could be chance."
+        )
     if better := [code(model) for model, gain in gains.items() if clearly_below(gain)]:
         return f"You can ship {SAVED}, but {listed(better)} did better on the test rows."
     if "popularity" in gains and not clearly_above(gains["popularity"]):
@@ -112,7 +115,7 @@ def _other_days(results: Results) -> str:
     expected = results.overall["other_days"]
     rival = "baseline" if "baseline" in results.overall["models"] else "constant"
     if not expected or not has_interval(bounds(expected, "calibration")):
-        return "These figures are for the test rows. They cannot say how other days may differ."
+        return "These figures are for the test rows, which cannot say what to expect on other days."
     _, least, most = bounds(expected, f"gain_over_{rival}")
     _, low, high = bounds(expected, "calibration")
     return (

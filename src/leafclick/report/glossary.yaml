@@ -6,7 +6,7 @@ NE (normalized entropy):
   written: '(?-i:NE)'
   means: >-
     the error of the predicted probabilities. Lower is better. “Better”, “worse”, “gain” and “cost”
-    are in percent of NE.
+    are in percent of NE. A negative cost is a gain, and a negative gain a cost.
 Interval:
   written: 'intervals?|(?<=\()-?[\d.,]+%? to -?[\d.,]+%?'
   means: >-

@@ -28,6 +28,8 @@ def breakdown(results: Results) -> Section:
     if table.empty:
         return Section("segments", title, [Paragraph(hint)])
     answer = f"No other model clearly beats {code('best')} in any segment."
+    if _judged(results, "gain_of_best").empty:
+        answer = "No segment has enough clicks to judge."
     facts = [
         f"On {_place(row)}, {code('best')} is {better_or_worse(bounds(row), code(row['model']))}."
         for row in _losses(results)[: 2 * NAMED]

@@ -19,7 +19,7 @@ from leafclick.report.blocks import (
 )
 from leafclick.report.figures import study_figure
 from leafclick.report.results import Results
-from leafclick.report.wording import code, with_interval, words
+from leafclick.report.wording import code, listed, with_interval, words
 
 PAPER = "He et al., “Practical Lessons from Predicting Clicks on Ads at Facebook” (2014)"
 CONDITIONS = "conditions"
@@ -33,7 +33,7 @@ def claims(results: Results) -> Section:
     others = [v for v in results.verdicts if not verdicts.is_the_papers(v)]
     answer = f"Of the paper's claims, this run tried {len(papers)}: {verdicts.tally(papers)}."
     source = (
-        f"The paper is {PAPER}. Every figure below was measured on {code(results.source)}. Where "
+        f"The paper is {PAPER}. Each claim was tested on {code(results.source)}. Where "
         "the paper gives no figure to judge a claim by, we set a margin of our own, and say so."
     )
     used = {v["verdict"] for v in results.verdicts}
@@ -61,7 +61,7 @@ def _conditions(results: Results) -> list[Block]:
     """The study that says when the headline holds, with its first figure, to go beside it."""
     for study in results.studies:
         if study["name"] == CONDITIONS and study["answer"]:
-            answer = Paragraph(f"{study['question']} {study['answer']}", link=_anchor(CONDITIONS))
+            answer = Paragraph(f"{study['question']} {_answer(study)}", link=_anchor(CONDITIONS))
             return [answer, *_figures(study, results)[:1]]
     return []
 
@@ -84,7 +84,7 @@ def overview(results: Results) -> Section:
 def section(study: dict[str, Any], results: Results) -> Section:
     name, table = study["name"], pd.DataFrame(study["rows"])
     advice = [r.sentence for r in results.recommendations[name]]
-    answer = " ".join(filter(None, [study["answer"], *advice]))
+    answer = " ".join(filter(None, [_answer(study), *advice]))
     notes = _gaps(study) + study["notes"]
     if not answer:
         said = (f"{v['says'] or v['claim']}: {verdicts.label(v)}." for v in study["verdicts"])
@@ -107,6 +107,14 @@ def section(study: dict[str, Any], results: Results) -> Section:
     return Section(_anchor(name), study["question"], blocks, shown, more, is_study=True)
 
 
+def _answer(study: dict[str, Any]) -> str:
+    """Test rows that are too few for a verdict are too few for an answer."""
+    is_judged = any(v["estimate"] is not None for v in study["verdicts"])
+    if study["answer"] and study["too_thin"] and not is_judged:
+        return f"The test rows are too few to tell. {study['too_thin']}"
+    return str(study["answer"])
+
+
 def _figures(study: dict[str, Any], results: Results) -> list[Figure]:
     table = pd.DataFrame(study["rows"])
     return [
@@ -126,7 +134,7 @@ def _verdict(v: dict[str, Any]) -> Verdict:
         sentences.append(v["note"])
     if v["folds"]:
         folds = (with_interval(fold, v["unit"]) if fold else "not measured" for fold in v["folds"])
-        sentences.append(f"That pools the test periods, which gave {'; '.join(folds)}.")
+        sentences.append(f"That pools the test periods, which gave {listed(list(folds))}.")
     if v["verdict"] == "inconclusive":
         sentences.append(verdicts.more_data(v))
     detail = " ".join(filter(None, sentences))

@@ -28,6 +28,10 @@ from leafclick.studies.inputs import StudyInputs
 from leafclick.studies.study import FEWEST_CLICKS
 
 MEDIAN_DELAY = 20  # seconds from impression to click, on a log that does not record it
+SIMULATED_DELAYS = (
+    "The log has no click times, so the delays are simulated: "
+    f"log-normal, with a median of {MEDIAN_DELAY} seconds."
+)
 
 
 class Release(NamedTuple):
@@ -122,10 +126,7 @@ def _delays(inputs: StudyInputs, start: int, stop: int, findings: Findings) -> A
     truth = inputs.ingested / "truth.parquet"
     if truth.exists() and "click_delay" in pq.read_schema(truth).names:
         return pa.concat_tables(read_log(truth, slice(start, stop)))["click_delay"].to_numpy()
-    findings.notes.append(
-        "The log has no click times, so the delays are simulated: "
-        f"log-normal, with a median of {MEDIAN_DELAY} seconds."
-    )
+    findings.notes.append(SIMULATED_DELAYS)
     return click_delays(stop - start, MEDIAN_DELAY, np.random.default_rng(inputs.params.seed))
 
 

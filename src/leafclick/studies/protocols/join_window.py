@@ -10,7 +10,7 @@ from leafclick.schema import SECOND, Duration, microseconds
 from leafclick.stream.trainer import TrainerConfig
 from leafclick.studies.findings import Findings
 from leafclick.studies.inputs import StudyInputs
-from leafclick.studies.online_loop import LoopResult, LoopSimulation, Release
+from leafclick.studies.online_loop import SIMULATED_DELAYS, LoopResult, LoopSimulation, Release
 from leafclick.studies.study import Study
 
 # The guard is off: it would rightly take the shortest windows for a broken click stream.
@@ -60,7 +60,10 @@ class JoinWindowStudy(Study, frozen=True):
             f"{findings.get('joiner', _seconds(window), 'coverage').estimate:.1%} in {window}"
             for window in self.windows
         )
-        return f"Of the clicks, the joiner catches {', '.join(joined)}."
+        answer = f"Of the clicks, the joiner catches {', '.join(joined)}."
+        if SIMULATED_DELAYS in findings.notes:
+            answer += " That is for simulated delays, since the log has no click times."
+        return answer
 
 
 def _seconds(window: str) -> int | float:

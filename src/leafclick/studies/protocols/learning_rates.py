@@ -48,7 +48,10 @@ class LearningRatesStudy(Study, frozen=True):
         chosen = findings.lowest(TUNED, "validation_log_loss")
         ne = {name: findings.get(TUNED, name).estimate for name in findings.variants(TUNED)}
         bopr = f" BOPR's is {ne['bopr']:.4f}." if chosen != "bopr" else ""
-        return f"Validation rows prefer {chosen}, whose test NE is {ne[chosen]:.4f}.{bopr}"
+        return (
+            f"The validation rows prefer the scheme “{chosen}”. "
+            f"Its NE on the test rows is {ne[chosen]:.4f}.{bopr}"
+        )
 
     def _grid(self, schedule: Schedule) -> list[dict[str, float]]:
         betas = [{"beta": beta} for beta in self.betas] if schedule == "per_coordinate" else [{}]
