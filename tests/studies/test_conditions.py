@@ -96,6 +96,14 @@ def test_under_a_row_budget_the_tuned_trees_are_grown_on_the_rows_that_the_layer
     pd.testing.assert_frame_equal(study(folder)[0], before)
 
 
+@pytest.mark.slow
+def test_folds_are_pooled_though_only_the_last_is_long_enough_for_the_oldest_trees(tmp_path):
+    configure(tmp_path, SETTINGS | {"evaluation.folds": 2}, rows=6000, click_rate=0.3)
+    run_stages(run_until(tmp_path, "train_gbdt"), "folds")
+    table, _, answer = study(tmp_path)
+    assert answer and set(table.loc["age"].index.unique("variant")) == {"0", "6"}
+
+
 def test_a_recalibrated_model_expects_the_clicks_of_the_training_rows(trained, data):
     model = load_predictor(trained / "artifacts/trees", data.features)
     scales = (0, 1, 2.5)

@@ -80,6 +80,7 @@ class Section:
     figures: Sequence[Figure] = ()  # beside the blocks, where there is room
     more: Sequence[Details] = ()
     is_study: bool = False  # the page then shows its answer, and the rest on request
+    in_contents: bool = True  # a section that the text links to may stay out of the list at the top
 
     @property
     def answer_length(self) -> int:

@@ -28,7 +28,7 @@ METHOD = (
     "inconclusive when pooled."
 )
 CONDITIONS = (
-    "Each cell has the hybrid's pooled gain in NE, and on how many logs the gain is clear: their "
+    "The table has the hybrid's pooled gain in NE, and on how many logs the gain is clear: their "
     "own interval is above zero. The layer always learns from every training row, and the trees "
     "get their overall click rate corrected on the same rows. Retuned trees also have their "
     "log-odds rescaled or, if they are few, are grown again at a higher learning rate. "
@@ -78,7 +78,10 @@ def _pooled(found: Evidence) -> str:
         return "No run could measure it."
     pooled = with_interval(found.pooled.interval, found.unit)
     measured = f"{found.measures}, pooled: {pooled}."
-    return f"{found.verdicts_by_log}. {measured} {verdicts.target(found.claim)}"
+    sentences = [f"{found.verdicts_by_log}.", measured, verdicts.target(found.claim)]
+    if found.verdict == "inconclusive" and set(map(found.judge, found.logs.values())) <= set(HOLDS):
+        sentences.append("The logs are too few, or differ too much, to promise it for others.")
+    return " ".join(sentences)
 
 
 def _conflict(found: Evidence) -> str:
@@ -115,7 +118,7 @@ def _claim(found: Evidence, outcomes: Sequence[Outcome]) -> Section:
         figure = Figure(found.name, f"Each log's estimate: {found.title}", claim_figure(found))
         blocks += [Paragraph(_spread(found)), figure]
     table = Table(["Run", "Measured", "Verdict"], _verdict_rows(found, outcomes))
-    return Section(f"{found.name}-evidence", found.title, [*blocks, table])
+    return Section(f"{found.name}-evidence", found.title, [*blocks, table], in_contents=False)
 
 
 def _verdict_rows(found: Evidence, outcomes: Sequence[Outcome]) -> list[list[str]]:
@@ -148,15 +151,16 @@ def _conditions(situations: Sequence[PooledSituation]) -> Section:
     answer = f"It clearly beats the same trees, even retuned, with: {'; '.join(helped)}."
     if not helped:
         answer = "In no situation does it clearly beat the same trees, retuned, on most logs."
-    rows = [
-        [s.words, *(f"{with_interval(s.pooled(m))}; {s.clear_on(m)}" for m in RIVALS)]
-        for s in situations
-    ]
+    header, rows = ["Situation"], [[situation.words] for situation in situations]
+    for metric, rival in RIVALS.items():
+        header += [f"Gain over {rival}", "Clear on"]
+        for row, situation in zip(rows, situations, strict=True):
+            row += [with_interval(situation.pooled(metric)), situation.clear_on(metric)]
     blocks: list[Block] = [
         Paragraph(answer, "answer"),
         Figure("conditions", QUESTION, conditions_figure(situations), wide=True),
         Paragraph(CONDITIONS),
-        Table(["Situation", *(f"Gain over {rival}" for rival in RIVALS.values())], rows),
+        Table(header, rows),
     ]
     return Section("conditions", QUESTION, blocks)
 

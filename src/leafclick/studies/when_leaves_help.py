@@ -1,9 +1,6 @@
 """What the study `conditions` measured, in words that a team can act on."""
 
-from contextlib import suppress
-
-from leafclick.evaluation.intervals import Draws, interval
-from leafclick.schema import NotEnoughData
+from leafclick.evaluation.intervals import interval
 from leafclick.studies.findings import Cell, Findings, Variant
 
 Key = tuple[str, Variant]  # a situation's series and variant
@@ -76,8 +73,8 @@ def explanations(findings: Findings) -> list[str]:
         "No model here is refitted with the validation rows, so the gain with tuned trees can "
         "differ from that in the paper's claims.",
     ]
-    with suppress(NotEnoughData):
-        of_age = interval(_of_age(findings)).text()
+    for oldest in _measured(findings, "age", "gain_of_age"):
+        of_age = interval(findings.get(*oldest, "gain_of_age")).text()
         notes.append(
             "Trees of each age saw equally many rows, and fewer than the layer. So age accounts "
             f"only for the difference between their gains, {of_age}. Some of "
@@ -92,20 +89,15 @@ def explanations(findings: Findings) -> list[str]:
     return notes
 
 
-def _measured(findings: Findings, series: str | None = None) -> list[Key]:
+def _measured(findings: Findings, series: str | None = None, metric: str = "gain") -> list[Key]:
     """Within a series, from the mildest handicap to the worst."""
-    cells = (cell for cell in findings.cells if cell.metric == "gain")
+    cells = (cell for cell in findings.cells if cell.metric == metric)
     return [(cell.series, cell.variant) for cell in cells if series in (None, cell.series)]
 
 
-def _of_age(findings: Findings) -> Draws:
-    if len(ages := _measured(findings, "age")) < 2:
-        raise NotEnoughData("Trees of two ages are needed.")
-    return findings.get(*ages[-1], "gain") - findings.get(*ages[0], "gain")
-
-
 def _age_matters(findings: Findings) -> bool:
-    return len(_measured(findings, "age")) > 1 and interval(_of_age(findings)).low > 0
+    oldest = _measured(findings, "age", "gain_of_age")
+    return any(interval(findings.get(*key, "gain_of_age")).low > 0 for key in oldest)
 
 
 def _words(findings: Findings, key: Key) -> str:

@@ -138,7 +138,10 @@ def _record(
             measured.append((situation, *result))
     _, tuned_frozen, tuned_learning = measured[0]
     for (series, variant, words, _), frozen, _ in measured:
-        add(series, variant, words, _gains(frozen, tuned_frozen, bootstrap))
+        gains = _gains(frozen, tuned_frozen, bootstrap)
+        if series == "age" and (fresh := findings.cells.get(Cell("age", 0, "gain"))) is not None:
+            gains["gain_of_age"] = gains["gain"] - fresh
+        add(series, variant, words, gains)
     for (series, variant, words, _), frozen, learning in measured:
         if learning and tuned_learning:
             gains = _gains(learning, tuned_learning, bootstrap)
