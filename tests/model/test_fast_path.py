@@ -78,7 +78,8 @@ print([load_model("updated").predict_proba(form).tolist() for form in forms])
 """
 
 
-def test_the_manuals_small_install_is_enough_to_score_update_and_save(deployed, tmp_path):
+@pytest.mark.parametrize("log", ["ads", "news"])
+def test_the_manuals_small_install_is_enough_to_score_update_and_save(log, request, tmp_path):
     manual = (ROOT / "docs/serving.md").read_text()
     needed = {"leafclick", *re.search(r"pip install (numba.*)", manual)[1].split()}
     for name in sorted(needed - {"leafclick"}):
@@ -90,7 +91,12 @@ def test_the_manuals_small_install_is_enough_to_score_update_and_save(deployed, 
         if canonicalize_name(package) not in needed and module not in sys.stdlib_module_names
     ]
     assert {"dvc", "mlflow", "hydra", "matplotlib", "sklearn", "scipy", "pandas"} <= set(absent)
-    model, rows = deployed[0] / "artifacts/model", deployed[2][:60]
+    if log == "ads":
+        project, _, later = request.getfixturevalue("deployed")
+    else:
+        project, later, articles = request.getfixturevalue("news")
+        later = later.merge(articles)
+    model, rows = project / "artifacts/model", later[:60]
     rows.to_json(tmp_path / "rows.json", orient="records", date_format="iso", date_unit="us")
     printed = run(tmp_path, sys.executable, "-c", SERVE, json.dumps(absent), model).stdout
     expected = load_model(model).update(rows[:50]).predict_proba(rows[50:])

@@ -6,6 +6,8 @@ from contextlib import closing
 from functools import partial
 from pathlib import Path
 
+import pyarrow as pa
+
 from leafclick.cluster.connection import open_pool
 from leafclick.compute import ComputeConfig, run_all
 from leafclick.config import Config
@@ -59,8 +61,9 @@ def _example(dataset: Dataset) -> dict[str, list[str | None]]:
         batch = next(batches).without_empty_rows().timed_by_path(dataset.time)
     if dataset.shown:
         batch = one_row_per_item(batch, dataset, 0, labelled=False)
+    batch = batch.take(pa.arange(0, min(len(batch), 3)))
     return {
-        name: [None if value is None else str(value) for value in batch.raw(name)[:3].to_pylist()]
+        name: [None if value is None else str(value) for value in batch.raw(name).to_pylist()]
         for name in dataset.inputs
         if batch.has(name)
     }

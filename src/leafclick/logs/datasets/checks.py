@@ -36,8 +36,8 @@ def rounded_ids(table: pa.Table, dataset: Dataset) -> dict[str, str]:
 
 
 def empty_columns(missing: Mapping[str, int], rows: int, dataset: Dataset) -> list[str]:
-    features = {name: name for name in dataset.features} | dataset.ages
-    empty = [name for feature, name in features.items() if missing.get(feature) == rows]
+    single = [(role.name, list(role.features())) for role in dataset.roles if not role.holds_lists]
+    empty = [name for name, features in single if all(missing.get(f) == rows for f in features)]
     return [f"The column {name!r} is missing on every row." for name in empty]
 
 

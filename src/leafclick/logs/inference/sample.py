@@ -1,13 +1,11 @@
 """The rows that the guesses are made from, as text."""
 
-import json
 from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from leafclick.logs.datasets.summary import Sample
 from leafclick.logs.datasets.totals import named_totals
@@ -72,20 +70,6 @@ def _as_first_spelled(own: tuple[str, ...], known: list[str]) -> dict[str, str]:
 
 def _texts(batch: Batch, name: str) -> pa.Array:
     try:
-        return values.without(batch.read(name, _as_text), [""])
+        return values.without(batch.read(name, lists.as_text), [""])
     except InputError:
         return pa.nulls(len(batch), pa.string())
-
-
-def _as_text(column: pa.Array) -> pa.Array:
-    """A list is written as JSON, as a text file would hold it."""
-    if not lists.is_list(column):
-        return values.text(column)
-    if pa.types.is_floating(column.type.value_type):  # there may be hundreds in each cell
-        numbers = values.text(column.flatten()).fill_null("null")
-        listed = lists.from_items(numbers, lists.lengths(column), absent=column.is_null())
-        return pc.binary_join_element_wise("[", pc.binary_join(listed, ", "), "]", "")
-    items = iter(values.text(values.plain(column.flatten())).to_pylist())
-    cells = [[next(items) for _ in range(size)] for size in lists.lengths(column)]
-    absent = column.is_null().to_numpy(zero_copy_only=False)
-    return pa.array([json.dumps(cell) for cell in cells], pa.string(), mask=absent)

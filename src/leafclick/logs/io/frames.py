@@ -5,6 +5,7 @@ import sys
 from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
 from enum import Enum
+from itertools import compress, pairwise
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
@@ -85,7 +86,11 @@ def _column(
             with suppress(pa.ArrowException, TypeError, ValueError):  # a type that Arrow lacks
                 return pa.array(rows[key], from_pandas=True)
         cells = rows[key].tolist()
+    # A slate's rows often share a long list, which is then converted once.
+    is_new = [not (may_nest and is_same_list(*pair)) for pair in pairwise([None, *cells])]
     for index, cell in enumerate(cells):
+        if not is_new[index]:
+            continue
         try:
             cells[index] = cell = plain_value(_pruned(cell, fields) if fields else cell)
             if isinstance(cell, list | dict) and not may_nest:
@@ -97,8 +102,21 @@ def _column(
     others = (cell for cell in cells if cell is not None and type(cell) is not float)
     if float in map(type, cells) and all(type(c) is int and abs(c) <= EXACT for c in others):
         return pa.array(cells, pa.float64())
-    texts = map(as_text, cells)
-    return pa.array([json.dumps(t) if isinstance(t, list | dict) else t for t in texts], "string")
+    texts = map(as_text, compress(cells, is_new))
+    written = [json.dumps(t) if isinstance(t, list | dict) else t for t in texts]
+    column = pa.array(written, "string")
+    return column if all(is_new) else column.take(np.cumsum(is_new) - 1)
+
+
+def is_same_list(one: Any, other: Any) -> bool:
+    """Whether two cells are lists, or arrays, of equal items."""
+    if type(one) is not type(other) or type(one) not in (list, tuple, np.ndarray):
+        return False
+    with suppress(TypeError, ValueError):  # items that cannot be compared, such as pandas' NA
+        return one is other or (
+            np.array_equal(one, other) if hasattr(one, "ndim") else one == other
+        )
+    return False
 
 
 def _pruned(cell: Any, fields: set[str], depth: int = 0) -> Any:

@@ -1,5 +1,6 @@
 """Cells that hold several values, as Arrow lists."""
 
+import json
 import re
 
 import numpy as np
@@ -121,3 +122,17 @@ def categories(
         return values.categories(values.plain(cells.flatten()), missing), rows
     except values.BadValue as bad:
         raise values.BadValue(rows[bad.index] if len(rows) else 0, bad.fault) from None
+
+
+def as_text(column: pa.Array) -> pa.Array:
+    """Any column as a text file would hold it, with a list as JSON."""
+    if not is_list(column):
+        return values.text(column)
+    if pa.types.is_floating(column.type.value_type):  # there may be hundreds in each cell
+        numbers = values.text(column.flatten()).fill_null("null")
+        listed = from_items(numbers, lengths(column), absent=column.is_null())
+        return pc.binary_join_element_wise("[", pc.binary_join(listed, ", "), "]", "")
+    items = iter(values.text(values.plain(column.flatten())).to_pylist())
+    cells = [[next(items) for _ in range(size)] for size in lengths(column)]
+    absent = column.is_null().to_numpy(zero_copy_only=False)
+    return pa.array([json.dumps(cell) for cell in cells], pa.string(), mask=absent)

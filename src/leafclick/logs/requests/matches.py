@@ -3,14 +3,13 @@
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
-import numpy as np
-
 from leafclick.logs.datasets.dataset import Dataset
 from leafclick.logs.datasets.matches import Match
 from leafclick.logs.datasets.roles.multi import Listed
 from leafclick.logs.datasets.sides.items import listed_table
 from leafclick.logs.datasets.sides.store import END, SideStore
 from leafclick.logs.io import cells
+from leafclick.logs.io.frames import is_same_list
 from leafclick.logs.io.lists import MAX_ITEMS
 from leafclick.logs.requests.flat import Rows
 from leafclick.logs.requests.packing import Memory
@@ -87,6 +86,5 @@ class ListReader:
 
 
 def _same(cell: Any, other: Any) -> bool:
-    if cell is other or type(cell) is not type(other):
-        return cell is other
-    return bool(np.array_equal(cell, other) if type(cell) is np.ndarray else cell == other)
+    is_same_text = type(cell) is type(other) is str and cell == other
+    return cell is other or is_same_text or is_same_list(cell, other)

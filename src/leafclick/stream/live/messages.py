@@ -12,7 +12,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from leafclick.logs.io import lists
 from leafclick.logs.io.layout import MAX_COLUMNS
+from leafclick.logs.io.values import BadValue, plain
 from leafclick.schema import SECOND, Array, InputError
 from leafclick.stream.live.broker import Broker, Command, Entry
 
@@ -152,8 +154,9 @@ def _written(name: str, column: pa.ChunkedArray) -> Array:
     if name == "time":
         column = column.cast(pa.decimal128(19, 0)).combine_chunks().view(pa.decimal128(19, 6))
     try:
-        return column.cast(pa.string()).cast(pa.binary()).to_numpy(zero_copy_only=False)
-    except (pa.ArrowInvalid, pa.ArrowNotImplementedError):
+        texts = lists.as_text(plain(column)) if lists.is_list(column) else column.cast(pa.string())
+        return texts.cast(pa.binary()).to_numpy(zero_copy_only=False)
+    except (BadValue, pa.ArrowInvalid, pa.ArrowNotImplementedError):
         raise InputError(
             f"Column {name!r} holds {column.type}, which a message cannot carry. "
             "Turn it into text or numbers, or leave it out."
