@@ -17,8 +17,16 @@ FEATURES = [
     Feature("ad: impressions in 1d", "historical", "count", ("ad",), "1d"),
     Feature("tags=a=b", "contextual", "number", ("tags=a=b",)),
     Feature("hour of day", "contextual", "category", width=24),
+    Feature("title: text score", "contextual", "number", ("title",)),
+    Feature("published: age in hours", "contextual", "count", ("published",)),
+    Feature("ad in seen", "contextual", "number", ("ad", "seen")),
 ]
-MEASURES = measures(FEATURES, Schema(roles={"tags#count": "count"}), click_rate=0.2)
+SCHEMA = Schema(
+    roles={"tags#count": "count"},
+    ages=("published: age in hours",),
+    sources={"ad in seen": ("ad", "seen")},
+)
+MEASURES = measures(FEATURES, SCHEMA, click_rate=0.2)
 VOCABULARIES = [Vocabulary(["site"], [list("cdefghijklmnopqr")])]
 
 
@@ -68,6 +76,11 @@ def number(feature, threshold, left, **missing):
         ),
         ([number(7, 1e-35, False)], "tags has a=b"),
         ([(forest.Test(8, (0, 1, 2, 7)), True)], "hour of day is 0 to 2 or 7"),
+        (
+            [number(9, 0.6931, False), number(10, 72, True), number(11, 1e-35, True)],
+            "the click rate that title suggests is above 2 times the usual, the time since "
+            "published is at most 3 days, and ad is not in seen",
+        ),
     ],
 )
 def test_a_path_reads_as_a_sentence(path, sentence):

@@ -132,6 +132,11 @@ class Sine(Predictor):
     def log_odds(self, matrix):
         return np.sin(matrix[:, 0]) + self.intercept
 
+    def contributions(self, matrix):
+        parts = np.zeros((len(matrix), matrix.shape[1] + 1))
+        parts[:, 0], parts[:, -1] = np.sin(matrix[:, 0]), self.intercept
+        return parts
+
     def save(self, folder):
         write_json(folder / self.FILE, self.intercept)
 

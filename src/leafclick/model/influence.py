@@ -26,7 +26,7 @@ FEW_CATEGORIES = 20  # with more, such as ids, a pattern in their history says m
 FEWEST_ROWS = 15  # in a group, of those that were explained
 WEAKEST = 0.15  # the share of the contributions' variance that a pattern must account for
 # That share is multiplied by these, so that the pattern that is easier to read wins a close call.
-OWN_VALUE, CLICK_RATE, OTHER = 1.0, 0.8, 0.5
+FLAGS, OWN_VALUE, PLAIN_COUNTER, OTHER = 1.2, 1.0, 0.8, 0.5
 
 
 class Sample(NamedTuple):
@@ -137,7 +137,7 @@ def _groupings(
         elif featurizer.features[j].width:
             yield _by_hours(j, words[j])
         elif j not in flags and words[j].write and words[j].origin != Origin.POOLED:
-            yield _by_ranges(j, featurizer.features, words[j], matrix)
+            yield _by_ranges(j, featurizer.features[j], words[j], matrix)
 
 
 def _by_category(j: int, vocabulary: Vocabulary, measure: Measure, matrix: Array) -> Grouping:
@@ -164,13 +164,11 @@ def _by_flags(flags: dict[int, tuple[str, str]]) -> Grouping:
         values = matrix[:, list(flags)]
         return np.hstack([values == 1, values == 0])
 
-    return Grouping(None, "", with_flag + without_flag, members)
+    return Grouping(None, "", with_flag + without_flag, members, preference=FLAGS)
 
 
-def _by_ranges(j: int, features: Sequence[Feature], measure: Measure, matrix: Array) -> Grouping:
+def _by_ranges(j: int, feature: Feature, measure: Measure, matrix: Array) -> Grouping:
     """Ranges with about as many rows each, and a last group for the rows with no value."""
-    feature, write = features[j], measure.write
-    assert write
 
     def values(matrix: Array) -> Array:
         if feature.kind == "rate":  # its count of impressions is two features before it
@@ -185,18 +183,27 @@ def _by_ranges(j: int, features: Sequence[Feature], measure: Measure, matrix: Ar
 
     present = values(matrix)[~np.isnan(values(matrix))]
     edges = np.array([-np.inf, *_inner_edges(present), np.inf])
-    labels = []
-    for low, high in pairwise(edges):
-        inside = present[(present > low) & (present <= high)]
-        ends = [inside.min(), inside.max()] if len(inside) else []
-        labels.append(" to ".join(dict.fromkeys(write(float(end), DIGITS) for end in ends)))
-    labels.append("no history" if measure.kind == "past_clicks" else measure.missing)
+    labels = [_range_label(present, low, high, measure) for low, high in pairwise(edges)]
+    labels.append("no history" if measure.kind == "past_clicks" else "no value")
+    is_rate_of_most = feature.kind == "rate" and len(present) > len(matrix) / 2
     preference = OTHER
     if measure.origin == Origin.COLUMN:
         preference = OWN_VALUE
-    elif feature.kind == "rate" and feature.window is None:
-        preference = CLICK_RATE
+    elif feature.window is None and (is_rate_of_most or feature.name.endswith(": impressions")):
+        preference = PLAIN_COUNTER
     return Grouping(measure.kind, measure.name, labels, members, len(labels) - 1, preference)
+
+
+def _range_label(values: Array, above: float, at_most: float, measure: Measure) -> str:
+    inside = values[(values > above) & (values <= at_most)]
+    if not (len(inside) and measure.write):
+        return ""
+    least, most = (measure.write(float(end), DIGITS) for end in (inside.min(), inside.max()))
+    if least == most:
+        return least
+    if above == -np.inf:
+        return f"up to {most}"
+    return f"{least} or more" if at_most == np.inf else f"{least} to {most}"
 
 
 def _inner_edges(values: Array) -> Array:

@@ -90,7 +90,7 @@ def _match(feature: Feature) -> Measure:
             return plain._replace(name=f"the share of {value} in {listed}", write=_percent)
         case ": recency":
             name = f"the place of {value} from the end of {listed}"
-            return plain._replace(name=name, write=_whole_number, missing="none")
+            return Measure(name, Origin.COLUMN, _whole_number, "unknown (it is not there)")
     return plain
 
 

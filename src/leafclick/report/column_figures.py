@@ -14,7 +14,7 @@ from leafclick.report.wording import percent
 RANKED = 10  # bars, at most
 CATEGORIES = 8
 SMALLEST_SHARE = 0.01  # of the rows, for a category to be shown
-LABEL = 22  # characters
+LABEL = 25  # characters
 Y_LABELS = {"past_clicks": "Its past click rate", "likeness": "Past clicks of its like"}
 GAP = "\N{NO-BREAK SPACE}" * 4  # keeps the numbers apart from a figure beside this one
 RAISES, LOWERS = COLOURS[:2]

@@ -5,6 +5,7 @@ from typing import Any
 
 import pandas as pd
 
+from leafclick.features.slates import SIZE
 from leafclick.report.blocks import Block, Bullets, Details, Figure, Paragraph, Section, Table
 from leafclick.report.column_figures import pattern_figure, ranking_figure, shown_groups
 from leafclick.report.results import Results
@@ -23,11 +24,11 @@ def section(results: Results) -> Section:
     if not used:
         return Section("columns", title, [Paragraph("No column moves the score.", "answer")])
     leaders = used[:LEADERS]
-    names = listed([code(column["column"]) for column in leaders])
+    names = listed([_name(column) for column in leaders])
     answer = f"The columns that matter most are {names}, in that order."
     blocks: list[Block] = [
         Paragraph(answer if leaders[1:] else f"Only {names} moves the score.", "answer"),
-        Bullets([f"{code(c['column'])}: {direction(c, results)}" for c in leaders]),
+        Bullets([f"{_name(c)}: {direction(c, results)}" for c in leaders]),
         Paragraph(
             "These are the click rates that the model predicts with the other columns as they "
             f"usually are. Its average is {percent(results.columns['mean_prediction'])}. They "
@@ -40,7 +41,7 @@ def section(results: Results) -> Section:
     svg = ranking_figure(used, results.source)
     blocks.append(Figure("columns", f"The log's columns by influence, led by {names}", svg))
     blocks += [*_pictures(used, range(LEADERS), results), Paragraph(_method(results), "aside")]
-    rows = [[code(c["column"]), percent(c["share"]), direction(c, results)] for c in ranked]
+    rows = [[_name(c), percent(c["share"]), direction(c, results)] for c in ranked]
     rest: list[Block] = [Table(["Column", "Share of the influence", "Direction"], rows)]
     rest += _pictures(used, range(LEADERS, 2 * LEADERS), results)
     return Section("columns", title, blocks, more=[Details("Every column", rest, "columns.csv")])
@@ -58,7 +59,12 @@ def direction(column: Column, results: Results) -> str:
     """A sentence or two, with click rates."""
     name, pattern, time = column["column"], column["pattern"], results.declared["time"]
     if _is_slight(column, results):
-        return "It makes little or no difference."
+        pairs = [
+            other["column"]
+            for other in results.columns["ranked"]
+            if name in other["column"].split(" & ") and not _is_slight(other, results)
+        ]
+        return f"It makes little or no difference{', except in ' if pairs else ''}{listed(pairs)}."
     if not pattern and time and name == time["column"]:
         return "The click rate of the whole log moves over time, and the scores follow it."
     if not pattern:
@@ -79,6 +85,12 @@ def direction(column: Column, results: Results) -> str:
         where = "With no history" if pattern["kind"] == "past_clicks" else "With no value"
         text += f" {where}, the rate is {percent(last['rate'])}."
     return text
+
+
+def _name(column: Column) -> str:
+    """A slate's id itself tells the model nothing."""
+    is_size = column["pattern"] and column["pattern"]["measure"] == SIZE.name
+    return code(column["column"]) + (" (the slate's size)" if is_size else "")
 
 
 def _is_slight(column: Column, results: Results) -> bool:
