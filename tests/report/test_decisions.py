@@ -158,3 +158,21 @@ def test_the_command_on_the_page_sets_what_the_table_recommends(folder):
         {s: yaml.safe_load(v) for s, v in table[["setting", "value"]].values},
     )
     run_stages(folder, "check")
+
+
+def test_claims_csv_marks_our_margins_and_keeps_its_columns(folder):
+    edit(folder / "params.yaml", {"evaluation.folds": 1})
+    run_study(folder, "structure", **{"claims.hybrid_beats_lr.gain": 0.01})
+    run_stages(folder, "report")
+    claims = pd.read_csv(folder / "reports/claims.csv")
+    assert list(claims)[:8] == [
+        "claim",
+        "section",
+        "paper",
+        "estimate",
+        "low",
+        "high",
+        "verdict",
+        "note",
+    ]
+    assert claims[["threshold", "margin"]].values.tolist() == [[0.034, "paper"], [0.01, "ours"]]
