@@ -18,7 +18,7 @@ Training, validation and test rows:
     the early, middle and late parts of the log. Models learn from the first, are chosen on the
     second, and are measured on the third.
 Test periods:
-  written: 'test periods?|folds?|pooled|pools'
+  written: 'test periods?|folds?'
   means: >-
     the whole run was repeated with earlier stretches of the log as test rows. A pooled figure
     combines them all.
@@ -110,6 +110,10 @@ Tuned:
   written: 'tuned'
   means: >-
     with its settings chosen on the validation rows.
+Retuned:
+  written: 'retuned'
+  means: >-
+    of trees: with their scores rescaled or, if they are few, grown again at a higher learning rate.
 Refit:
   written: 'refit|refitted'
   means: >-
