@@ -1,9 +1,10 @@
 """What ages, matches and a list in an entity gain on the simulated news site.
 
-Each is left out of the dataset file in turn, on a log with the simulator's three mechanisms on, and
-on one with all three off. The figure is the gain in test NE from having it.
+Each is left out of the dataset file in turn, with the simulator's three mechanisms off, as the
+preset has them, and three times as strong. The figure is the gain in test NE from having it.
 """
 
+from collections.abc import Sequence
 from contextlib import chdir
 from pathlib import Path
 from typing import Any
@@ -25,28 +26,29 @@ PARAMS |= {"best.recipes": ["stacked_on_lr"], **ONE_THREAD}
 STAGES = ["check", "ingest", "split", "features", "normalize standard", "train_gbdt"]
 STAGES += ["encode_leaves", "train_lr", "train_best"]
 PRESET = Path("conf/datasets/simulated_news.yaml")
-OFF = {"age_effect": 0, "read_effect": 0, "tag_effect": 0}
+MECHANISMS = ("age_effect", "read_effect", "tag_effect")
 
 
-def main() -> None:
+def main(strengths: Sequence[float] = (0, 1, 3)) -> None:
     preset = yaml.safe_load((ROOT / PRESET).read_bytes())
     without = {
         "`published: timestamp`": {"columns": preset["columns"] | {"published": "ignore"}},
         "`matches`": {"matches": []},
         "`[user_id, tags]`": {"entities": [e for e in preset["entities"] if "tags" not in e]},
     }
-    print(f"| Mechanisms | {' | '.join(without)} |\n|---|--:|--:|--:|")
+    print(f"| Strength | {' | '.join(without)} |\n|---|--:|--:|--:|")
     with project(PARAMS) as folder, chdir(folder):
         evaluation = EvaluationConfig(
             **yaml.safe_load(Path("params.yaml").read_bytes())["evaluation"]
         )
-        for name, switches in (("on", {}), ("off", OFF)):
+        for strength in strengths:
+            switches = {name: strength * preset["simulate"][name] for name in MECHANISMS}
             declared = preset | {"simulate": preset["simulate"] | switches | {"rows": ROWS}}
             with_all = _test_probabilities(declared)
             bootstrap = TrainingData.load(paths.FEATURES).bootstrap(evaluation, seed=0)
             others = (_test_probabilities(declared | change) for change in without.values())
             gains = [interval(gain(bootstrap.ne(with_all), bootstrap.ne(p))) for p in others]
-            print(f"| {name} | {' | '.join(found.text() for found in gains)} |", flush=True)
+            print(f"| {strength} | {' | '.join(found.text() for found in gains)} |", flush=True)
 
 
 def _test_probabilities(declared: dict[str, Any]) -> Array:
