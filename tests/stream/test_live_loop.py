@@ -1,11 +1,13 @@
 import zlib
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pytest
 from mlflow import MlflowClient
-from projects import contents, run
+from projects import contents, leafclick, run
 
 pytest.importorskip("redis", reason="the extra leafclick[stream] is not installed")
 
@@ -13,6 +15,8 @@ from leafclick import load_model
 from leafclick.commands.trainer import accept
 from leafclick.deployment.operations import deploy
 from leafclick.deployment.record import VersionRecord
+from leafclick.logs.datasets.dataset import SideTable
+from leafclick.logs.datasets.rows import load_side_tables
 from leafclick.schema import InputError
 from leafclick.stream.example import fit, labelled
 from leafclick.stream.joiner import Counts, JoinerConfig
@@ -137,6 +141,33 @@ def test_a_row_that_cannot_be_typed_is_set_aside_and_the_rest_are_learnt(broker,
     first, second = (fields for _, fields in broker.read("leafclick:dead", "-", 9))
     assert first[1].startswith(b"column 'bid': 'a lot' is not a number")
     assert [first[5].decode(), second[5].decode()] == log["request_id"][[7, 300]].tolist()
+
+
+def test_a_running_trainer_learns_with_a_side_update_and_keeps_it(
+    broker, world, tmp_path, monkeypatch
+):
+    monkeypatch.setattr("leafclick.stream.live.joined._ROWS_PER_ENTRY", 100)
+    monkeypatch.setattr("leafclick.stream.live.training.BATCH", 2)
+    (model, log), live = world, tmp_path / "live"
+    ads = log[["ad_id", "bid"]].drop_duplicates("ad_id")
+    ads.assign(bid=1).to_csv(tmp_path / "ads.csv", index=False)
+    ads.assign(bid=2).to_csv(tmp_path / "dearer.csv", index=False)
+    tables = (SideTable(file=tmp_path / "ads.csv", key="ad_id"),)
+    dataset = model.dataset.model_copy(update={"side_tables": tables})
+    model = replace(model, dataset=dataset, side_tables=load_side_tables(dataset))
+    Producer(broker, log[:900].drop(columns="bid")).write(0)
+    run_shard(broker, 0, 1, JoinerConfig(window="10m"), "1m")
+
+    def update_once(*_):
+        if not VersionRecord.read(live / "latest").side_rows:
+            leafclick("update", live, "--side", tmp_path / "dearer.csv")
+
+    run_trainer(broker, TrainerJob(model, TrainerConfig(guarded=False), live, 0, update_once))
+    learnt = [pa.ipc.open_stream(f).read_all() for f in sorted(live.glob("kept/*/typed.arrow"))]
+    bids = pa.concat_tables(learnt)["bid"].to_pylist()
+    assert bids == sorted(bids) and set(bids) == {1, 2}
+    served, rows = load_model(live), log[-50:].drop(columns="bid")
+    np.testing.assert_array_equal(served.features(rows), served.features(rows.assign(bid=2)))
 
 
 def test_a_slate_is_learnt_whole_whatever_its_shards(broker, world, tmp_path, monkeypatch):

@@ -22,8 +22,8 @@ from leafclick.schema import HOUR, InputError
 same = np.testing.assert_array_equal
 pytestmark = pytest.mark.filterwarnings("ignore:The model is stale", "ignore:About .* side table")
 COLUMNS = dict.fromkeys(["user_id", "session_id", "device", "article_id", "topic"], "categorical")
-COLUMNS |= {"price": "numeric", "tags": "multi"}
-ITEM = ["topic", "price", "tags"]
+COLUMNS |= {"price": "numeric", "tags": "multi", "title": "text", "published": "timestamp"}
+ITEM = ["topic", "price", "tags", "title", "published"]
 
 
 class Shop:
@@ -35,7 +35,8 @@ class Shop:
             topic=("topic", "first"), price=("click", "mean"), since=("time", "min")
         )
         tags = [f"t{n % 3}|t{n % 5}" for n in range(len(items))]
-        self.items = items.assign(price=items["price"].round(2), tags=tags)
+        items = items.assign(price=items["price"].round(2), tags=tags, published=items["since"])
+        self.items = items.assign(title=np.where(items["price"] > 0.1, "big news", "small print"))
         is_old = self.items["since"] < site.start
         self.old, self.new = self.items[is_old], self.items[~is_old]
 
@@ -129,7 +130,7 @@ def test_a_side_file_may_be_saved_in_any_way(shop, frozen, live, tmp_path, name)
     if name == "excel.csv":
         rows = rows.rename(columns={"article_id": "ID ", "price": "Price"})
         rows.to_csv(file, sep=";", encoding="utf-8-sig", lineterminator="\r\n", index=False)
-        file.write_bytes(file.read_bytes() + b";;;;\r\n")
+        file.write_bytes(file.read_bytes() + b";;;;;;\r\n")
     elif name == "tabs.tsv.gz":
         rows.to_csv(file, sep="\t")
     elif name == "lines.jsonl":
@@ -231,6 +232,7 @@ def test_undo_takes_side_rows_back_for_later_models_too(shop, frozen, live, writ
     same(shop.features(live), shop.features(frozen))
 
 
+@pytest.mark.slow
 def test_deploy_and_rollback_catch_up_with_side_rows_that_are_older_than_the_journal(
     shop, frozen, live, write, monkeypatch
 ):
@@ -299,7 +301,7 @@ def test_the_live_trainers_next_version_keeps_a_side_update_and_its_undoing(
 
 def test_versions_share_a_large_table_and_notice_a_write_to_it(shop, live, write, monkeypatch):
     monkeypatch.setattr(side_files, "LARGE", 10_000)
-    many = pd.DataFrame({"id": np.arange(10_000) + 10**6, "topic": "a", "price": 1, "tags": ""})
+    many = pd.DataFrame({"id": np.arange(10_000) + 10**6, "topic": "a", "price": 1})
     leafclick("update", live, "--side", write(many))
     leafclick("update", live, "--side", write(shop.new))
     leafclick("update", live, write(shop.hours(0, 1)))

@@ -11,6 +11,8 @@ from leafclick.logs.datasets import slates
 from leafclick.logs.datasets.arrivals import with_column
 from leafclick.logs.datasets.roles.role import ColumnRole
 from leafclick.logs.datasets.rows import typed
+from leafclick.logs.datasets.sides.join import missing_keys
+from leafclick.logs.datasets.sides.missing import MissingKeys
 from leafclick.logs.io.batch import Batch
 from leafclick.logs.io.layout import fold, match
 from leafclick.model.model import Model
@@ -30,7 +32,7 @@ class RowParser:
         self._fields = [name for name in dict.fromkeys(needed) if name not in looked_up]
         records = [name.split(".")[0] for name in needed]  # `device` may hold `device.os`, as JSON
         self._needed, self._missed = set(map(fold, needed + records)), set[str]()
-        self._rows = 0
+        self._rows, self._missing_keys = 0, MissingKeys(model.dataset)
 
     def needs(self, field: str) -> bool:
         return fold(field) in self._needed
@@ -72,7 +74,9 @@ class RowParser:
                     self._missed.add(name)
         batch = Batch(rows, "The joined rows")
         times = rows["time"].combine_chunks()
-        columns, _ = typed(batch, self._dataset, self.side_tables, times=times)
+        columns, unmatched = typed(batch, self._dataset, self.side_tables, times=times)
+        self._missing_keys.add(len(batch), missing_keys(unmatched))
+        self._missing_keys.warn()
         table = pa.table({LABEL: rows["label"], **columns})
         if not self._dataset.slate:
             return table
