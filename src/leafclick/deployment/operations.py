@@ -15,7 +15,6 @@ from leafclick.deployment.record import (
     KEEP_A_MODEL_EVERY,
     Entry,
     KeptModel,
-    SideEntry,
     VersionRecord,
 )
 from leafclick.deployment.versions import Transaction, link_model, model_folder, rows_folder
@@ -128,9 +127,7 @@ def update(
         version, history = change.new_version(), updated.featurizer.history
         write_files(version, updated, updates=change.current)
         if sent:
-            side_entry = SideEntry(number=change.number, latest=history.latest)
-            side_rows.write(sent, change.draft(versions.side_folder(change.folder, side_entry)))
-            record = record.changed(side_rows=(*record.side_rows, side_entry))
+            record = side_rows.keep(sent, change, record, history.latest)
         if report.learnt:
             entry = Entry(
                 number=change.number,

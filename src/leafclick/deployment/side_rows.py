@@ -49,7 +49,16 @@ class Sent(NamedTuple):
         return cls(side, replace(rows.with_columns(added), kept=None))
 
 
-def write(files: Sequence[Sent], folder: Path) -> None:
+def keep(
+    files: Sequence[Sent], change: Transaction, record: VersionRecord, latest: int
+) -> VersionRecord:
+    """Add an entry for the update that `change` makes."""
+    entry = SideEntry(number=change.number, latest=latest)
+    _write(files, change.draft(side_folder(change.folder, entry)))
+    return record.changed(side_rows=(*record.side_rows, entry))
+
+
+def _write(files: Sequence[Sent], folder: Path) -> None:
     write_json(folder / TABLES, [sent.table.model_dump() for sent in files])
     for number, sent in enumerate(files):
         journal.write_batch(sent.rows, folder / f"{number:06d}.arrow")
@@ -120,7 +129,7 @@ def with_old_ones_merged(record: VersionRecord, change: Transaction) -> VersionR
     for one in old:
         for sent in _read(side_folder(change.folder, one)):
             files = _including(files, sent)
-    write(files, change.draft(side_folder(change.folder, entry)))
+    _write(files, change.draft(side_folder(change.folder, entry)))
     return record.changed(side_rows=(entry, *rest))
 
 

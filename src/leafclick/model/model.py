@@ -180,7 +180,7 @@ class Model(ModelParts):
         Returns
         -------
         Model
-            A new model. This one is unchanged.
+            A new model with these rows. Its history and its weights are this one's.
         """
         rows = read_side_frame(frame, self.dataset, self.side_tables)
         if not len(rows):

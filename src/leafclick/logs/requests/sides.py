@@ -6,8 +6,8 @@ and a copy however large the table is, and a process has nothing to prepare.
 
 from bisect import bisect_left
 from collections.abc import Sequence
-from itertools import pairwise, repeat
-from typing import Any, NamedTuple, cast
+from itertools import compress, pairwise, repeat
+from typing import Any, NamedTuple
 
 import pyarrow as pa
 
@@ -118,25 +118,35 @@ class SideStep(NamedTuple):
         """`parts` has the bytes of each cell, `width` to a row. The key's become the features of
         the absent columns, and a blank cell's the table's value. Returns the missing keys."""
         keys = parts[self.key_step :: width]
-        is_missing = [not self.absent] * len(keys)  # with none absent: no match, and no own value
+        found_nothing = self._fill_blanks(parts, cells, width, keys, times)
+        if not self.absent:  # a row that has a value of its own then needs no match
+            parts[self.key_step :: width] = [b""] * len(keys)
+            return [key for key in compress(keys, found_nothing) if key]
+        found = self.absent.find(keys, times)
+        parts[self.key_step :: width] = [row or self.absent.unmatched for row in found]
+        if None not in found:
+            return []
+        return [key for key, row in zip(keys, found, strict=True) if key and row is None]
+
+    def _fill_blanks(
+        self,
+        parts: list[bytes],
+        cells: list[Any],
+        width: int,
+        keys: list[bytes],
+        times: list[int] | None,
+    ) -> list[bool]:
+        """Returns which rows have neither a match nor any value of their own."""
+        found_nothing = [True] * len(keys)
         for step, lookup in self.carried:
             own = parts[step::width]
             blanks = _blanks(cells[step::width], own, lookup.unmatched)
             found = lookup.find(keys, times) if any(blanks) else own
             for row, is_blank in enumerate(blanks):
-                is_missing[row] &= is_blank and found[row] is None
+                found_nothing[row] &= is_blank and found[row] is None
                 if is_blank:
                     parts[row * width + step] = found[row] or lookup.unmatched
-        if not self.absent:
-            parts[self.key_step :: width] = [b""] * len(keys)
-        else:
-            found = self.absent.find(keys, times)
-            if None not in found:
-                parts[self.key_step :: width] = cast("list[bytes]", found)
-                return []
-            parts[self.key_step :: width] = [row or self.absent.unmatched for row in found]
-            is_missing = [row is None for row in found]
-        return [key for key, missing in zip(keys, is_missing, strict=True) if missing and key]
+        return found_nothing
 
 
 def _blanks(own: list[Any], parts: list[bytes], unmatched: bytes) -> list[bool]:

@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 
-from leafclick.logs.datasets.dataset import Dataset
+from leafclick.logs.datasets.dataset import Dataset, SideTable
 from leafclick.logs.datasets.ingested import Column, read_log
 from leafclick.logs.datasets.sides.join import key_columns
 from leafclick.logs.datasets.sides.reading import load_side_tables
@@ -30,31 +30,34 @@ class Coverage(Frozen, frozen=True):
 def coverage(dataset: Dataset, log: Path, last: slice) -> dict[str, Coverage]:
     """For each side table by name. `last` are rows of the log, after its first."""
     only_keys = dataset.model_copy(update={"columns": {}, "segments": (), "matches": ()})
-    found, frozen_at = {}, Column(log, TIME)[last.start - 1]
-    for side, store in zip(dataset.side_tables, load_side_tables(only_keys), strict=True):
-        column = key_columns(dataset)[side.key]
-        was_shown = np.zeros(store.starts[-1] + 1, bool)  # NO_ROW has the last place
-        for _, in_force in (
-            () if side.valid_from else _matches(store, log, column, slice(0, last.start))
-        ):
+    tables = zip(dataset.side_tables, load_side_tables(only_keys), strict=True)
+    columns = key_columns(dataset)
+    return {side.name: _count(side, store, log, columns[side.key], last) for side, store in tables}
+
+
+def _count(side: SideTable, store: SideStore, log: Path, column: str, last: slice) -> Coverage:
+    frozen_at = Column(log, TIME)[last.start - 1]
+    was_shown = np.zeros(store.starts[-1] + 1, bool)  # NO_ROW has the last place
+    if not side.valid_from:
+        for _, in_force in _matches(store, log, column, slice(0, last.start)):
             was_shown[in_force] = True
-        unmatched = missed = outdated = 0
-        for keys, in_force in _matches(store, log, column, last):
-            if side.valid_from:
-                frozen = store.find(keys, np.full(len(keys), frozen_at))
-            else:
-                frozen = np.where(was_shown[in_force], in_force, NO_ROW)
-            unmatched += np.count_nonzero(in_force == NO_ROW) - keys.null_count
-            missed += np.count_nonzero((frozen != in_force) & (frozen == NO_ROW))
-            outdated += np.count_nonzero((frozen != in_force) & (frozen != NO_ROW))
-        found[side.name] = Coverage(
-            key=side.key,
-            rows=last.stop - last.start,
-            unmatched=int(unmatched),
-            missed_if_frozen=int(missed),
-            outdated_if_frozen=int(outdated) if side.valid_from else None,
-        )
-    return found
+    unmatched = missed = outdated = 0
+    for keys, in_force in _matches(store, log, column, last):
+        if side.valid_from:
+            frozen = store.find(keys, np.full(len(keys), frozen_at))
+        else:
+            frozen = np.where(was_shown[in_force], in_force, NO_ROW)
+        differs = frozen != in_force
+        unmatched += int((in_force == NO_ROW).sum()) - keys.null_count
+        missed += int((differs & (frozen == NO_ROW)).sum())
+        outdated += int((differs & (frozen != NO_ROW)).sum())
+    return Coverage(
+        key=side.key,
+        rows=last.stop - last.start,
+        unmatched=unmatched,
+        missed_if_frozen=missed,
+        outdated_if_frozen=outdated if side.valid_from else None,
+    )
 
 
 def _matches(
