@@ -93,6 +93,9 @@ def test_the_main_models_come_first_and_the_parent_sums_them_up(project):
     assert '"bid"' in parent.inputs.dataset_inputs[0].dataset.schema
     listed = [store.client.list_artifacts(parent.info.run_id, f) for f in ("studies", "figures")]
     assert {"studies/structure.csv", "figures/structure"} <= {f.path for fs in listed for f in fs}
+    assert "figures/columns.svg" in {f.path for f in listed[1]}
+    assert "columns.csv" in {f.path for f in store.client.list_artifacts(parent.info.run_id)}
+    assert "The columns that matter most: `" in parent.data.tags[tags.DESCRIPTION]
 
 
 def test_a_rerun_is_named_for_what_differs_and_registers_once_where_it_is_told(copy, monkeypatch):
