@@ -54,6 +54,7 @@ def test_a_forest_that_stopped_early_is_named_by_its_trees_and_not_by_its_cap():
     kept, cut = recommend(counts, 0.002), recommend(counts, 0.2)
     assert kept.value == "1000" and kept.advice.startswith("Keep 87 trees")
     assert cut.value == "10" and "of the best, 87 trees" in cut.reason
+    assert cut.current_label.startswith("87 trees") and cut.saves == "89% of the trees"
 
 
 def test_a_refresh_of_0s_says_what_it_needs_and_what_to_do_without_it():

@@ -55,7 +55,7 @@ def _changes(changes: list[Recommendation]) -> list[Block]:
 
 
 def _row(r: Recommendation) -> list[str]:
-    change = f"from {code(r.current)} to {code(r.value)}"
+    change = f"from {r.current_label or code(r.current)} to {code(r.value)}"
     return [f"{r.subject}: {code(r.setting)}", change, r.saves, r.reason, _check(r)]
 
 

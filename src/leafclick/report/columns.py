@@ -7,6 +7,7 @@ import pandas as pd
 
 from leafclick.features.slates import SIZE
 from leafclick.report.blocks import Block, Bullets, Details, Figure, Paragraph, Section, Table
+from leafclick.report.calibration import worst_error
 from leafclick.report.column_figures import pattern_figure, ranking_figure, shown_groups
 from leafclick.report.results import Results
 from leafclick.report.wording import clearly_above, code, listed, percent
@@ -38,6 +39,9 @@ def section(results: Results) -> Section:
     if not clearly_above(results.gain_over("constant")):
         doubt = "The model is not clearly better than a constant guess, so all this may be noise."
         blocks.append(Paragraph(doubt, "warning"))
+    elif (error := worst_error(results)) and error.beyond_chance:
+        caution = f"The model {error.in_words}, so go by the directions here and not by the rates."
+        blocks.append(Paragraph(caution, "warning"))
     svg = ranking_figure(used, results.source)
     blocks.append(Figure("columns", f"The log's columns by influence, led by {names}", svg))
     blocks += [*_pictures(used, range(LEADERS), results), Paragraph(_method(results), "aside")]

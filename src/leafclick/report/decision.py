@@ -34,8 +34,10 @@ def section(results: Results) -> Section:
     blocks: list[Block] = [Paragraph(verdict(results), "decision"), Paragraph(what)]
     blocks += [Paragraph(warning, "warning") for warning in _warnings(results)]
     if steps := calibration.remedy(results):
-        blocks += [Paragraph("About its probabilities:", "answer"), Bullets(steps)]
-    blocks += [Paragraph("The evidence:", "answer"), Bullets(_evidence(results))]
+        blocks += [Paragraph("What to do about its probabilities", "answer"), Bullets(steps)]
+    blocks += [*_quality(results), *_caveats(results)]
+    if headline := verdicts.headline_in_words(results.verdicts):
+        blocks.append(Paragraph(headline))
     return Section("advice", "What to do", blocks)
 
 
@@ -87,27 +89,30 @@ def _warnings(results: Results) -> list[str]:
     return warnings
 
 
-def _evidence(results: Results) -> list[str]:
+def _quality(results: Results) -> list[Block]:
     models, periods = results.metrics["models"], len(results.setup["folds"])
     where = "In the last test period" if periods > 1 else "On the test rows"
-    facts = [
+    ne = (
         f"{where}, {BEST} has an NE of {models['best']['ne']:.4f}, against "
-        f"{models['constant']['ne']:.4f} for a model that knows nothing."
-    ]
-    scope = f"Over the {periods} test periods, it" if periods > 1 else "It"
-    facts += [
-        f"{scope} is {better_or_worse(results.gain_over(model, pooled=True), name)}."
+        f"{models['constant']['ne']:.4f} for {RIVALS['constant']}."
+    )
+    scope = f"Over the {periods} test periods together, it is:" if periods > 1 else "It is:"
+    gains = [
+        better_or_worse(results.gain_over(model, pooled=True), name)
         for model, name in RIVALS.items()
         if model in results.overall["models"]
     ]
-    facts += [
+    return [Paragraph("How good it is", "answer"), Paragraph(ne), Paragraph(scope), Bullets(gains)]
+
+
+def _caveats(results: Results) -> list[Block]:
+    facts = [
         calibration.in_words(results),
         _other_days(results),
         segments.losses_in_words(results),
         _refresh(results),
-        verdicts.headline_in_words(results.verdicts),
     ]
-    return list(filter(None, facts))
+    return [Paragraph("What to keep in mind", "answer"), Bullets(list(filter(None, facts)))]
 
 
 def _other_days(results: Results) -> str:

@@ -85,7 +85,7 @@ Lift and half-life:
     lift is recent clicks against those expected. A click counts half as much after each half-life.
 
 # Models
-Trees:
+Trees, LightGBM:
   written: 'trees?|LightGBM|forests?'
   means: >-
     a model made of many small decision trees, together a forest, built with the library LightGBM.

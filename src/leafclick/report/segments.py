@@ -40,8 +40,10 @@ def breakdown(results: Results) -> Section:
     caveat = (
         f"Segments with under {FEWEST_CLICKS} clicks are not judged. Among many segments, about "
         "one comparison in 20 stands out by chance. New users and items are those in no training "
-        f"or validation row. {hint}"
+        "or validation row."
     )
+    if not results.declared["segments"]:
+        caveat += f" {hint}"
     blocks: list[Block] = [Paragraph(losses_in_words(results) or answer, "answer")]
     blocks += [*([Bullets(facts)] if facts else []), Paragraph(caveat, "aside")]
     more = Details("NE and calibration by segment", [_table(table)], "segments.csv")

@@ -52,6 +52,7 @@ class Recommendation:
     saves: str = "nothing"
     work: float = 1.0  # as a share of the current
     current_cost: Bounds | None = None
+    current_label: str = ""
 
     @property
     def changes(self) -> bool:
@@ -97,6 +98,7 @@ def recommend(choice: Choice, tolerance: float) -> Recommendation:
     near = (option for option in choice.options if option.validation_cost <= tolerance)
     cheapest = min(near, key=lambda option: (option.work, option.validation_cost))
     best = _best(choice.options)
+    now = next((option for option in choice.options if option.value == current), None)
     work = cheapest.work / choice.current_work if choice.current_work else 1.0
     return Recommendation(
         setting,
@@ -109,7 +111,8 @@ def recommend(choice: Choice, tolerance: float) -> Recommendation:
         cost=cheapest.cost,
         saves=_saving(work, choice.work),
         work=work,
-        current_cost=next((o.cost for o in choice.options if o.value == current), None),
+        current_cost=now.cost if now else None,
+        current_label=now.label if now else "",
     )
 
 

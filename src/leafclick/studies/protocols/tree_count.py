@@ -70,7 +70,7 @@ def _choice(findings: Findings, fitted: int, cap: int) -> Choice:
     def named(option: Option) -> Option:
         label = f"{option.work:,.0f} {'tree' if option.work == 1 else 'trees'}"
         if stopped and option.work == fitted:
-            label += f" (where early stopping ends the forest; the setting, {cap}, is only a cap)"
+            label += f" (where early stopping ends, under the cap of {cap})"
             return option.model_copy(update={"value": str(cap), "label": label})
         return option.model_copy(update={"label": label})
 
