@@ -104,6 +104,7 @@ class Updates:
 
     def _served(self, inputs: Block, log_odds: Array, alpha: float) -> Array:
         """For as many of the first rows as have `log_odds`."""
+        assert inputs.widths is not None
         learner, learnt = SGD(inputs.widths, "per_coordinate", alpha), 0
         codes, labels, weights = inputs.values, self.rows.labels, self.rows.weights
         known, p = self.known[: len(log_odds)], np.empty(len(log_odds))

@@ -52,8 +52,8 @@ def advice(findings: Findings, worthwhile: float) -> str:
         )
     if uses and not any(beats(key, ("gain_over_tuned",)) for key in _measured(findings)):
         sentences.append(
-            "In no situation is it clearly better than tuned trees on every row, so grow those if "
-            "you can."
+            f"In no situation is it clearly {worthwhile:.1%} ahead of tuned trees on all rows, so "
+            "grow those if you can."
         )
     return " ".join(sentences)
 
