@@ -31,7 +31,7 @@ from leafclick.serving.ranking import Ranker
 
 SLOTS, CANDIDATES = 5, 50
 TRAINING_DAYS, LOOP_DAYS = 6, 2
-TUNING_SEEDS, SEEDS = range(100, 103), range(8)
+TUNING_SEEDS, SEEDS = range(100, 103), range(6)
 SCALES, SMOOTHINGS = (0.25, 0.5, 1, 2), (1, 10, 30, 100, 300)
 Row = dict[str, Any]
 
@@ -83,6 +83,8 @@ def _default_model(log: pd.DataFrame, articles: pd.DataFrame) -> Model:
 
 
 class Policy(Protocol):
+    predicted_clicks = 0.0  # the sum of the probabilities that it has given, if it gives any
+
     def choose(self, site: FiveSlots, visit: Visit, articles: Array) -> Array: ...
 
     def learn(self, rows: list[Row]) -> None:
@@ -92,7 +94,7 @@ class Policy(Protocol):
 class Ranked(Policy):
     def __init__(self, start: World, explore: float) -> None:
         self.model, self._explore, self._rng = start.model, explore, np.random.default_rng(0)
-        self._ranker, self.predicted_clicks = Ranker(self.model, explore, rng=self._rng), 0.0
+        self._ranker = Ranker(self.model, explore, rng=self._rng)
 
     def choose(self, site: FiveSlots, visit: Visit, articles: Array) -> Array:
         candidates = [{"article_id": article} for article in articles.tolist()]
@@ -103,6 +105,16 @@ class Ranked(Policy):
     def learn(self, rows: list[Row]) -> None:
         self.model = self.model.update(rows)
         self._ranker = Ranker(self.model, self._explore, rng=self._rng)
+
+
+class FrontPage(Ranked):
+    """The site's own pages, which the model only scores: the traffic that it was trained on."""
+
+    def choose(self, site: FiveSlots, visit: Visit, articles: Array) -> Array:
+        page, context = site.front_page(visit), site.context(visit) | {"slate_id": "page"}
+        rows = [context | {"article_id": one, "position": k} for k, one in enumerate(page, 1)]
+        self.predicted_clicks += self.model.predict_proba(rows)[:, 1].sum()
+        return page
 
 
 class Popular(Policy):
@@ -142,6 +154,7 @@ class Outcome(NamedTuple):
     clicks: float  # expected, for each visit
     new_firsts: float  # the share of first places that went to articles with no history
     new_candidates: float  # those articles' share of the candidates
+    predicted: float  # clicks, for each visit
 
 
 def run(start: World, policy: Policy) -> Outcome:
@@ -162,6 +175,7 @@ def run(start: World, policy: Policy) -> Outcome:
                 rows.append(context | placed | {"article_id": int(article), "click": int(click)})
         policy.learn(rows)
         has_history[[row["article_id"] for row in rows]] = True
+    totals["predicted"] = policy.predicted_clicks
     return Outcome(**{name: total / len(start.visits) for name, total in totals.items()})
 
 
@@ -214,33 +228,37 @@ def main() -> None:
     scale = best_setting(tuning, Ranked, SCALES)
     smoothing = best_setting(tuning, Popular, SMOOTHINGS)
     outcomes: dict[str, list[Outcome]] = {}
-    ordered, calibrations = [], []
+    ordered = []
     for start in map(world, SEEDS):
         policies = {
-            "Greedy (the default)": (greedy := Ranked(start, explore=0)),
+            "Greedy (the default)": Ranked(start, explore=0),
             f"`--explore {scale:g}`": Ranked(start, scale),
             f"Popularity, smoothing {smoothing:g}": Popular(start, smoothing),
             "Random": Random(),
+            "The site's own pages": FrontPage(start, explore=0),
             "The true probabilities": Oracle(),
         }
         for name, policy in policies.items():
             outcomes.setdefault(name, []).append(run(start, policy))
-        true_clicks = outcomes["Greedy (the default)"][-1].clicks * len(start.visits)
-        calibrations.append(greedy.predicted_clicks / true_clicks)
+        print({name: found[-1] for name, found in outcomes.items()}, file=sys.stderr)
         ordered.append(orderings(start))
     _print_policies(outcomes)
     _print_orderings(pd.DataFrame(ordered))
-    print(f"Greedy's p_click over the truth: {with_interval(np.array(calibrations))}")
 
 
 def _print_policies(outcomes: dict[str, list[Outcome]]) -> None:
-    print("| Policy | Clicks a visit | Against greedy | New in first place | New candidates |")
+    print("| Policy | Clicks a visit | Against greedy | New in first place | Calibration |")
     print("|---|--:|--:|--:|--:|")
     greedy = np.array(outcomes["Greedy (the default)"])[:, 0]
     for name, found in outcomes.items():
-        clicks, firsts, candidates = np.array(found).T
+        clicks, firsts, _, predicted = np.array(found).T
         cells = [f"{clicks.mean():.3f}", _gain(clicks, greedy), with_interval(firsts)]
-        print(f"| {name} | {' | '.join(cells)} | {candidates.mean():.0%} |")
+        calibration = f"{np.mean(predicted / clicks):.2f}" if predicted.any() else ""
+        print(f"| {name} | {' | '.join(cells)} | {calibration} |")
+    print()
+    for name, found in outcomes.items():
+        new = np.mean([outcome.new_candidates for outcome in found])
+        print(f"- {name}: {new:.0%} of the candidates were new.")
 
 
 def _print_orderings(clicks: pd.DataFrame) -> None:
