@@ -241,6 +241,13 @@ def test_fields_that_the_model_does_not_read_are_kept_up_to_a_limit(
     assert "rare" not in row and "such as 'rare'" in caplog.text
 
 
+def test_of_two_spellings_the_one_that_was_scored_is_learnt(live, pages):
+    context, candidates = pages[0]
+    serve(live, [(context, [one | {"Device": [["unread"]]} for one in candidates])])
+    leafclick("update", live)
+    assert set(kept(live)["device"]) == {context["device"]}
+
+
 FLAT = {"slate": None, "position": None}
 LAYOUTS = {
     "no time": {"time": None, "lag": "0s"},

@@ -1,7 +1,8 @@
 """A request's values as the text that a log would hold, under the log's names for its columns."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping, Sequence
+from functools import lru_cache
 from typing import Any
 
 from leafclick.logs.datasets.dataset import Dataset
@@ -12,34 +13,42 @@ from leafclick.logs.io.values import BadValue
 from leafclick.schema import InputError
 
 Cells = dict[str, str | None]
+_KEY_SETS = 64  # how many different sets of keys are remembered
 
 
 class CellWriter:
     """Requests may differ in their types and in the case of their keys, and a file's rows may not.
 
     >>> dataset = Dataset(files=["log"], label="click", columns={"Ad": "categorical"})
-    >>> CellWriter(dataset).written({"ad": 7, "Tags": [1, None], "click": 1})
-    {'Ad': '7', 'tags': '["1", null]'}
+    >>> CellWriter(dataset).written([{"ad": 7, "click": 1}, {"Tags": [1, None]}])
+    [{'Ad': '7'}, {'tags': '["1", null]'}]
     """
 
     def __init__(self, dataset: Dataset) -> None:
         names = [*dataset.columns, *dataset.inputs, *dataset.segments, *dataset.row_id]
-        self._exact = {*(name.split(".")[0] for name in names), *names}
-        self._names = {fold(name): name for name in self._exact}
+        self._declared = {*(name.split(".")[0] for name in names), *names}
         outcomes = (dataset.label, dataset.weight, dataset.impressions, dataset.baseline)
         self._outcomes = {fold(name) for name in outcomes if name}
-        self._exact -= set(outcomes)
-        self._decimal = dataset.read.decimal
+        self._decimal, self._names = dataset.read.decimal, lru_cache(_KEY_SETS)(self._find_names)
 
-    def written(self, row: Mapping[str, Any]) -> Cells:
-        """Without the label, the weights and the baseline, which are for the join to write."""
-        cells: Cells = {}
-        for key, value in row.items():
-            if key in self._exact:
-                cells[key] = self._text(key, value)
-            elif (folded := fold(key.encode(errors="replace").decode())) not in self._outcomes:
-                cells.setdefault(self._names.get(folded, folded), self._text(key, value))
-        return cells
+    def written(self, parts: Sequence[Mapping[str, Any]], keys: Iterable[str] = ()) -> list[Cells]:
+        """The context and the items of one request, which may have had further `keys`."""
+        names = self._names(frozenset(keys).union(*parts))
+        return [
+            {names[key]: self._text(key, value) for key, value in part.items() if key in names}
+            for part in parts
+        ]
+
+    def _find_names(self, keys: frozenset[str]) -> dict[str, str]:
+        """The column of each key. Of two spellings, the one that was scored counts. The label, the
+        weights and the baseline are left for the join to write."""
+        taken = self._outcomes | set(map(fold, self._declared))
+        others = (key for key in keys if fold(key) not in taken)
+        names = {key: fold(key).encode(errors="replace").decode() for key in others}
+        for name in self._declared:
+            if fold(name) not in self._outcomes and (key := match(name, list(keys))):
+                names[key] = name
+        return names
 
     def _text(self, key: str, value: Any) -> str | None:
         if type(value) is int or (type(value) is str and value.isascii()):

@@ -84,8 +84,8 @@ class Ranker:
         if not (self._dataset.position or self._sampler):  # then no score depends on the order
             slate.sort(key=lambda item: -item.p_click)
         if self._events:
-            logged = [item._replace(cells=self._cells.written(item.cells)) for item in slate]
-            cells = self._cells.written(context)
+            cells, *own = self._cells.written([context, *(item.cells for item in slate)], shared)
+            logged = [item._replace(cells=text) for item, text in zip(slate, own, strict=True)]
             self._events.put(SlateEvent(request_id, time, received, self._version, cells, logged))
         return Slate(request_id, [item.candidate for item in slate], [i.p_click for i in slate])
 
