@@ -24,6 +24,7 @@ from leafclick.trees.forest import TreeEnsemble
 
 LONG = 1_500_000  # training rows; from here on, a `Covariance` costs less than the passes it saves
 COVARIANCE_ROWS = 30_000
+BIN_ROWS = 50_000  # from which to see where the bins of a score lie
 
 
 @dataclass(frozen=True)
@@ -62,7 +63,8 @@ class Linear:
         sample = train.for_tuning() if validation and len(self.config.c) > 1 else train
         search = PenaltySearch(solver(sample), sizes, self._prior(sizes), self.config, self.c)
         if validation is None:
-            return self._as_fit(search.finish(self.tolerance), search, train)
+            solution = self._straightened(search.finish(self.tolerance), sizes, train)
+            return self._as_fit(solution, search, train)
         blocks = inputs.blocks(validation.source, validation.index, self.leaves)
         held_out, shift = Design([blocks[g] for g in sizes]), correction(train.negative_rate)
 
@@ -71,6 +73,7 @@ class Linear:
 
         search.tune(lambda s: validation.log_loss(log_odds(s)), self.c is None, self.separately)
         solution = search.finish(self.tolerance, None if sample is train else solver(train))
+        solution = self._straightened(solution, sizes, train)
         return self._as_fit(solution, search, train).scored(validation, log_odds(solution))
 
     def with_choices(self, choices: Choices) -> Self:
@@ -83,6 +86,20 @@ class Linear:
         if self.forest and self.leaf_prior:
             prior[: sizes["leaves"]] = self.leaf_prior * self.forest.values  # leaves come first
         return prior
+
+    def _straightened(self, solution: Solution, sizes: Mapping[str, int], train: Rows) -> Solution:
+        """The weights of a score's bins, moved onto the line that fits them best. A score is on the
+        model's own scale already, so bends are noise, which would spoil the order of a slate."""
+        rising = [j for j, feature in enumerate(train.features) if feature.rising]
+        if not rising or "numbers" not in sizes or not self.scaler or self.scaler.widths is None:
+            return solution
+        sample, weights = train[:: len(train) // BIN_ROWS + 1].matrix, solution.weights.copy()
+        start = len(weights) - sizes["numbers"]  # numbers come last
+        for how, width in zip(self.scaler.columns, self.scaler.widths, strict=True):
+            if how.column in rising:
+                _straighten(weights[start + 1 : start + width], how.edges, sample[:, how.column])
+            start += width
+        return replace(solution, weights=weights)
 
     def _as_fit(self, solution: Solution, search: PenaltySearch, train: Rows) -> Fit[ForestLinear]:
         parts = np.split(solution.weights, np.cumsum(list(search.sizes.values()))[:-1])
@@ -97,6 +114,17 @@ class Linear:
         )
         choices = Choices(c=search.c, normalization=scaler.variant if scaler else None)
         return Fit(predictor, choices, solution.curve)
+
+
+def _straighten(weights: Array, edges: Sequence[float], values: Array) -> None:
+    """Least squares, in which each bin lies at the mean of its values and counts as they do."""
+    values = values[~np.isnan(values)].astype(float)
+    bins = np.searchsorted(edges, values)
+    counts = np.bincount(bins, minlength=len(weights))
+    if np.count_nonzero(counts) > 1:
+        means = np.bincount(bins, values, len(weights)) / np.maximum(counts, 1)
+        means = np.where(counts, means, [*edges, edges[-1]])
+        weights[:] = np.polyval(np.polyfit(means, weights, 1, w=np.sqrt(counts)), means)
 
 
 def _covariance(train: Rows, inputs: Inputs, groups: list[str]) -> Covariance | None:

@@ -6,6 +6,7 @@ after its training. So a score has seen neither its row's label nor that of any 
 penalty is the one that did best so far in those same forward predictions.
 """
 
+import logging
 from bisect import bisect_left
 from functools import partial
 from itertools import chain, pairwise
@@ -31,6 +32,7 @@ from leafclick.training.lifts import Lifts, count_lifts
 
 TRAINING_PERIODS = 8
 PENALTIES = (30, 1, 3, 10, 100, 300, 1000, 10_000)  # the first, until rows have judged
+STANDARD_ERRORS = 2.5  # of evidence before the test rows, without which every score is zero
 WITHIN_SLATES = 0.25  # with this share of the clicks in slates that can be compared, only they are
 
 
@@ -55,6 +57,12 @@ def write_scored_log(
         task = partial(_score_column, log, schema, split)
         fitted = pool.map(task, list(files.items()), "scoring text and vectors")
         _copy(log, {name: np.load(file, mmap_mode="r") for name, file in files.items()}, target)
+    for name, both in zip(files, fitted, strict=True):
+        if not len(both.log_end.weights):
+            logging.getLogger(__name__).warning(
+                "warning: the column %r did not predict later clicks, so its score is always zero.",
+                schema.sources[name][0],
+            )
     for snapshot in Scorers._fields:
         (saved / snapshot).mkdir(parents=True, exist_ok=True)
         save_scorers([getattr(both, snapshot) for both in fitted], saved / snapshot)
@@ -76,14 +84,18 @@ def _scores_of(fingerprints: Array, values: Path, scorer: Scorer) -> Array:
 
 
 def _score_column(log: Path, schema: Schema, split: Split, task: tuple[str, Path]) -> Scorers:
-    (name, out), times = task, Column(log, TIME)
+    (name, out), times, column = task, Column(log, TIME), Column(log, task[0])
     values = distinct.files(log.parent, schema)[name]
     learner, known_until = ScoreLearner(SCORERS[schema.scored[name]], values), times[0]
-    for rows in _periods(times, split):
+    for rows in (periods := _periods(times, split)):
         cutoff = max(times[rows.start] - microseconds(schema.lag), known_until)
         scorer = learner.learn(*count_lifts(log, schema, name, range(known_until, cutoff)))
-        write_rows(out, rows.start, _scores_of(Column(log, name)[rows], values, scorer))
+        write_rows(out, rows.start, _scores_of(column[rows], values, scorer))
         known_until = cutoff
+    if not learner.has_evidence:  # scores that are noise would still sway the models' choices
+        for rows in periods:
+            write_rows(out, rows.start, np.where(np.isnan(column[rows]), np.nan, 0))
+        return Scorers(scorer.untaught(), scorer.untaught())
     last = learner.learn(*count_lifts(log, schema, name, range(known_until, times[-1] + 1)))
     return Scorers(test_start=scorer, log_end=last)
 
@@ -106,7 +118,12 @@ class ScoreLearner:
         self._within_slates: list[Lifts] = []
         self._candidates = [kind.untaught()] * len(PENALTIES)
         # Weighted sums for each penalty, over the period after each fit.
-        self._scores_by_lifts, self._squared_scores = np.zeros((2, len(PENALTIES)))
+        self._scores_by_lifts, self._squared_scores, self._variances = np.zeros((3, len(PENALTIES)))
+
+    @property
+    def has_evidence(self) -> bool:
+        """Whether any candidate's scores went with the later lifts more than chance would allow."""
+        return bool((self._scores_by_lifts > STANDARD_ERRORS * np.sqrt(self._variances)).any())
 
     def learn(self, overall: Lifts, within_slates: Lifts) -> LinearScorer:
         if len(overall):
@@ -120,8 +137,7 @@ class ScoreLearner:
 
     def _best(self) -> LinearScorer:
         """The candidate whose scores explained most of the later lifts, times the slope of those
-        lifts on its scores. Scores thus mean the same in every period, and are near zero for a
-        column that tells nothing."""
+        lifts on its scores. Scores thus mean the same in every period."""
         if not self._squared_scores.all():
             return self._candidates[0]
         slopes = np.maximum(self._scores_by_lifts, 0) / self._squared_scores
@@ -133,10 +149,13 @@ class ScoreLearner:
         if len(np.unique(lifts.values)) < 2 or not len(self._candidates[0].weights):
             return
         lifts, inputs, rows = self._with_inputs(lifts)
+        observed = centred(lifts.log_lifts, lifts.group_numbers, lifts.precisions)
         for number, candidate in enumerate(self._candidates):
             scores = (inputs @ candidate.weights)[rows]
             scores = centred(scores, lifts.group_numbers, lifts.precisions)
-            self._scores_by_lifts[number] += lifts.precisions @ (scores * lifts.log_lifts)
+            products = lifts.precisions * scores * observed
+            self._scores_by_lifts[number] += products.sum()
+            self._variances[number] += products @ products
             self._squared_scores[number] += lifts.precisions @ scores**2
 
     def _fit(self, lifts: Lifts) -> None:
