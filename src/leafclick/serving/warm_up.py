@@ -18,6 +18,9 @@ def warm_up(model: Model) -> None:
     can_explore = Effects.name in model.featurizer.history.stores
     dataset, ranker = model.dataset, Ranker(model, explore=1.0 if can_explore else 0.0)
     row: dict[str, Any] = dict.fromkeys(dataset.inputs)
+    for role in dataset.scored_roles:  # a missing value would not reach the scorer
+        dimensions = dataset.dimensions.get(role.name)
+        row[role.name] = [0.0] * dimensions if dimensions else "some words"
     if dataset.slate:
         row[dataset.slate] = "1"
     if dataset.time:

@@ -37,7 +37,7 @@ def main(settings: Config, tuned: HistoryConfig | None = None) -> None:
         log = paths.LOG
         if schema.scored:
             log = folder / paths.LOG.name
-            write_scored_log(paths.LOG, schema, split, log, saved, pool)
+            write_scored_log(paths.LOG, schema, split, params.serving.refresh, log, saved, pool)
         featurize(
             log,
             schema,

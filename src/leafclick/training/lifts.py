@@ -1,7 +1,6 @@
 """What a scorer learns from: how much more often than expected each text or vector was clicked."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from functools import cached_property
 from pathlib import Path
 from typing import Self
@@ -30,22 +29,33 @@ class Lifts:
     expected: Array  # the clicks that an average value would have had in its place
 
     @classmethod
-    def joined(cls, parts: Sequence[Self]) -> Self:
+    def none(cls) -> Self:
+        return cls(np.empty(0), np.empty(0, np.uint64), np.empty(0), np.empty(0))
+
+    @classmethod
+    def of(cls, table: pa.Table) -> Self:
+        values, groups, clicks, expected = (column.to_numpy() for column in table.columns)
+        return cls(values, groups, clicks, expected)
+
+    def joined(self, other: Self) -> Self:
         """With a value's entries in one group added up."""
-        columns = {n: np.concatenate([vars(part)[n] for part in parts]) for n in vars(parts[0])}
-        grouped = pa.table(columns).group_by(["values", "groups"], use_threads=False)
+        names = [field.name for field in fields(self)]
+        both = pa.table({n: np.append(getattr(self, n), getattr(other, n)) for n in names})
+        grouped = both.group_by(["values", "groups"], use_threads=False)
         sums = grouped.aggregate([("clicks", "sum"), ("expected", "sum")])
-        sums = sums.sort_by([("values", "ascending"), ("groups", "ascending")])
-        return cls(*(column.to_numpy() for column in sums.columns))
+        return self.of(sums.sort_by([("values", "ascending"), ("groups", "ascending")]))
+
+    def __getitem__(self, kept: Array) -> Self:
+        return type(self)(
+            self.values[kept], self.groups[kept], self.clicks[kept], self.expected[kept]
+        )
 
     def __len__(self) -> int:
         return len(self.values)
 
     def best_measured(self, count: int) -> Self:
         """The entries with the most expected clicks."""
-        kept = np.sort(np.argsort(-self.expected, kind="stable")[:count])
-        arrays = self.values, self.groups, self.clicks, self.expected
-        return type(self)(*(array[kept] for array in arrays))
+        return self[np.sort(np.argsort(-self.expected, kind="stable")[:count])]
 
     @cached_property
     def group_numbers(self) -> Array:
@@ -84,7 +94,9 @@ def count_lifts(log: Path, schema: Schema, column: str, times: range) -> tuple[L
             SELECT value, slate, clicks, impressions * rate AS expected
             FROM shown JOIN rates ON shown.place IS NOT DISTINCT FROM rates.place WHERE rate > 0
         )"""
-    overall = "SELECT value, 0, sum(clicks), sum(expected) FROM rated GROUP BY value ORDER BY value"
+    overall = """
+        SELECT value, 0::UBIGINT, sum(clicks), sum(expected)
+        FROM rated GROUP BY value ORDER BY value"""
     within_slates = f""", telling AS (
             SELECT slate, sum(clicks) / sum(expected) AS lift FROM rated GROUP BY slate
             HAVING sum(clicks) >= {TELLING_CLICKS} AND min(value) < max(value)
@@ -92,6 +104,7 @@ def count_lifts(log: Path, schema: Schema, column: str, times: range) -> tuple[L
         SELECT value, hash(slate), sum(clicks), sum(expected * lift)
         FROM rated JOIN telling USING (slate) GROUP BY value, slate ORDER BY value, slate"""
     with compute.limited(1), connect() as database:  # with more threads, sums would vary
-        tables = [database.sql(shared + end).to_arrow_table() for end in (overall, within_slates)]
-    first, second = (Lifts(*(column.to_numpy() for column in table.columns)) for table in tables)
-    return first, second
+        return (
+            Lifts.of(database.sql(shared + overall).to_arrow_table()),
+            Lifts.of(database.sql(shared + within_slates).to_arrow_table()),
+        )

@@ -36,8 +36,8 @@ def rounded_ids(table: pa.Table, dataset: Dataset) -> dict[str, str]:
 
 
 def empty_columns(missing: Mapping[str, int], rows: int, dataset: Dataset) -> list[str]:
-    single = [(role.name, list(role.features())) for role in dataset.roles if not role.holds_lists]
-    empty = [name for name, features in single if all(missing.get(f) == rows for f in features)]
+    named = [(role.name, role.features()) for role in dataset.roles if role.features()]
+    empty = [name for name, features in named if all(missing.get(f) == rows for f in features)]
     return [f"The column {name!r} is missing on every row." for name in empty]
 
 

@@ -6,6 +6,7 @@ import pyarrow.compute as pc
 
 from leafclick.logs.inference.column import Column
 from leafclick.logs.io import lists, vectors
+from leafclick.logs.io.values import BadValue
 
 _TEXT = (
     r"titles?|headlines?|heading|subject|quer(y|ies)|q|search_?(terms?|phrase|text)|keywords?|"
@@ -41,7 +42,10 @@ def vector_length(column: Column) -> int | None:
     some = Column(column.name, column.stated[:_LOOKED_AT])
     if some.share(r"^[\[{(]?\s*\"?[-+]?[\d.]+([eE][-+]?\d+)?\"?[\s,;|]+\"?[-+\d.]") < 0.5:
         return None
-    cells = vectors.split(some.texts)
+    try:
+        cells = vectors.split(some.texts)
+    except BadValue:
+        return None
     sizes = lists.lengths(cells)
     usual = int(np.bincount(sizes[sizes > 0]).argmax())
     items = cells.flatten()

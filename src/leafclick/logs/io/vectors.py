@@ -36,6 +36,7 @@ def read(column: pa.Array, dimensions: int | None, missing: Sequence[str] = ()) 
 def split(column: pa.Array, missing: Sequence[str] = ()) -> pa.Array:
     """The items of lists as JSON, Python, NumPy and PostgreSQL write them, or with no brackets."""
     texts = values.without(values.text(column), (*values.NOT_A_NUMBER, "nan", "NaN", *missing))
+    values.refuse(pc.match_substring_regex(texts, r"^\[\s*\["), _NOT_A_VECTOR)
     for mark in ',;|"':
         if pc.match_substring(texts, mark).true_count:
             texts = pc.replace_substring(texts, mark, " ")

@@ -57,7 +57,7 @@ class FreeText(ScoredRole):
             cell = ""
         if type(cell) is not str or len(cell) > MAX_CHARACTERS:
             raise Unusual
-        if self.missing and cell != cell.strip():
+        if cell.strip() in self.missing and cell:
             raise Unusual
         text = spaced(cell)
         score = self.score_one(text.encode(ENCODING))
