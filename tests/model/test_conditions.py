@@ -74,6 +74,8 @@ def number(feature, threshold, left, **missing):
             [number(6, 2.5, True)],
             "the number of impressions of this ad in the last 1d is at most 2",
         ),
+        ([number(2, -1e-35, True)], "price is below 0"),
+        ([number(2, -1e-35, False), number(2, 1e-35, True)], "price is at least 0 but at most 0"),
         ([number(7, 1e-35, False)], "tags has a=b"),
         ([(forest.Test(8, (0, 1, 2, 7)), True)], "hour of day is 0 to 2 or 7"),
         (

@@ -2,6 +2,7 @@
 
 import re
 from itertools import combinations
+from operator import ge, gt, le, lt
 
 import numpy as np
 import pytest
@@ -13,6 +14,7 @@ from leafclick.model.measures import measures
 from leafclick.model.rules import rules
 from leafclick.training.data import TrainingData
 
+COMPARISONS = {"above": gt, "at least": ge, "at most": le, "below": lt}
 SECONDS = {"seconds": 1, "minutes": 60, "hours": 3600, "days": 86_400}
 
 
@@ -39,9 +41,8 @@ def threshold(text, feature, click_rate):
 def in_range(text, values, feature, click_rate):
     text, *or_missing = re.split(r"(?:^| or )(?:missing|unknown.*)$", text)
     inside = ~np.isnan(values) & bool(text)
-    for side, bound in re.findall(r"(above|at most) (.*?)(?: but |$)", text):
-        is_above = values > threshold(bound, feature, click_rate)
-        inside &= is_above if side == "above" else ~is_above
+    for side, bound in re.findall(r"(above|at least|at most|below) (.*?)(?: but |$)", text):
+        inside &= COMPARISONS[side](values, threshold(bound, feature, click_rate))
     return inside | (np.isnan(values) & bool(or_missing))
 
 

@@ -10,7 +10,7 @@ import numpy as np
 from leafclick.features.feature import Feature
 from leafclick.features.vocabulary import RARE, Vocabulary
 from leafclick.model.measures import Measure
-from leafclick.trees.forest import Test
+from leafclick.trees.forest import ZERO, Test
 
 LISTED = 6  # of a longer list of categories, only the commonest few are named
 EXAMPLES = 3
@@ -82,11 +82,13 @@ def _range_in_words(bounds: Range, measure: Measure) -> str:
     assert measure.write
     if bounds.above >= min(bounds.at_most, ANY_NUMBER):
         return f"{measure.name} is {measure.missing}"
-    limits = [
-        f"{word} {measure.write(bound, DIGITS)}"
-        for word, bound in (("above", bounds.above), ("at most", bounds.at_most))
-        if abs(bound) < ANY_NUMBER
-    ]
+    limits = []
+    sides = [(bounds.above, "above", "at least"), (bounds.at_most, "at most", "below")]
+    for bound, usually, just_below_zero in sides:
+        if -2 * ZERO < bound < 0:  # LightGBM's threshold between zero and the negative numbers
+            limits.append(f"{just_below_zero} {measure.write(0, DIGITS)}")
+        elif abs(bound) < ANY_NUMBER:
+            limits.append(f"{usually} {measure.write(bound, DIGITS)}")
     or_missing = f" or {measure.missing}" if bounds.or_missing else ""
     if measure.yes_no and limits:
         yes, no = measure.yes_no

@@ -203,7 +203,10 @@ def _range_label(values: Array, above: float, at_most: float, measure: Measure) 
         return least
     if above == -np.inf:
         return f"up to {most}"
-    return f"{least} or more" if at_most == np.inf else f"{least} to {most}"
+    if at_most == np.inf:
+        return f"{least} or more"
+    number, _, unit = least.partition(" ")
+    return f"{number if most.endswith(unit) else least} to {most}"  # a unit that both have, once
 
 
 def _inner_edges(values: Array) -> Array:

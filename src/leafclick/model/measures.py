@@ -101,7 +101,7 @@ def _historical(feature: Feature, schema: Schema, click_rate: float) -> Measure:
     when = f"in the last {window}" if window else "so far"
     unit, _, event = what.partition(" since ")
     if counted in ("impressions", "clicks"):
-        write = _number if schema.weighted else _whole_number
+        write: Writer = _number if schema.weighted else _whole_number
         return Measure(f"the number of {counted} of {this} {when}", Origin.HISTORY, write)
     if counted == "click rate":
         return _past_clicks(f"the click rate of {this} {when}", _percent)

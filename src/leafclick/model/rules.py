@@ -175,7 +175,7 @@ def _preference(node: Node, words: Sequence[Measure], featurizer: Featurizer) ->
     preference = 1.0
     for j, condition in node.conditions:
         preference *= PREFERENCE[words[j].origin]
-        is_listed = isinstance(condition, Membership) and j < len(featurizer.vocabularies)
-        if is_listed and len(condition[0]) > LISTED:
+        has_names = j < len(featurizer.vocabularies)  # hours are written as spans
+        if has_names and isinstance(condition, Membership) and len(condition.codes) > LISTED:
             preference *= LONG_LIST
     return preference

@@ -15,7 +15,7 @@ RANKED = 10  # bars, at most
 CATEGORIES = 8
 SMALLEST_SHARE = 0.01  # of the rows, for a category to be shown
 LABEL = 25  # characters
-Y_LABELS = {"past_clicks": "Its past click rate", "likeness": "Past clicks of its like"}
+Y_LABELS = {"past_clicks": "Its past click rate", "likeness": "Past rate of similar ones"}
 GAP = "\N{NO-BREAK SPACE}" * 4  # keeps the numbers apart from a figure beside this one
 RAISES, LOWERS = COLOURS[:2]
 
@@ -47,7 +47,10 @@ def pattern_figure(column: dict[str, Any], average: float, source: str) -> str:
     groups = shown_groups(pattern)
     rates, observed = ([group[key] for group in groups] for key in ("rate", "observed"))
     colours = [RAISES if rate >= average else LOWERS for rate in rates]
-    axes = _bars([group["label"] for group in groups], rates, colours, source)
+    labels = [
+        group["label"].replace(" times the usual", "\N{MULTIPLICATION SIGN}") for group in groups
+    ]
+    axes = _bars(labels, rates, colours, source)
     axes.plot(observed, range(len(groups)), "o", color="black", markersize=4, label="observed")
     axes.axvline(average, color="#777777", linewidth=0.8, label="average")
     axes.set_title(_short(column["column"]), loc="left", weight="bold", size=11)

@@ -16,6 +16,7 @@ Column = dict[str, Any]  # an `Influence`, as the package stage wrote it
 LEADERS = 3  # columns that get a sentence and a picture; as many again get them on request
 NAMED = 3  # categories, at each end
 SLIGHT = 0.05  # of the first column's influence; less has no direction worth stating
+FEW_ROWS = 300  # with fewer, a pattern may be missed
 STEADY = 0.75  # of the whole spread: the least change from the first range to the last, in a trend
 
 
@@ -69,16 +70,17 @@ def direction(column: Column, results: Results) -> str:
             if name in other["column"].split(" & ") and not _is_slight(other, results)
         ]
         return f"It makes little or no difference{', except in ' if pairs else ''}{listed(pairs)}."
+    if not pattern and results.columns["rows"] < FEW_ROWS:
+        return "There are too few test rows to tell its direction."
     if not pattern and time and name == time["column"]:
         return "The click rate of the whole log moves over time, and the scores follow it."
     if not pattern:
         return "It has no one direction: what it does depends on the rest of the row."
     ranges = [group for group in pattern["groups"] if group["is_range"]]
     if len(ranges) < 2:
-        by = (
-            f"By {pattern['measure']}, clicks" if pattern["measure"] not in ("", name) else "Clicks"
-        )
-        return f"{by} are {_extremes(shown_groups(pattern))}."
+        is_own_value = pattern["measure"] in ("", name)
+        clicks = "Clicks" if is_own_value else f"By {pattern['measure']}, clicks"
+        return f"{clicks} are {_extremes(shown_groups(pattern))}."
     rates = [group["rate"] for group in ranges]
     if abs(rates[-1] - rates[0]) < STEADY * (max(rates) - min(rates)):
         ranges.sort(key=lambda group: -group["rate"])

@@ -3,6 +3,7 @@
 import io
 import re
 import textwrap
+import warnings
 from typing import Any
 
 import matplotlib as mpl
@@ -201,7 +202,9 @@ def as_svg(axes: Axes) -> str:
         wrapped = [textwrap.fill(label, LINE) for label in labels]
         figure.legend(handles, wrapped, loc="outside lower center", ncols=columns)
         figure.set_figheight(figure.get_figheight() + 0.22 * ((len(labels) - 1) // columns))
-    figure.savefig(text, format="svg", metadata={"Date": None, "Creator": None})
+    with warnings.catch_warnings():  # the browser draws the text, in fonts of its own
+        warnings.filterwarnings("ignore", "Glyph .* missing from font")
+        figure.savefig(text, format="svg", metadata={"Date": None, "Creator": None})
     return _compact(text.getvalue())
 
 
