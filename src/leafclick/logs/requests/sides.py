@@ -4,16 +4,16 @@ Each row of a table is packed once, and a saved model keeps those bytes. So a re
 and a copy however large the table is, and a process has nothing to prepare.
 """
 
-from bisect import bisect_left
 from collections.abc import Sequence
-from itertools import compress, pairwise, repeat
+from itertools import compress, repeat
 from typing import Any, NamedTuple
 
+import numpy as np
 import pyarrow as pa
 
 from leafclick.logs.datasets.dataset import Dataset, SideTable
 from leafclick.logs.datasets.sides.store import END, PACKED, SideStore, Tier
-from leafclick.logs.io import cells, values
+from leafclick.logs.io import cells, lists, values
 from leafclick.logs.requests.packing import CACHED, packed_column
 from leafclick.storage import chunks
 
@@ -22,12 +22,19 @@ _UNKNOWN = object()  # what a key that has not been looked up yet gives
 
 def with_packed_rows(rows: pa.Table, dataset: Dataset) -> pa.Table:
     """A side table's rows, with the features of each column for this dataset's model."""
-    for role in dataset.roles:
-        if role.name in rows.column_names and PACKED + role.name not in rows.column_names:
-            parts = [packed_column(role, rows[role.name][part]) for part in chunks(len(rows))]
-            packed = values.plain(pa.chunked_array(parts, pa.large_binary()))
-            rows = rows.append_column(PACKED + role.name, packed.dictionary_encode())
-    return rows
+    if PACKED in rows.column_names:
+        return rows
+    names = SideStore((Tier(rows),)).columns
+    indices, distinct = np.empty((len(rows), len(names)), np.int32), []
+    for at, name in enumerate(names):
+        role = dataset.role(name)
+        parts = [packed_column(role, rows[name][part]) for part in chunks(len(rows))]
+        encoded = values.plain(pa.chunked_array(parts, pa.large_binary())).dictionary_encode()
+        indices[:, at] = encoded.indices.to_numpy() + sum(map(len, distinct))
+        distinct.append(encoded.dictionary)
+    dictionary = values.plain(pa.chunked_array(distinct, pa.large_binary()))
+    packed = pa.DictionaryArray.from_arrays(indices.ravel(), dictionary)
+    return rows.append_column(PACKED, lists.from_items(packed, np.full(len(rows), len(names))))
 
 
 def packed_store(store: SideStore, dataset: Dataset) -> SideStore:
@@ -50,9 +57,7 @@ class Lookup:
         self, side: SideTable, store: SideStore, dataset: Dataset, names: Sequence[str]
     ) -> None:
         self._store, self._is_timed = store, side.valid_from is not None
-        self._columns = [
-            [_PackedColumn(t.rows[PACKED + name]) for name in names] for t in store.tiers
-        ]
+        self._columns = np.array([store.columns.index(name) for name in names], np.int64)
         self._recent: dict[bytes, bytes | None] = {}
         no_row = store.tiers[0].rows.select(names).take(pa.nulls(1, pa.int64()))
         self.unmatched = b"".join(
@@ -72,29 +77,8 @@ class Lookup:
         return found
 
     def _search(self, keys: list[bytes], times: list[int]) -> list[bytes | None]:
-        numbers = self._store.find_packed(END.join(keys) + END, times).tolist()
-        distinct, found = sorted(set(numbers)), dict[int, bytes]()
-        for columns, (start, stop) in zip(self._columns, pairwise(self._store.starts), strict=True):
-            if own := distinct[bisect_left(distinct, start) : bisect_left(distinct, stop)]:
-                rows = [number - start for number in own]
-                by_row = zip(*[column.take(rows) for column in columns], strict=True)
-                found.update(zip(own, map(b"".join, by_row), strict=True))
-        return list(map(found.get, numbers))
-
-
-class _PackedColumn:
-    """A packed column's buffers. Arrow's own scalars take ten times as long to read."""
-
-    def __init__(self, column: pa.ChunkedArray) -> None:
-        encoded = column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
-        _, offsets, data = encoded.dictionary.buffers()
-        self._indices = memoryview(encoded.indices.buffers()[1] or b"").cast("i")[encoded.offset :]
-        self._offsets = memoryview(offsets or b"").cast("q")[encoded.dictionary.offset :]
-        self._data = memoryview(data or b"")
-
-    def take(self, rows: Sequence[int]) -> list[memoryview]:
-        data, offsets = self._data, self._offsets
-        return [data[offsets[at] : offsets[at + 1]] for at in map(self._indices.__getitem__, rows)]
+        numbers = self._store.find_packed(END.join(keys) + END, times)
+        return self._store.packed(numbers, self._columns)
 
 
 class Carried(NamedTuple):

@@ -1,4 +1,6 @@
-"""Finding the row of a side table that is in force for a key at a time."""
+"""Finding the row of a side table that is in force for a key at a time, and copying it out."""
+
+import numpy as np
 
 from leafclick.jit import njit
 from leafclick.schema import Array
@@ -49,3 +51,31 @@ def _compare(a: Array, a_start: int, a_stop: int, b: Array, b_start: int, b_stop
         if a[a_start + k] != b[b_start + k]:
             return -1 if a[a_start + k] < b[b_start + k] else 1
     return a_length - b_length
+
+
+@njit(cache=True, nogil=True)
+def gather(
+    indices: Array, offsets: Array, data: Array, first_row: int, numbers: Array, columns: Array
+) -> tuple[Array, Array]:
+    """The bytes of these columns, for each of the numbered rows that is in this tier. Also, for
+    each such row, its place in `numbers`, and where its bytes start and stop.
+
+    Row r's column c is `data[offsets[i] : offsets[i + 1]]`, where i is `indices[r, c]`.
+    """
+    spans, count, size = np.empty((len(numbers), 3), np.int64), 0, 0
+    for at, number in enumerate(numbers):
+        if first_row <= number < first_row + len(indices):
+            start = size
+            for column in columns:
+                i = indices[number - first_row, column]
+                size += offsets[i + 1] - offsets[i]
+            spans[count, 0], spans[count, 1], spans[count, 2] = at, start, size
+            count += 1
+    out, written = np.empty(size, np.uint8), 0
+    for at in spans[:count, 0]:
+        for column in columns:
+            i = indices[numbers[at] - first_row, column]
+            for k in range(offsets[i], offsets[i + 1]):
+                out[written] = data[k]
+                written += 1
+    return out, spans[:count]

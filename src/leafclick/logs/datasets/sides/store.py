@@ -15,11 +15,11 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from leafclick.logs.io import values
+from leafclick.logs.io import lists, values
 from leafclick.schema import Array
 
 KEY, VALID_FROM = "@key", "@valid_from"
-PACKED = "@packed:"  # the prefix of a column's features, as `logs/requests/sides.py` packs them
+PACKED = "@packed"  # a list of each column's features, as `logs/requests/sides.py` packs them
 ALWAYS = np.iinfo(np.int64).min  # the VALID_FROM of every row, in a table that declares none
 END = b"\xff"  # a byte that UTF-8 never has
 NO_ROW = -1
@@ -45,6 +45,18 @@ class Tier:
             _view(times.buffers()[1], np.int64)[times.offset :][: len(times)],
         )
 
+    @cached_property
+    def gathered(self) -> tuple[Array, Array, Array]:
+        """PACKED as a (rows, columns) matrix of indices, and its dictionary's offsets and bytes."""
+        encoded = values.plain(self.rows[PACKED]).flatten()
+        indices = _view(encoded.indices.buffers()[1], np.int32)[encoded.offset :][: len(encoded)]
+        _, offsets, data = encoded.dictionary.buffers()
+        return (
+            indices.reshape(len(self.rows), len(encoded) // max(len(self.rows), 1)),
+            _view(offsets, np.int64)[encoded.dictionary.offset :],
+            _view(data, np.uint8),
+        )
+
 
 @dataclass(frozen=True)
 class SideStore:
@@ -63,7 +75,7 @@ class SideStore:
     def columns(self) -> list[str]:
         """Those of the dataset that the table has."""
         names = self.tiers[0].rows.column_names
-        return [n for n in names if n not in (KEY, VALID_FROM) and not n.startswith(PACKED)]
+        return [n for n in names if n not in (KEY, VALID_FROM, PACKED)]
 
     @cached_property
     def starts(self) -> list[int]:
@@ -87,7 +99,19 @@ class SideStore:
         found = np.full((len(moments), 2), NO_ROW)
         for tier, start in zip(self.tiers, self.starts, strict=False):
             search(*tier.searched, start, wanted, moments, found)
-        return found[:, 0]
+        return found[:, 0].copy()
+
+    def packed(self, numbers: Array, columns: Array) -> list[bytes | None]:
+        """The packed features of each numbered row, for these indices into `columns`."""
+        from leafclick.logs.datasets.sides.search import gather  # numba is slow to import
+
+        found: list[bytes | None] = [None] * len(numbers)
+        for tier, first_row in zip(self.tiers, self.starts, strict=False):
+            gathered, spans = gather(*tier.gathered, first_row, numbers, columns)
+            data = gathered.tobytes()
+            for at, start, stop in spans.tolist():
+                found[at] = data[start:stop]
+        return found
 
     def distinct_rows(self, numbers: Array, names: Sequence[str]) -> tuple[pa.Table, Array]:
         """These columns of the numbered rows, each row once, and where each number's row is among
@@ -127,10 +151,13 @@ def in_order(rows: pa.Table) -> tuple[pa.Table, Array]:
 def _merged(oldest_first: Sequence[pa.Table]) -> pa.Table:
     rows, is_replaced = in_order(pa.concat_tables(oldest_first))
     rows = rows.filter(~is_replaced)
-    for at, name in enumerate(rows.column_names):
-        if name.startswith(PACKED):  # encoding it again drops the values that no row has now
-            rows = rows.set_column(at, name, values.plain(rows[name]).dictionary_encode())
-    return rows
+    if PACKED not in rows.column_names:
+        return rows
+    packed = values.plain(rows[PACKED])
+    cells = values.plain(packed.flatten())  # to encode again, without the values that are gone
+    return rows.drop_columns(PACKED).append_column(
+        PACKED, lists.from_items(cells.dictionary_encode(), lists.lengths(packed))
+    )
 
 
 def _view(buffer: bytes | pa.Buffer | None, dtype: type) -> Array:
