@@ -25,7 +25,7 @@ class News:
     def hour(self, number):
         """Labelled rows of that hour after the model's log."""
         time = self.model.as_of + pd.Timedelta(hours=number)
-        return self._last.assign(time=time, slate_id=self._last["slate_id"] + 10**6 * number)
+        return self._last.assign(time=time, slate_id=self._last["slate_id"] + f"-{number}")
 
     def rows(self, count):
         """As JSON has them."""

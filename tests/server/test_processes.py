@@ -120,7 +120,7 @@ def test_no_request_fails_through_versions_a_damaged_one_and_a_killed_worker(new
         answers = sum((client.answers for client in clients), Counter())
         broken = [port for client in clients for port in client.broken_from]
         assert broken and set(broken) <= its_clients
-        counted = server.metric("requests_total", route="/score", status="200")
+        counted = server.metric("request_seconds_count", route="/score")
         assert abs(counted - answers.total()) <= len(broken)  # the dead worker's are included
         assert server.log.count("history.json is missing or damaged") == 1
         assert server.metric("failed_loads_total") == 1

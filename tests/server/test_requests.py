@@ -3,6 +3,7 @@
 import contextlib
 import json
 import re
+import socket
 import time
 
 import numpy as np
@@ -14,6 +15,7 @@ from projects import leafclick
 from leafclick.schema import InputError
 from leafclick.serving import bodies
 from leafclick.serving.limits import MAX_BYTES, MAX_ROWS
+from leafclick.serving.protocol import MAX_HEADER_BYTES
 from leafclick.serving.ranking import Ranker
 
 pytestmark = [pytest.mark.slow, pytest.mark.filterwarnings("ignore::UserWarning")]
@@ -175,6 +177,20 @@ def test_a_chunked_body_is_read_up_to_the_limit_and_refused_before_its_end(serve
         assert connection.getresponse().status == 413
 
 
+def test_endless_headers_are_cut_off(server):
+    with socket.create_connection(("127.0.0.1", server.port), timeout=60) as connection:
+        connection.sendall(b"GET /ready HTTP/1.1\r\nCookie: ".ljust(MAX_HEADER_BYTES + 1, b"a"))
+        assert connection.recv(100).startswith(b"HTTP/1.1 400")
+
+
+def test_a_client_that_offers_http2_is_answered(server, news):
+    as_java = {"Connection": "Upgrade, HTTP2-Settings", "HTTP2-Settings": "AAEA", "Upgrade": "h2c"}
+    with contextlib.closing(server.connect()) as connection:
+        for count in (1, 2):
+            connection.request("POST", "/score", json.dumps({"rows": news.rows(count)}), as_java)
+            assert len(json.load(connection.getresponse())["p_click"]) == count
+
+
 def test_a_short_body_that_stands_for_too_much_work_is_refused(server):
     too_much = [
         ("/score", {"rows": [{}] * (MAX_ROWS + 1)}, "rows: there are over 10,000"),
@@ -208,9 +224,9 @@ def test_metrics_count_requests_and_hold_no_text_of_theirs(server, news):
     def counts():
         return np.array(
             [
-                server.metric("requests_total", route="/score", status="400"),
+                server.metric("errors_total", route="/score", status="400"),
                 server.metric("request_seconds_count", route="/score"),
-                server.metric("requests_total", route="other", status="404"),
+                server.metric("errors_total", route="other", status="404"),
             ]
         )
 
@@ -224,6 +240,14 @@ def test_metrics_count_requests_and_hold_no_text_of_theirs(server, news):
     assert 0 < server.metric("model_age_seconds") < 3600
     behind = time.time() - news.model.as_of.timestamp()
     assert server.metric("history_age_seconds") == pytest.approx(behind, abs=60)
+
+
+def test_rows_that_the_side_table_lacks_are_counted(server, news):
+    rows = news.rows(5) + [row | {"article_id": "unlisted"} for row in news.rows(3)]
+    server.post("/score", {"rows": news.rows(1)})  # which takes the count of any refused request
+    before = server.metric("missing_side_keys_total")
+    server.post("/score", {"rows": rows})
+    assert server.metric("missing_side_keys_total", table="articles.parquet") == before + 3
 
 
 def test_a_warning_of_every_request_is_counted_and_logged_once(server, news):

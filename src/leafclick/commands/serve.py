@@ -28,7 +28,7 @@ def compile_kernels(folder: Path) -> None:
     from leafclick.model.model import load_model
     from leafclick.serving.warm_up import warm_up
 
-    log.info("Compiling, which takes up to a minute the first time")
+    log.info("Compiling the kernels, which takes about half a minute unless they are cached")
     started = time.monotonic()
     with warnings.catch_warnings(action="ignore"):  # about the rows that it makes up
         warm_up(load_model(folder))

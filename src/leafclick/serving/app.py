@@ -36,6 +36,7 @@ class Handlers:
         rows = parse_body(bodies.ScoreRequest, body).rows
         size = checked_size("rows", rows, {}, len(body), served.model.dataset)
         p_click = (await self._run(size, served.model.predict_proba, rows))[:, 1]
+        self._metrics.count_missing_keys(served.model)
         return _json({"p_click": p_click.tolist(), "version": served.version.name})
 
     async def rank(self, request: Request) -> Response:
@@ -44,6 +45,7 @@ class Handlers:
         context, candidates = asked.context, asked.candidates
         size = checked_size("candidates", candidates, context, len(body), served.model.dataset)
         slate = await self._run(size, served.ranker.rank, context, candidates, asked.top)
+        self._metrics.count_missing_keys(served.model)
         pairs = zip(slate.indices, slate.p_click, strict=True)
         items = [{"index": index, "p_click": p} for index, p in pairs]
         version = served.version.name

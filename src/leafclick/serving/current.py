@@ -95,10 +95,10 @@ class Current:
         gc.collect()  # a model's caches refer to themselves, so only this frees the old ones
 
     def _is_latest(self, version: Version) -> bool:
-        latest = _latest(self._folder)
         with suppress(OSError):
-            has_its_name = latest == version.source or not is_deployment(self._folder)
-            return has_its_name and digest(latest / MANIFEST) == version.digest
+            latest = _latest(self._folder)
+            is_renamed = is_deployment(self._folder) and latest != version.source  # as by undo
+            return not is_renamed and digest(latest / MANIFEST) == version.digest
         return False
 
     def _open_latest(self) -> tuple[Version, Model]:
@@ -150,7 +150,7 @@ def _stamp(folder: Path) -> tuple:
     """It changes with the version, and as the files of a version arrive or are mended."""
     try:
         latest = _latest(folder)
-        files = [(path.name, path.stat()) for path in sorted(latest.iterdir())]
+        files = [(path.name, path.lstat()) for path in sorted(latest.iterdir())]
     except OSError as error:
         return (str(error),)
     return latest, *((name, file.st_ino, file.st_size, file.st_mtime_ns) for name, file in files)

@@ -15,6 +15,7 @@ from prometheus_client.multiprocess import MultiProcessCollector
 from prometheus_client.registry import Collector
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
+from leafclick.model.model import Model
 from leafclick.serving.current import versions_in_service
 from leafclick.serving.routes import ROUTES
 
@@ -28,7 +29,7 @@ class Metrics:
         def counter(name: str, meaning: str, *labels: str) -> Counter:
             return Counter(f"leafclick_{name}", meaning, labels, registry=None)
 
-        self.requests = counter("requests", "Requests, by route and status.", "route", "status")
+        self.errors = counter("errors", "Requests that were refused or failed.", "route", "status")
         self.clicks = counter("clicks", "Clicks reported, by what became of them.", "outcome")
         self.dropped = counter("dropped_events", "Impressions and clicks not logged.", "reason")
         self.missing = counter("missing_side_keys", "Rows that a side table lacks.", "table")
@@ -45,15 +46,24 @@ class Metrics:
         MultiProcessCollector(self._registry)
         self._registry.register(_Versions(shared))
 
+    def count_missing_keys(self, model: Model) -> None:
+        """Those of the rows that the model has scored since the last call."""
+        for table, rows in model.missing_keys.take().items():
+            if rows:
+                self.missing.labels(table).inc(rows)
+
     def text(self) -> bytes:
         return generate_latest(self._registry)
 
 
 class Measured:
-    """Middleware that counts and times every request."""
+    """Middleware that times every request, and counts the errors."""
 
     def __init__(self, app: ASGIApp, metrics: Metrics) -> None:
-        self._app, self._metrics = app, metrics
+        self._app, self._errors = app, metrics.errors
+        self._seconds = {route: metrics.seconds.labels(route) for route in (*PATHS, OTHER)}
+        for route in PATHS:  # so that an alert sees the first one
+            self._errors.labels(route, 500)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http":
@@ -69,8 +79,9 @@ class Measured:
             return await self._app(scope, receive, noting_status)
         finally:
             route = scope["path"] if scope["path"] in PATHS else OTHER
-            self._metrics.seconds.labels(route).observe(time.perf_counter() - started)
-            self._metrics.requests.labels(route, status).inc()
+            self._seconds[route].observe(time.perf_counter() - started)
+            if status >= 400:
+                self._errors.labels(route, status).inc()
 
 
 class _Versions(Collector):

@@ -21,6 +21,7 @@ from uvicorn.supervisors import Multiprocess
 
 from leafclick.schema import InputError
 from leafclick.serving.notices import is_first_report, log_to_stderr
+from leafclick.serving.protocol import Protocol
 from leafclick.serving.settings import TOKEN_VARIABLE, Settings
 from leafclick.storage import partial_folder
 
@@ -81,7 +82,7 @@ def _config(make_app: Callable[[], Starlette], workers: int) -> uvicorn.Config:
         factory=True,
         workers=workers,
         loop="uvloop",
-        http="httptools",
+        http=Protocol,
         ws="none",
         lifespan="on",
         log_config=None,

@@ -21,8 +21,8 @@ def warm_up(model: Model) -> None:
     for role in dataset.scored_roles:  # a missing value would not reach the scorer
         dimensions = dataset.dimensions.get(role.name)
         row[role.name] = [0.0] * dimensions if dimensions else "some words"
-    if dataset.slate:
-        row[dataset.slate] = "1"
+    for key in filter(None, [dataset.slate, *(side.key for side in dataset.side_tables)]):
+        row[key] = "1"
     if dataset.time:
         row |= time_cells(dataset.time, model.featurizer.history.as_of)
     with unlogged_warnings():

@@ -37,6 +37,8 @@ def start_worker(settings: Settings, shared: Path) -> Starlette:
     def prepare(model: Model, version: str) -> Ranker:
         ranker = Ranker(model, settings.explore, events, version)
         warm_up(model)
+        for table in model.missing_keys.take():  # which discards the warm-up's count
+            metrics.missing.labels(table).inc(0)
         return ranker
 
     current = Current(settings.folder, shared, prepare, on_failure=metrics.failed_loads.inc)

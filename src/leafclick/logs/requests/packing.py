@@ -8,6 +8,7 @@ import math
 import struct
 from array import array
 from collections.abc import Callable, Mapping, Sequence
+from sys import getsizeof
 from typing import Any
 
 import pyarrow as pa
@@ -22,6 +23,7 @@ from leafclick.schema import TEXT_ROLES
 
 Packer = Callable[[Any], bytes]  # from one cell of a row, to the features that it gives
 CACHED = 8192  # values of each column
+LARGEST_CACHED = 10_000  # bytes of one value, or a server's clients could fill its memory
 pack_number = struct.Struct("d").pack
 
 
@@ -36,11 +38,18 @@ class Memory(dict):
 
     def __missing__(self, cell: Any) -> Any:
         result = self._function(cell)
-        if type(cell) not in (int, float) or abs(cell) <= EXACT:  # and so not NaN
+        if _can_keep(cell):
             if len(self) >= self._size:
                 self.clear()
             self[cell] = result
         return result
+
+
+def _can_keep(cell: Any) -> bool:
+    if type(cell) in (int, float):
+        return abs(cell) <= EXACT  # and so not NaN
+    size = sum(map(getsizeof, cell)) if type(cell) is tuple else getsizeof(cell)
+    return size <= LARGEST_CACHED
 
 
 def category_packer(known: KnownCategories | None) -> Packer:

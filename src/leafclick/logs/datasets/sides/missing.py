@@ -15,7 +15,7 @@ class MissingKeys:
 
     def __init__(self, dataset: Dataset) -> None:
         self._dataset = dataset
-        self._untaken: Counter[str] = Counter()
+        self._untaken = {side.name: 0 for side in dataset.side_tables}
         self._rows = 0  # since the last judgement, as are the two below
         self._missing: Counter[SideTable] = Counter()
         self._users: set[str | bytes] = set()  # some of those who are missing
@@ -51,5 +51,5 @@ class MissingKeys:
 
     def take(self) -> dict[str, int]:
         """For each table by name, the rows since the last call whose key it lacked."""
-        counts, self._untaken = self._untaken, Counter()
-        return {side.name: counts[side.name] for side in self._dataset.side_tables}
+        counts, self._untaken = self._untaken, dict.fromkeys(self._untaken, 0)
+        return counts
