@@ -4,6 +4,8 @@ from importlib import import_module
 
 PARTS = [
     "serving",
+    "server",
+    "http_stacks",
     "release",
     "pipeline",
     "online",
