@@ -23,7 +23,7 @@ def pytest_terminal_summary(terminalreporter, config):
     if config.option.markexpr == "not slow":
         terminalreporter.write_line(
             "The slow tests were left out: those that rerun the pipeline, or start Dask, Redis or "
-            "an MLflow server. `make test-all` runs them too."
+            "an HTTP server. `make test-all` runs them too."
         )
 
 
