@@ -2,6 +2,7 @@
 
 from contextlib import closing
 
+import numpy as np
 import pyarrow as pa
 
 from leafclick.logs.datasets.columns import read_columns
@@ -9,10 +10,11 @@ from leafclick.logs.datasets.dataset import Dataset
 from leafclick.logs.datasets.files import log_files
 from leafclick.logs.datasets.shown import one_row_per_item
 from leafclick.logs.datasets.sides.reading import load_side_tables
-from leafclick.logs.io import values
+from leafclick.logs.io import lists, values
 from leafclick.logs.io.batch import file_batches
 
 _ROWS = 50_000
+_COPIED_VALUES = 10_000_000  # of a list that rows share. With more, fewer rows are read.
 
 
 def with_defaults(dataset: Dataset) -> Dataset:
@@ -35,8 +37,15 @@ def _head(dataset: Dataset, names: list[str]) -> pa.Table | None:
                     batch = one_row_per_item(batch, dataset, rows, labelled=False)
                 times = batch.times(clock, dataset.read) if clock else None
                 columns, _ = read_columns(batch, names, dataset, side_tables, times)
-                wanted = _ROWS - rows
+                wanted = min(_ROWS - rows, *map(_rows_to_copy, columns.values()))
                 parts.append(pa.table({n: values.plain(c[:wanted]) for n, c in columns.items()}))
-                if (rows := rows + len(batch)) >= _ROWS:
+                if (rows := rows + len(batch)) >= _ROWS or wanted < len(batch):
                     return pa.concat_tables(parts)
     return pa.concat_tables(parts) if rows else None
+
+
+def _rows_to_copy(column: pa.Array) -> int:
+    if not (isinstance(column, pa.DictionaryArray) and lists.is_list(column.dictionary)):
+        return _ROWS
+    copied = np.cumsum(lists.lengths(column.dictionary)[column.indices.to_numpy()])
+    return int(np.searchsorted(copied, _COPIED_VALUES)) + 1

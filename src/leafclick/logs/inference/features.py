@@ -3,11 +3,10 @@
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from leafclick.logs.datasets.dataset import Dataset
 from leafclick.logs.datasets.leaks import find_leaks
@@ -17,12 +16,13 @@ from leafclick.logs.inference.column import Column
 from leafclick.logs.inference.content import vector_length
 from leafclick.logs.inference.entities import guess_entities, guess_tastes
 from leafclick.logs.inference.hints import Proposal
+from leafclick.logs.inference.impressions import Impressions, flattened
 from leafclick.logs.inference.label import clicks
 from leafclick.logs.inference.matches import guess_match, has_spaced_ids
 from leafclick.logs.inference.roles import Guess, as_typed, guess_role
 from leafclick.logs.inference.sample import TextSample
 from leafclick.logs.inference.sides import guess_side
-from leafclick.logs.io import lists, values
+from leafclick.logs.io import values
 from leafclick.logs.io.batch import Batch
 from leafclick.logs.io.options import Reading
 from leafclick.schema import SECOND, Array, InputError, parse
@@ -45,17 +45,7 @@ _DECLARED = {
     "baseline": Guess("ignore", "the baseline"),
 }
 _PARTIAL = Guess("ignore", "is not in every file", warn=True)
-_MOST_ITEMS, _MOST_BYTES = 400_000, 50_000_000  # of a log of lists, to make flat
 _SOON = 60 * SECOND
-
-
-class Impressions(NamedTuple):
-    """The sample with a row for each item shown."""
-
-    columns: dict[str, Column]
-    clicked: Array
-    times: Array | None
-    rate: float  # their share of the rows that were read
 
 
 def guess_features(
@@ -102,7 +92,7 @@ def _roles(
         times = sample.rows.times(time, reading).to_numpy() if time else None
     rows = Impressions(columns, clicked, times, rate)
     if settings.get("shown"):
-        rows, per_item = _per_item(rows, sample.rows, settings)
+        rows, per_item = flattened(rows, sample.rows, settings)
         guesses |= {name: guess_role(rows.columns[name], reading, rows.rate) for name in per_item}
     for path in sides:
         side = guess_side(path, rows.columns, list(sample.rows.names), reading, bool(time))
@@ -182,33 +172,6 @@ def _clicked(label: pa.Array, settings: dict[str, Any]) -> Array:
             counts = values.numbers(label, (), reading.decimal, reading.thousands)
             return counts.fill_null(0).to_numpy() > 0
     return clicks(label, reading.decimal)
-
-
-def _per_item(
-    pages: Impressions, rows: Batch, settings: dict[str, Any]
-) -> tuple[Impressions, list[str]]:
-    """For a log of lists: the flat form of its first pages, and the columns that differ by item."""
-    columns, separators = pages.columns, settings["read"].list_separators
-    sizes = lists.lengths(rows.read(settings["shown"], lists.as_lists, separators))
-    count = int(np.searchsorted(np.cumsum(sizes), _MOST_ITEMS, "right"))
-    for column in columns.values():  # a long list that a page's items share is copied for each
-        copied = sizes * pc.binary_length(column.texts).fill_null(0).to_numpy()
-        count = min(count, int(np.searchsorted(np.cumsum(copied), _MOST_BYTES)) + 1)
-    items, parents = lists.categories(rows.raw(settings["shown"])[:count], separators)
-    flat, per_item = {}, []
-    for name, column in columns.items():
-        texts = column.texts[:count]
-        flat[name] = Column(name, texts.take(parents))
-        with suppress(values.BadValue):
-            if name == settings["shown"] or lists.holds_lists(texts):
-                flat[name] = Column(name, lists.aligned(texts, sizes[:count], separators))
-                per_item.append(name)
-    chosen, chosen_rows = lists.categories(rows.raw(settings["label"])[:count], separators)
-    pairs = set(zip(chosen_rows.tolist(), chosen.to_pylist(), strict=True))
-    clicked = [pair in pairs for pair in zip(parents.tolist(), items.to_pylist(), strict=True)]
-    times = None if pages.times is None else pages.times[parents]
-    rate = pages.rate * count / len(rows)
-    return Impressions(flat, np.array(clicked, bool), times, rate), per_item
 
 
 def _leaks(

@@ -15,6 +15,8 @@ BRACKETED = r"(?s)^(\[.*\]|\{[^:]*\})$"  # as JSON, Python, NumPy and PostgreSQL
 RECORD = r"""^\[?\s*\{\s*(("[^"]*"|'[^']*')\s*:|\w+=.*\})"""  # in JSON, Python or Athena
 _SPACED_NUMBERS = re.compile(r"(\s*(nan|[-+]?\.?\d[\d.eE+-]*)(?!\S))*\s*")  # as NumPy prints them
 _QUOTED_OR_BARE = re.compile(r""""((?:[^"\\]|\\.)*)"|'((?:[^'\\]|\\.)*)'|([^\s,][^,]*)""")
+_ID = r"""(?:\d++|"\w++"|'\w++')"""
+_IDS = re.compile(rf"\[{_ID}(?:, ?{_ID})*+\]")
 _ESCAPE = re.compile(r"(?:\\u[0-9a-fA-F]{4})+|\\.")
 _ESCAPED = {"n": "\n", "t": "\t", "r": "\r", "b": "\b", "f": "\f"}
 _NOT_A_LIST = (
@@ -65,6 +67,8 @@ def split_cell(cell: str, separators: str) -> list[str | None]:
         if re.match(RECORD, cell) or re.match(r"""\[["']""", cell):
             raise values.BadValue(0, _NOT_A_LIST)
         return [item for item in re.split(f"[{re.escape(separators)}]", cell) if item.strip()]
+    if _IDS.fullmatch(cell):  # as a long list usually is; the rest takes ten times as long
+        return re.findall(r"\w+", cell)
     inside = cell[1:-1]
     if '"' in inside or "'" in inside:
         found = _QUOTED_OR_BARE.findall(inside)
