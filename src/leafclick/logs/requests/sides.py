@@ -25,12 +25,13 @@ def with_packed_rows(rows: pa.Table, dataset: Dataset) -> pa.Table:
     if PACKED in rows.column_names:
         return rows
     names = SideStore((Tier(rows),)).columns
-    indices, distinct = np.empty((len(rows), len(names)), np.int32), []
+    indices = np.empty((len(rows), len(names)), np.int32)
+    distinct: list[pa.Array] = []  # the values of each column
     for at, name in enumerate(names):
         role = dataset.role(name)
         parts = [packed_column(role, rows[name][part]) for part in chunks(len(rows))]
         encoded = values.plain(pa.chunked_array(parts, pa.large_binary())).dictionary_encode()
-        indices[:, at] = encoded.indices.to_numpy() + sum(map(len, distinct))
+        indices[:, at] = encoded.indices.to_numpy() + sum(len(earlier) for earlier in distinct)
         distinct.append(encoded.dictionary)
     dictionary = values.plain(pa.chunked_array(distinct, pa.large_binary()))
     packed = pa.DictionaryArray.from_arrays(indices.ravel(), dictionary)
