@@ -65,6 +65,11 @@ class Column:
         except values.BadValue:
             return self.distinct
 
+    def rows_within(self, size: int) -> int:
+        """How many of the first rows it takes to have this many bytes."""
+        sizes = pc.binary_length(self.texts).fill_null(0).to_numpy()
+        return min(int(sizes.cumsum().searchsorted(size)) + 1, len(sizes))
+
     def share(self, pattern: str) -> float:
         """The share of the distinct values that a pattern finds."""
         found = pc.match_substring_regex(self.stated, pattern)

@@ -56,8 +56,7 @@ def guess_match(
 
 
 def _first_lists(column: Column, separators: str) -> pa.Array | None:
-    sizes = pc.binary_length(column.texts).fill_null(0).to_numpy()
-    texts = column.texts[: int(np.searchsorted(np.cumsum(sizes), _MOST_BYTES)) + 1]
+    texts = column.texts[: column.rows_within(_MOST_BYTES)]
     with suppress(values.BadValue):
         items, rows = lists.categories(texts, separators)
         return lists.from_items(items, np.bincount(rows, minlength=len(texts)))

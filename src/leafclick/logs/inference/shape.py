@@ -16,7 +16,7 @@ IMPRESSIONS = _COUNT_OF.format("impressions?|imps?|impr|displays?|shows|exposure
 _PERHAPS_IMPRESSIONS = _COUNT_OF.format("(page_?)?views|shown|count|cnt|n|total|trials|requests")
 WEIGHT = r"(\w+_)?(weight|wt|w)"
 _SURELY_WEIGHT = r"(sampl(e|ing)|row|example|instance|importance)_?(weight|wt)"
-_ROWS_COMPARED = 2_000
+_ROWS_COMPARED, _BYTES_COMPARED = 2_000, 2_000_000
 _NEARLY_ALL = 0.95  # a few rows that do not fit are faults, and reading the log names them
 
 
@@ -45,8 +45,10 @@ def guess_lists(
 
 
 def _lists_within(clicked: Column, items: Column, separators: str) -> bool:
+    compared = min(_ROWS_COMPARED, items.rows_within(_BYTES_COMPARED))
+
     def pairs(column: Column) -> set[tuple[int, str]]:
-        found, rows = lists.categories(column.texts[:_ROWS_COMPARED], separators)
+        found, rows = lists.categories(column.texts[:compared], separators)
         return set(zip(rows.tolist(), found.to_pylist(), strict=True))
 
     with suppress(values.BadValue):
