@@ -139,6 +139,12 @@ def test_a_study_with_too_few_clicks_for_a_verdict_gives_no_answer():
     assert "too few to tell. They hold 11 clicks." in page and "248%" not in page
 
 
+def test_a_contender_that_wins_is_named_though_it_has_only_the_last_test_period():
+    folds = {"folds": {"1": metrics(), "2": metrics()}, "pooled": metrics()}
+    found = replace(results(), metrics=metrics(catboost=LOSS) | folds)
+    assert f"{code('catboost')} did better" in decision.verdict(found)
+
+
 def test_errors_of_two_test_periods_do_not_cancel():
     folds = {"1": metrics((0.6, 0.5, 0.7)), "2": metrics()}
     found = replace(results(), metrics=metrics() | {"folds": folds, "pooled": metrics()})

@@ -16,7 +16,7 @@ from leafclick.report.wording import IN_CODE, words
 @dataclass(frozen=True)
 class Paragraph:
     text: str
-    style: Literal["plain", "decision", "answer", "aside", "warning"] = "plain"
+    style: Literal["plain", "decision", "heading", "answer", "aside", "warning"] = "plain"
     link: str | None = None  # the id of the study with the evidence
 
 

@@ -34,7 +34,7 @@ def section(results: Results) -> Section:
     blocks: list[Block] = [Paragraph(verdict(results), "decision"), Paragraph(what)]
     blocks += [Paragraph(warning, "warning") for warning in _warnings(results)]
     if steps := calibration.remedy(results):
-        blocks += [Paragraph("What to do about its probabilities", "answer"), Bullets(steps)]
+        blocks += [Paragraph("What to do about its probabilities", "heading"), Bullets(steps)]
     blocks += [*_quality(results), *_caveats(results)]
     if headline := verdicts.headline_in_words(results.verdicts):
         blocks.append(Paragraph(headline))
@@ -44,8 +44,8 @@ def section(results: Results) -> Section:
 def verdict(results: Results) -> str:
     """A plain “Ship” only if nothing on the page speaks against it."""
     gains = {
-        model: results.gain_over(model, pooled=True)
-        for model in results.overall["models"]
+        model: results.gain_over(model, pooled=model in results.overall["models"])
+        for model in results.metrics["models"]
         if model != "best"
     }
     if any(LEAK in warning for warning in results.summary["warnings"]):
@@ -102,7 +102,7 @@ def _quality(results: Results) -> list[Block]:
         for model, name in RIVALS.items()
         if model in results.overall["models"]
     ]
-    return [Paragraph("How good it is", "answer"), Paragraph(ne), Paragraph(scope), Bullets(gains)]
+    return [Paragraph("How good it is", "heading"), Paragraph(ne), Paragraph(scope), Bullets(gains)]
 
 
 def _caveats(results: Results) -> list[Block]:
@@ -112,7 +112,7 @@ def _caveats(results: Results) -> list[Block]:
         segments.losses_in_words(results),
         _refresh(results),
     ]
-    return [Paragraph("What to keep in mind", "answer"), Bullets(list(filter(None, facts)))]
+    return [Paragraph("What to keep in mind", "heading"), Bullets(list(filter(None, facts)))]
 
 
 def _other_days(results: Results) -> str:
