@@ -1,5 +1,5 @@
 """A text's terms: its words, their pairs, its runs of letters and its length, each hashed to one
-of `SLOTS` numbers (Weinberger et al., 2009). Saved models hold those, so they must never change.
+of `SLOTS` numbers. Saved models hold those, so they must never change.
 
 The kernels take several texts as one array of code points, and where each text starts in it.
 """

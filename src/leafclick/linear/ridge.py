@@ -30,8 +30,8 @@ def ridge_path(
     """The (penalties, columns) coefficients, with a free intercept for each group. Observation i
     has the inputs of row `rows[i]`, so that a row which recurs is not copied.
 
-    The conjugate gradient method searches the same subspace whatever the penalty (Frommer and
-    Maass, 1999). Lanczos' method finds that subspace once, and each penalty is solved within it.
+    The conjugate gradient method searches the same subspace whatever the penalty. Lanczos'
+    method finds that subspace once, and each penalty is solved within it.
     """
 
     def back_projected(values: Array) -> Array:
