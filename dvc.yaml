@@ -168,7 +168,7 @@ stages:
       - reports/split.json
       - reports/metrics.json
       - reports/plots
-    params: [dataset]
+    params: [dataset, tracking.max_calibration_error]
     outs:
       - reports/models.html: {cache: false}
 
@@ -217,7 +217,7 @@ stages:
       - reports/split.json
       - reports/metrics.json
       - reports/plots
-    params: [dataset, study.names, study.tolerance]
+    params: [dataset, study.names, study.tolerance, tracking.max_calibration_error]
     outs:
       - reports/index.html: {cache: false}
       - reports/README.md: {cache: false}

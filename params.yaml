@@ -97,7 +97,7 @@ study:
 tracking:
   model_name: leafclick  # in MLflow's registry; projects that share a server need different names
   # What `leafclick promote` tolerates, as shares: of the observed clicks, and of the champion's loss.
-  max_calibration_error: 0.1
+  max_calibration_error: 0.1  # the report's decision follows it too
   max_loss_increase: 0.005
 
 compute:                  # of these, only distributed_fit changes results and reruns stages

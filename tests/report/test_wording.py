@@ -63,6 +63,7 @@ def results(calibration=RIGHT, warnings=(), **gains):
         studies=[],
         not_run={},
         tolerance=0.002,
+        max_calibration_error=0.1,
         recommendations={},
     )
 
@@ -110,6 +111,14 @@ def with_claims(*found):
 def test_only_a_model_with_nothing_against_it_gets_a_plain_ship(changes, begins, says):
     verdict = decision.verdict(results(**changes))
     assert verdict.startswith(begins) and says in verdict
+
+
+def test_the_decision_follows_the_calibration_limit_that_promote_uses():
+    strict = replace(results(calibration=(1.04, 1.02, 1.06)), max_calibration_error=0.025)
+    assert "only to rank" in decision.verdict(strict)
+    assert "the 2.5% that tracking.max_calibration_error allows" in documents(strict)[0]
+    lenient = replace(results(calibration=(1.45, 1.3, 1.6)), max_calibration_error=0.5)
+    assert decision.verdict(lenient).startswith("Ship")
 
 
 def test_a_column_that_gives_the_label_away_stops_the_shipping():

@@ -17,8 +17,6 @@ from leafclick.report.wording import (
     with_interval,
 )
 
-TOO_FAR = 0.1  # off by more than this share of the clicks, as `promote` refuses by default
-
 
 class Error(NamedTuple):
     """How far off the predicted number of clicks was, in one test period."""
@@ -45,13 +43,14 @@ def worst_error(results: Results) -> Error | None:
 
     Periods are not pooled, since too many clicks in one would cancel too few in another.
     """
-    if (last := _last_error(results)).size > TOO_FAR:
+    limit = results.max_calibration_error
+    if (last := _last_error(results)).size > limit:
         return last
     earlier = [
         Error(bounds(fold["models"]["best"], "calibration"), " in an earlier test period")
         for fold in results.metrics.get("folds", {}).values()
     ]
-    too_far = [error for error in earlier if error.size > TOO_FAR and error.beyond_chance]
+    too_far = [error for error in earlier if error.size > limit and error.beyond_chance]
     return max(too_far, key=lambda error: error.size, default=None)
 
 
@@ -67,13 +66,19 @@ def in_words(results: Results) -> str:
         doubt = "though there are too few to be sure"
     elif not error.beyond_chance:
         doubt = "which could be chance"
+    elif error.size > results.max_calibration_error:
+        doubt = "which is not chance"
     else:
-        limit = f"the {TOO_FAR:.0%} that this report accepts"
-        doubt = "which is not chance" + ("" if error.size > TOO_FAR else f", but is within {limit}")
+        doubt = f"which is not chance, but is within {_limit(results)}"
     return (
         f"{code('best')} {error.in_words}, {doubt}. "
         f"Its calibration is {with_interval(error.calibration, '.3f')}."
     )
+
+
+def _limit(results: Results) -> str:
+    setting = code("tracking.max_calibration_error")
+    return f"the {100 * results.max_calibration_error:g}% that {setting} allows"
 
 
 def remedy(results: Results) -> list[str]:
@@ -98,9 +103,9 @@ def remedy(results: Results) -> list[str]:
         check += " It has also learnt from the test rows, so it may be closer."
     how = f" ({code('time.first_day')} in the dataset's file)" if results.setup["periods"] else ""
     correct = (
-        f"If it is still over {TOO_FAR:.0%} off, retrain on recent rows only{how}, and retrain "
-        "more often. Until then, divide its probabilities by the calibration on the latest rows: "
-        f"here, that would have been {error.calibration[0]:.2f}."
+        f"If it is still off by more than {_limit(results)}, retrain on recent rows only{how}, and "
+        "retrain more often. Until then, divide its probabilities by the calibration on the latest "
+        f"rows: here, that would have been {error.calibration[0]:.2f}."
     )
     return list(filter(None, [caution, _shift(results), check, correct]))
 
@@ -109,7 +114,7 @@ def _shift(results: Results) -> str:
     """The constant predicts the training rows' click rate, so its calibration shows a change."""
     models, before = results.metrics["models"], results.metrics["background_ctr"]
     constant, best = models["constant"]["calibration"], models["best"]["calibration"]
-    if abs(constant - 1) <= TOO_FAR or (constant > 1) != (best > 1):
+    if abs(constant - 1) <= results.max_calibration_error or (constant > 1) != (best > 1):
         return ""
     return (
         f"A likely cause: the click rate went from {percent(before)} in the training rows to "

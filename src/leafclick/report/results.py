@@ -24,6 +24,7 @@ class Results:
     studies: list[dict[str, Any]]
     not_run: dict[str, str]  # the question of each study that was left out, by name
     tolerance: float
+    max_calibration_error: float  # as a share of the clicks
     recommendations: dict[str, list[Recommendation]]  # by study
 
     @property

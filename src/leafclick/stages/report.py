@@ -16,6 +16,7 @@ from leafclick.schema import Frozen
 from leafclick.stages import paths
 from leafclick.storage import atomic, read_json, write_json, write_table, write_text
 from leafclick.studies.recommendations import Choice, recommend_all
+from leafclick.tracking.settings import TrackingConfig
 
 CLAIM_COLUMNS = [
     *("claim", "section", "paper", "estimate", "low", "high", "verdict", "note"),
@@ -34,6 +35,7 @@ class StudyParams(BaseModel):
 class Params(Frozen, frozen=True):
     dataset: str
     study: StudyParams
+    tracking: TrackingConfig = TrackingConfig()
 
 
 def main(settings: Config) -> None:
@@ -75,6 +77,7 @@ def read_results(params: Params, studies: Sequence[str]) -> Results:
         studies=findings,
         not_run=_not_run(params.study.names),
         tolerance=tolerance,
+        max_calibration_error=params.tracking.max_calibration_error,
         recommendations=recommend_all(choices, tolerance),
     )
 
