@@ -1,7 +1,7 @@
 """The model that users get: raw rows in, click probabilities out, and updates from new labels."""
 
 import warnings
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime
 from functools import cached_property
@@ -10,32 +10,24 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
-import pyarrow as pa
 
-from leafclick.features.fast_path import FastPath
-from leafclick.features.keyed import KeyedRows
-from leafclick.features.replay import replaying
 from leafclick.logs.datasets.arrivals import Export, RawExport, merge_exports
-from leafclick.logs.datasets.known import KnownCategories, check_categories, known_categories
-from leafclick.logs.datasets.rows import labelled_batches, labelled_frame, typed_frame
-from leafclick.logs.datasets.sides.missing import MissingKeys
+from leafclick.logs.datasets.rows import labelled_batches, labelled_frame
 from leafclick.logs.datasets.sides.reading import table_for
 from leafclick.logs.io.batch import Batch
-from leafclick.model.explanation import Explainer
-from leafclick.model.saved import ModelParts, read_model, write_model
+from leafclick.model.saved import read_model, write_model
+from leafclick.model.scoring import Scoring
 from leafclick.model.updates.sides import SideReport, read_side_frame, with_rows
 from leafclick.model.updates.tally import as_datetime
 from leafclick.model.updates.update import Update, UpdateReport
-from leafclick.schema import HOUR, TIME, Array, Refresh, microseconds
+from leafclick.schema import Array
 
 if TYPE_CHECKING:
     import pandas as pd
 
-STALE_AFTER = 12  # missed refreshes, each taken to be at least an hour
-
 
 @dataclass(frozen=True)
-class Model(ModelParts):
+class Model(Scoring):
     """A click model that scores raw rows. It never changes, so threads can share it.
 
     `load_model` opens one. Its public parts are `predict_proba`, `explain`, `update`,
@@ -206,19 +198,6 @@ class Model(ModelParts):
         """
         write_model(Path(path), self)
 
-    @property
-    def refresh(self) -> str:
-        return self.featurizer.history.config.refresh
-
-    @property
-    def background_ctr(self) -> float:
-        return self.profile.click_rate if self.profile else self.featurizer.history.click_rate
-
-    @cached_property
-    def missing_keys(self) -> MissingKeys:
-        """Counts the rows to score whose key a side table lacks."""
-        return MissingKeys(self.dataset)
-
     @cached_property
     def joined_features(self) -> set[str]:
         """The typed columns that may depend on a side table."""
@@ -236,26 +215,6 @@ class Model(ModelParts):
         at = table_for(rows, dataset, stores) if table is None else table
         stores[at], report = with_rows(stores[at], dataset.side_tables[at], dataset, rows, only_new)
         return replace(self, side_tables=stores), report
-
-    def keyed(self, frame: Any) -> KeyedRows:
-        """Raw rows to score, by the fast path if it takes them."""
-        rows = self._fast_path.keyed(frame, self.featurizer.history.as_of, self.missing_keys)
-        if rows is None:
-            rows = self._keyed(
-                typed_frame(frame, self.dataset, self.side_tables, self.missing_keys)
-            )
-        return rows
-
-    def predict_typed(self, table: pa.Table) -> Array:
-        return self.predictor.probabilities(self.matrix(self._keyed(table)))
-
-    def explain_typed(self, table: pa.Table) -> Iterator[Array]:
-        rows = self._keyed(table)
-        return self.explainer.as_served(rows, self.matrix(rows))
-
-    @cached_property
-    def explainer(self) -> Explainer:
-        return Explainer(self, self.background_ctr)
 
     def typed(self, exports: Sequence[RawExport]) -> list[Export]:
         return [
@@ -283,76 +242,6 @@ class Model(ModelParts):
         for name in {"_fast_path", "_known"} & vars(self).keys():  # slow to build again
             vars(updated)[name] = vars(self)[name]
         return updated, report
-
-    def replay(
-        self, tables: Iterable[pa.Table], refresh: Refresh | None = None
-    ) -> Iterator[tuple[pa.Table, Array]]:
-        """Score typed, labelled tables in time order as serving would, learning at each refresh."""
-        transform = replaying(self.featurizer, refresh or self.refresh)
-        for table in tables:
-            yield table, self.predictor.probabilities(transform(self._labelled(table)))
-
-    def _checked(self, table: pa.Table) -> pa.Table:
-        check_categories(table, self._known)
-        return table
-
-    def _labelled(self, table: pa.Table) -> KeyedRows:
-        """With no timestamps, the rows are counted from 0 and follow those that are known."""
-        rows = self.featurizer.keyed(self._checked(table))
-        start = 0 if self.dataset.time else self.featurizer.history.as_of
-        return replace(rows, times=rows.times + start)
-
-    @cached_property
-    def _known(self) -> dict[str, KnownCategories]:
-        single = [v for v in self.featurizer.vocabularies if len(v.columns) == 1]
-        vocabularies = {v.columns[0]: v.values[0] for v in single}
-        return known_categories(self.dataset, self.side_tables, vocabularies)
-
-    @cached_property
-    def _fast_path(self) -> FastPath:
-        return FastPath(self.dataset, self.side_tables, self.featurizer.top_position, self._known)
-
-    def _keyed(self, table: pa.Table) -> KeyedRows:
-        check_categories(table, self._known)
-        if not self.dataset.time:
-            table = table.append_column(TIME, pa.repeat(self.featurizer.history.as_of, len(table)))
-        return self.featurizer.keyed(table)
-
-    def matrix(self, rows: KeyedRows) -> Array:
-        """The features of rows to score, with the warnings that they deserve."""
-        history = self.featurizer.history
-        if history.features and len(rows) and rows.times[rows.times.argmin()] < history.as_of:
-            warnings.warn(
-                f"Some rows are older than the model's counters ({self.as_of}), which have seen "
-                "their labels. Their scores will look better than they are.",
-                stacklevel=4,
-            )
-        if len(rows) and rows.times[-1] > self._stale_from:
-            self._warn_of_staleness(int(rows.times[-1]))
-        matrix = self.featurizer.as_served(rows)
-        for name in self.featurizer.unfamiliar_columns(rows, matrix):
-            warnings.warn(
-                f"Nearly all values of {name!r} are new to the model, though it knew that column "
-                "well. Check that they are written as they were in the log.",
-                stacklevel=4,
-            )
-        return matrix
-
-    @cached_property
-    def _stale_from(self) -> float:
-        if self.refresh == "never" or not self.featurizer.history.features:
-            return np.inf
-        return self.featurizer.history.as_of + STALE_AFTER * max(microseconds(self.refresh), HOUR)
-
-    def _warn_of_staleness(self, time: int) -> None:
-        vars(self)["_stale_from"] = np.inf  # once is enough
-        hours = (time - self.featurizer.history.as_of) / HOUR
-        warnings.warn(
-            f"The model is stale: it knows the log up to {self.as_of}, {hours:,.0f} hours before "
-            f"these rows, and was trained for a refresh of {self.refresh}. Update it, or load its "
-            "latest version.",
-            stacklevel=5,
-        )
 
 
 def load_model(path: str | PathLike[str]) -> Model:
