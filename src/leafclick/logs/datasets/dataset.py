@@ -7,6 +7,7 @@ from typing import Annotated, Any, Self
 from pydantic import AfterValidator, BeforeValidator, Field, PrivateAttr, model_validator
 
 from leafclick.legacy.reading import with_reading_version
+from leafclick.logs.datasets.consistency import check_consistency
 from leafclick.logs.datasets.matches import Match
 from leafclick.logs.datasets.roles import ROLES
 from leafclick.logs.datasets.roles.multi import Listed
@@ -16,12 +17,6 @@ from leafclick.logs.datasets.roles.timestamp import Timestamp
 from leafclick.logs.io.options import Reading, Text, Texts, TimeColumn, TimeFormat
 from leafclick.logs.io.vectors import MAX_DIMENSIONS
 from leafclick.schema import (
-    BASELINE,
-    LABEL,
-    ROW_ID,
-    SLATE,
-    TIME,
-    WEIGHT,
     Duration,
     Frozen,
     InputError,
@@ -169,7 +164,7 @@ class Dataset(Frozen, frozen=True):
         for match in self.matches:
             roles |= match.features()
             sources |= dict.fromkeys(match.features(), (match.column, match.listed))
-        with_lists = [entity for entity in self.entities if self._lists_among(entity)]
+        with_lists = [entity for entity in self.entities if self.lists_among(entity)]
         return Schema(
             roles=roles,
             entities=tuple(entity for entity in self.entities if entity not in with_lists),
@@ -188,7 +183,7 @@ class Dataset(Frozen, frozen=True):
             segments=self.segments,
         )
 
-    def _lists_among(self, names: tuple[str, ...]) -> list[str]:
+    def lists_among(self, names: tuple[str, ...]) -> list[str]:
         return [name for name in names if self.columns.get(name) == "multi"]
 
     @model_validator(mode="before")
@@ -206,86 +201,8 @@ class Dataset(Frozen, frozen=True):
         return given | {"columns": given["columns"] | implied}
 
     @model_validator(mode="after")
-    def _check_named_columns(self) -> Self:
-        keys = ("label", "slate", "position", "shown", "weight", "impressions", "baseline")
-        taken = {self.time.column: "time"} if self.time else {}
-        for key in keys:
-            if (name := getattr(self, key)) in taken and (taken[name], key) != ("time", "slate"):
-                raise ValueError(f"{name!r} cannot be both {taken[name]} and {key}")
-            if name:
-                taken[name] = key
-        if several := [name for name in self.segments if self.role(name).holds_lists]:
-            raise ValueError(f"segments: {several[0]!r} has several values on a row")
-        if self.row_id and not self.time:
-            raise ValueError("row_id: a log needs a time column for its rows to be revised")
-        if not self.time and any(side.valid_from for side in self.side_tables):
-            raise ValueError("side_tables: valid_from needs the log to have a time column")
-        if outcome := {self.label, self.weight, self.impressions} & set(self.row_id):
-            raise ValueError(f"row_id: {outcome.pop()!r} is what a revision changes; leave it out")
-        if self.shown and self.impressions:
-            raise ValueError("with shown, the label lists items, so impressions cannot apply")
-        if self.label in self.segments or len(set(self.segments)) < len(self.segments):
-            raise ValueError("segments: list each column once, and leave out the label")
-        return self
-
-    @model_validator(mode="after")
-    def _check_timestamps(self) -> Self:
-        names = [name for name, role in self.columns.items() if role == "timestamp"]
-        if names and not self.time:
-            raise ValueError(
-                f"columns: {names[0]!r} is a timestamp, whose age needs the time of the "
-                "impression. Name the log's time column under time, or give it the role ignore"
-            )
-        for name in sorted(self.timestamps.keys() - self.columns.keys()):
-            raise ValueError(f"timestamps: {name!r} is not listed under columns")
-        return self
-
-    @model_validator(mode="after")
-    def _check_matches(self) -> Self:
-        taken = {self.label, self.slate, self.weight, self.impressions, self.baseline}
-        for column, listed, key in self.matches:
-            if self.columns.get(column) != "categorical":
-                raise ValueError(f"matches: {column!r} must be listed under columns as categorical")
-            if listed in taken or self.columns.get(listed, "ignore") not in ("multi", "ignore"):
-                raise ValueError(
-                    f"matches: {listed!r} has another use. Name the list second, and give it the "
-                    "role multi or ignore, or none"
-                )
-            if key and key not in [side.key for side in self.side_tables]:
-                raise ValueError(f"matches: {key!r} is not the key of a side table")
-            if [match[:2] for match in self.matches].count((column, listed)) > 1:
-                raise ValueError(f"matches: {[column, listed]} is listed twice")
-        return self
-
-    @model_validator(mode="after")
-    def _check_columns(self) -> Self:
-        if not self.files and self.simulate is None:
-            raise ValueError("files: name at least one file, folder or glob")
-        if not self.features:
-            raise ValueError("columns: give at least one column a role other than ignore")
-        if self.label in self.features:
-            raise ValueError(f"columns: {self.label!r} is the label, so it cannot be a feature")
-        for name in {LABEL, TIME, WEIGHT, SLATE, BASELINE, ROW_ID} & set(self.features):
-            raise ValueError(f"columns: the name {name!r} is reserved; rename that column")
-        for name in sorted(set(self.missing_in) - {*self.columns, *self.inputs, *self.segments}):
-            raise ValueError(f"missing_in: {name!r} is not listed under columns")
-        return self
-
-    @model_validator(mode="after")
-    def _check_entities(self) -> Self:
-        for entity in self.entities:
-            if len(entity) not in (1, 2) or len(set(entity)) < len(entity):
-                raise ValueError(f"entities: {list(entity)} is neither a column nor a pair")
-            if self.entities.count(entity) > 1:
-                raise ValueError(f"entities: {list(entity)} is listed twice")
-            if len(self._lists_among(entity)) > 1:
-                raise ValueError(f"entities: only one of {list(entity)} may have the role multi")
-        named = [("entities", name) for entity in self.entities for name in entity]
-        for key, name in [*named, ("user", self.user), ("item", self.item)]:
-            roles = ("categorical",) if key == "user" else ("categorical", "text")
-            is_list = key == "entities" and self.columns.get(name or "") == "multi"
-            if name is not None and self.columns.get(name) not in roles and not is_list:
-                raise ValueError(f"{key}: {name!r} must be listed under columns as categorical")
+    def _check(self) -> Self:
+        check_consistency(self)
         return self
 
 
