@@ -26,29 +26,29 @@ PARAMS |= {"best.recipes": ["stacked_on_lr"], **ONE_THREAD}
 STAGES = ["check", "ingest", "split", "features", "normalize standard", "train_gbdt"]
 STAGES += ["encode_leaves", "train_lr", "train_best"]
 PRESET = Path("conf/datasets/simulated_news.yaml")
+CASES = [(0, "1h"), (1, "1h"), (3, "1h"), (1, "1d")]  # a strength, and serving.refresh
 MECHANISMS = ("age_effect", "read_effect", "tag_effect")
 
 
-def main(strengths: Sequence[float] = (0, 1, 3)) -> None:
+def main(cases: Sequence[tuple[float, str]] = CASES) -> None:
     preset = yaml.safe_load((ROOT / PRESET).read_bytes())
     without = {
         "`published: timestamp`": {"columns": preset["columns"] | {"published": "ignore"}},
         "`matches`": {"matches": []},
         "`[user_id, tags]`": {"entities": [e for e in preset["entities"] if "tags" not in e]},
     }
-    print(f"| Strength | {' | '.join(without)} |\n|---|--:|--:|--:|")
-    with project(PARAMS) as folder, chdir(folder):
-        evaluation = EvaluationConfig(
-            **yaml.safe_load(Path("params.yaml").read_bytes())["evaluation"]
-        )
-        for strength in strengths:
-            switches = {name: strength * preset["simulate"][name] for name in MECHANISMS}
-            declared = preset | {"simulate": preset["simulate"] | switches | {"rows": ROWS}}
+    print(f"| Strength | Refresh | {' | '.join(without)} |\n|---|---|--:|--:|--:|")
+    for strength, refresh in cases:
+        switches = {name: strength * preset["simulate"][name] for name in MECHANISMS}
+        declared = preset | {"simulate": preset["simulate"] | switches | {"rows": ROWS}}
+        with project(PARAMS | {"serving.refresh": refresh}) as folder, chdir(folder):
             with_all = _test_probabilities(declared)
-            bootstrap = TrainingData.load(paths.FEATURES).bootstrap(evaluation, seed=0)
+            settings = yaml.safe_load(Path("params.yaml").read_bytes())["evaluation"]
+            bootstrap = TrainingData.load(paths.FEATURES).bootstrap(EvaluationConfig(**settings), 0)
             others = (_test_probabilities(declared | change) for change in without.values())
             gains = [interval(gain(bootstrap.ne(with_all), bootstrap.ne(p))) for p in others]
-            print(f"| {strength} | {' | '.join(found.text() for found in gains)} |", flush=True)
+        cells = [strength, refresh, *(found.text() for found in gains)]
+        print(f"| {' | '.join(map(str, cells))} |", flush=True)
 
 
 def _test_probabilities(declared: dict[str, Any]) -> Array:

@@ -62,7 +62,7 @@ columns:
   server_height: numeric
   music_id: categorical
   music_type: categorical
-  tag: categorical
+  tag: multi  # such as 12,65
 
 entities: [user_id, video_id, author_id, tab, [user_id, tab], [video_id, tab], [user_id, tag]]
 user: user_id

@@ -11,8 +11,10 @@ from projects import leafclick
 from leafclick import load_model
 from leafclick.logs.datasets.rows import labelled_frame
 from leafclick.schema import TIME
+from leafclick.stream.joiner import Counts
 from leafclick.stream.live.messages import compose
 from leafclick.stream.live.typed import RowParser
+from leafclick.stream.trainer import Trainer, TrainerConfig
 
 same = np.testing.assert_array_equal
 pytestmark = pytest.mark.filterwarnings("ignore:The model is stale", "ignore:There is a gap")
@@ -75,6 +77,19 @@ def test_the_live_trainer_reads_messages_as_an_update_reads_rows(model, later):
     broken = rows[:1].set_column(rows.column_names.index("read_before"), "read_before", [["[[1]]"]])
     found, [(reason, _)] = RowParser(model).read(pa.concat_tables([rows, broken]))
     assert found.select(expected.column_names).equals(expected) and "not a list" in reason
+
+
+def test_the_live_trainer_keeps_the_history_that_an_update_does(model, later):
+    trainer = Trainer(model.featurizer, model.predictor, TrainerConfig())
+    typed = labelled_frame(later, model.dataset, model.side_tables)
+    # It learns rows that share a time as they come, and an update in an order of its own.
+    order = model.featurizer.history.learning_order(model.featurizer.keyed(typed))
+    trainer.observe(typed.take(order), Counts())
+    trainer.finish()
+    live, updated = trainer.snapshot()[0], model.update(later).featurizer
+    rows = later.assign(time=later["time"].max() + pd.Timedelta("10m"))
+    keyed = updated.keyed(labelled_frame(rows, model.dataset, model.side_tables))
+    same(live.as_served(keyed), updated.as_served(keyed))
 
 
 def test_a_csv_file_is_scored_and_evaluated(model, later, tmp_path):
