@@ -13,6 +13,7 @@ import sys
 import time
 from collections.abc import Iterator
 from importlib import import_module
+from itertools import chain
 from pathlib import Path
 from typing import NamedTuple
 
@@ -27,7 +28,7 @@ from leafclick.evaluation.days import fractional_days
 from leafclick.evaluation.intervals import Draws, gain, interval
 from leafclick.features.refresh import schedule
 from leafclick.logs.datasets.split import Split
-from leafclick.schema import LABEL, SLATE, TIME, InputError, Schema, microseconds
+from leafclick.schema import LABEL, SLATE, TIME, InputError, Schema, microseconds, value_columns
 from leafclick.stages import paths
 from leafclick.storage import read_json, write_json
 
@@ -115,8 +116,12 @@ def load(folder: Path) -> Log:
         raise InputError(f"{folder} has weighted rows, which the peers are not set up for.")
     rows = pd.read_parquet(folder / paths.LOG)
     times = rows[TIME].to_numpy()
-    names = {column: f"x{k}" for k, column in enumerate(schema.roles)}  # peers refuse punctuation
-    kinds = {c: "category" if role == "categorical" else float for c, role in schema.roles.items()}
+    kinds = {c: "category" if schema.roles[c] == "categorical" else float for c in schema.features}
+    # The peers take no lists, so each combination of a list's values is a category to them.
+    for name in sorted(set(chain(*schema.list_entities)) - set(schema.roles)):
+        first, *others = (rows[column] for column in value_columns(name))
+        rows[name], kinds[name] = first.str.cat(others, "|", "").where(first.notna()), "category"
+    names = {column: f"x{k}" for k, column in enumerate(kinds)}  # peers refuse punctuation
     x = rows[list(names)].astype(kinds).rename(columns=names)  # the position is among these
     if schema.timezone:
         hours = pd.to_datetime(times, unit="us", utc=True).tz_convert(schema.timezone).hour
@@ -130,7 +135,7 @@ def load(folder: Path) -> Log:
         split=Split(**read_json(folder / paths.SPLIT)),
         times=times,
         cutoffs=schedule(refresh, microseconds(schema.lag))(times),
-        entities=[[names[column] for column in entity] for entity in schema.entities],
+        entities=[[names[c] for c in entity] for entity in schema.entities + schema.list_entities],
         user=names.get(schema.user),
         item=names.get(schema.item),
     )
