@@ -33,8 +33,9 @@ def simulate():
     row = np.arange(DAYS * DAILY_ROWS)
     item = row // DAILY_ROWS * DAILY_ITEMS + rng.integers(0, DAILY_ITEMS, len(row))
     query = rng.integers(0, 20, (len(row) // 4, 2))[row // 4]
-    log_odds = rng.normal(0, 0.5, 20)[drawn].sum(axis=1)[item] + 0.7 * vectors[item, 0]
-    log_odds += rng.normal(0, 0.5, 20)[query].sum(axis=1)
+    effects = pd.DataFrame(rng.normal(0, 0.5, (2, 20)).T, words, ["title", "query"])
+    log_odds = effects["title"].to_numpy()[drawn].sum(axis=1)[item] + 0.7 * vectors[item, 0]
+    log_odds += effects["query"].to_numpy()[query].sum(axis=1)
     log = {
         "time": pd.Timestamp("2025-03-01") + pd.to_timedelta(row // 4 * 288, "s"),
         "page": row // 4,
@@ -42,10 +43,10 @@ def simulate():
         "query": list(map(" ".join, words[query])),
         "click": rng.random(len(row)) < 1 / (1 + np.exp(1 - log_odds)),
     }
-    return pd.DataFrame(log), items, log_odds[-DAILY_ROWS:]
+    return pd.DataFrame(log), items, log_odds[-DAILY_ROWS:], effects
 
 
-LOG, ITEMS, TRUTH = simulate()
+LOG, ITEMS, TRUTH, WORD_EFFECTS = simulate()
 LATER, NEW_ITEMS = LOG[-DAILY_ROWS:], ITEMS[-DAILY_ITEMS:]
 
 
@@ -158,6 +159,20 @@ def test_scoring_needs_only_the_small_install(folder):
         model, row = leafclick.load_model("artifacts/model"), {row}
         print(model.update([row | dict(click=1)]).predict_proba([row])[0, 1])"""
     assert 0 < float(run(folder, sys.executable, "-c", code).stdout) < 1
+
+
+def test_the_report_names_the_words_that_were_planted(folder):
+    run_stages(folder, "first_report")
+    page = (folder / "reports/models.html").read_text()
+    ranked = {
+        column["column"]: column for column in read(folder / "artifacts/columns.json")["ranked"]
+    }
+    assert not ranked["embedding"]["words"]
+    for name, planted in WORD_EFFECTS.items():
+        more, fewer = (ranked[name]["words"][side] for side in ("more", "fewer"))
+        assert planted[more].min() > planted.mean() > planted[fewer].max()
+        assert planted.idxmax() in more and planted.idxmin() in fewer
+        assert f"Words that go with more clicks: “{more[0]}”" in page
 
 
 @pytest.mark.slow

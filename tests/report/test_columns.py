@@ -89,8 +89,8 @@ def test_each_direction_is_the_planted_one(folder):
     assert re.match(f"Clicks are likeliest for “{HOSTILE}” .* least likely for “bronze”", said.base)
     assert said.price.startswith("Clicks fall as price goes up")
     assert said.position.startswith("Clicks fall as position goes up")
-    assert said.user.startswith("Users who clicked more before click more")
-    assert said["items"].startswith("Items that were clicked more before get more clicks")
+    assert said.user.startswith("Users with a higher past click rate click more")
+    assert said["items"].startswith("Items with a higher past click rate get more clicks")
     assert said.tags.startswith("Clicks are likeliest for “tags has sale”")
 
 

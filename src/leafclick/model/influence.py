@@ -3,7 +3,8 @@
 A pattern puts rows into a few groups, by the column's own value or by a feature of its history.
 """
 
-from collections.abc import Callable, Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from itertools import pairwise
@@ -24,6 +25,9 @@ DIGITS = 3  # of their ends
 HOURS = 3  # in a group of the hour of day
 FEW_CATEGORIES = 20  # with more, such as ids, a pattern in their history says more than a few names
 FEWEST_ROWS = 15  # in a group, of those that were explained
+WORDS = 5  # of a text column, at each end
+FEWEST_TEXTS = 5  # distinct ones that a word must be in
+CLEAR = 3  # standard errors from the mean, for a word to be named
 WEAKEST = 0.15  # the share of the contributions' variance that a pattern must account for
 # That share is multiplied by these, so that the pattern that is easier to read wins a close call.
 FLAGS, OWN_VALUE, PLAIN_COUNTER, OTHER = 1.2, 1.0, 0.8, 0.5
@@ -56,6 +60,7 @@ class Influence:
     column: str
     influence: float  # the mean distance of its contributions from their mean, in log-odds
     pattern: Pattern | None
+    words: dict[str, list[str]]  # of a text: those that go with "more" clicks, and with "fewer"
 
 
 class Grouping(NamedTuple):
@@ -68,10 +73,14 @@ class Grouping(NamedTuple):
 
 
 def ranked_columns(
-    explainer: Explainer, explained: Sample, contributions: Array, observed: Sample
+    explainer: Explainer,
+    explained: Sample,
+    contributions: Array,
+    texts: Mapping[str, Sequence[str]],
+    observed: Sample,
 ) -> list[Influence]:
-    """The most influential first. `contributions` are those of the rows `explained`. Observed click
-    rates cost less, and so come from more rows, which include those."""
+    """The most influential first. `contributions`, and each text column's `texts`, are those of
+    the rows `explained`. Observed click rates cost less, and so come from more rows."""
     featurizer = explainer.featurizer
     words = measures(featurizer.features, featurizer.schema, explainer.click_rate)
     mean = partial(np.average, weights=explained.weights)
@@ -81,8 +90,26 @@ def ranked_columns(
         groupings = _groupings(features, featurizer, words, explained.matrix)
         best = _best(groupings, explained, own) if np.ptp(own) > 1e-9 else None
         pattern = best and _pattern(best, explained, own, log_odds - own, observed)
-        found.append(Influence(name, float(mean(np.abs(own - mean(own)))), pattern))
+        telling = telling_words(texts[name], own) if name in texts else {}
+        found.append(Influence(name, float(mean(np.abs(own - mean(own)))), pattern, telling))
     return sorted(found, key=lambda column: -column.influence)
+
+
+def telling_words(texts: Sequence[str], contributions: Array) -> dict[str, list[str]]:
+    """The words whose texts have clearly higher or lower contributions than the rest. A text
+    counts once, or every word of one that is often shown would seem to matter."""
+    distinct, text_of_row = np.unique(np.array(texts, object), return_inverse=True)
+    means = np.bincount(text_of_row, contributions) / np.bincount(text_of_row)
+    by_word = defaultdict(list)
+    for text, distance in zip(distinct, means - means.mean(), strict=True):
+        for word in dict.fromkeys(text.split()):
+            by_word[word].append(distance)
+    # A sum of n distances, over the root of n, has the spread of one if the word is of no account.
+    sums = {w: sum(d) / np.sqrt(len(d)) for w, d in by_word.items() if len(d) >= FEWEST_TEXTS}
+    strongest, chance = sorted(sums, key=lambda word: -abs(sums[word])), CLEAR * means.std()
+    more = [word for word in strongest if sums[word] > chance]
+    fewer = [word for word in strongest if sums[word] < -chance]
+    return {side: words[:WORDS] for side, words in [("more", more), ("fewer", fewer)] if words}
 
 
 def _best(groupings: Iterator[Grouping], rows: Sample, contributions: Array) -> Grouping | None:

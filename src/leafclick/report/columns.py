@@ -25,15 +25,15 @@ def section(results: Results) -> Section:
     used = [column for column in ranked if column["share"] > 0]
     if not used:
         return Section("columns", title, [Paragraph("No column moves the score.", "answer")])
-    leaders = used[:LEADERS]
-    names = listed([_name(column) for column in leaders])
+    leaders = _leaders(used, results)
+    names = listed([f"the pair {_name(c)}" if _is_pair(c, results) else _name(c) for c in leaders])
     answer = f"The columns that matter most are {names}, in that order."
     blocks: list[Block] = [
         Paragraph(answer if leaders[1:] else f"Only {names} moves the score.", "answer"),
         Bullets([f"{_name(c)}: {direction(c, results)}" for c in leaders]),
         Paragraph(
-            "These are the click rates that the model predicts with the other columns as they "
-            f"usually are. Its average is {percent(results.columns['mean_prediction'])}. They "
+            "These click rates are what the model predicts, with the other columns as they usually "
+            f"are; its average prediction is {percent(results.columns['mean_prediction'])}. They "
             "describe the model, not causes: changing a column need not change the clicks."
         ),
     ]
@@ -44,12 +44,25 @@ def section(results: Results) -> Section:
         caution = f"The model {error.in_words}, so go by the directions here and not by the rates."
         blocks.append(Paragraph(caution, "warning"))
     svg = ranking_figure(used, results.source)
-    blocks.append(Figure("columns", f"The log's columns by influence, led by {names}", svg))
-    blocks += [*_pictures(used, range(LEADERS), results), Paragraph(_method(results), "aside")]
+    blocks += [
+        Paragraph(_method(results), "aside"),
+        Figure("columns", f"The log's columns by influence, led by {names}", svg),
+        *_pictures(used, range(len(leaders)), results),
+    ]
     rows = [[_name(c), percent(c["share"]), direction(c, results)] for c in ranked]
     rest: list[Block] = [Table(["Column", "Share of the influence", "Direction"], rows)]
-    rest += _pictures(used, range(LEADERS, 2 * LEADERS), results)
+    rest += _pictures(used, range(len(leaders), 2 * LEADERS), results)
     return Section("columns", title, blocks, more=[Details("Every column", rest, "columns.csv")])
+
+
+def _leaders(used: list[Column], results: Results) -> list[Column]:
+    """A pair keeps its rank, but does not take the place of one of the log's own columns."""
+    leaders = used[:LEADERS]
+    for column in used[LEADERS : 2 * LEADERS]:
+        singles = sum(not _is_pair(leader, results) for leader in leaders)
+        if singles < LEADERS and not _is_slight(column, results):
+            leaders.append(column)
+    return leaders
 
 
 def table(results: Results) -> pd.DataFrame:
@@ -61,7 +74,16 @@ def table(results: Results) -> pd.DataFrame:
 
 
 def direction(column: Column, results: Results) -> str:
-    """A sentence or two, with click rates."""
+    """A sentence or two with click rates and, for a text, the words that matter."""
+    sentences = [_by_pattern(column, results)]
+    if not _is_slight(column, results):
+        for effect, words in column["words"].items():
+            quoted = listed([f"“{word}”" for word in words])
+            sentences.append(f"Words that go with {effect} clicks: {quoted}.")
+    return " ".join(sentences)
+
+
+def _by_pattern(column: Column, results: Results) -> str:
     name, pattern, time = column["column"], column["pattern"], results.declared["time"]
     if _is_slight(column, results):
         pairs = [
@@ -86,7 +108,7 @@ def direction(column: Column, results: Results) -> str:
         ranges.sort(key=lambda group: -group["rate"])
         text = f"By {pattern['measure']}, clicks are {_extremes([ranges[0], ranges[-1]])}."
     else:
-        text = _trend(column, ranges[0], ranges[-1], results.declared)
+        text = _trend(column, ranges[0], ranges[-1], results)
     if not (last := pattern["groups"][-1])["is_range"]:
         where = "With no history" if pattern["kind"] == "past_clicks" else "With no value"
         text += f" {where}, the rate is {percent(last['rate'])}."
@@ -99,11 +121,15 @@ def _name(column: Column) -> str:
     return code(column["column"]) + (" (the slate's size)" if is_size else "")
 
 
+def _is_pair(column: Column, results: Results) -> bool:
+    return " & " in column["column"] and column["column"] not in results.declared["columns"]
+
+
 def _is_slight(column: Column, results: Results) -> bool:
     return bool(column["influence"] <= SLIGHT * results.columns["ranked"][0]["influence"])
 
 
-def _trend(column: Column, first: Column, last: Column, declared: dict[str, Any]) -> str:
+def _trend(column: Column, first: Column, last: Column, results: Results) -> str:
     name, pattern = column["column"], column["pattern"]
     rises, start, end = last["rate"] > first["rate"], percent(first["rate"]), percent(last["rate"])
     if pattern["kind"] == "number":
@@ -117,15 +143,17 @@ def _trend(column: Column, first: Column, last: Column, declared: dict[str, Any]
             f"Values like those that were clicked before {get_more}: from {start} for the least "
             f"alike, to {end} for the most."
         )
-    if name == declared["user"]:
-        lead = f"Users who clicked more before click {'more' if rises else 'less'}"
-    elif name == declared["item"]:
-        lead = f"Items that were clicked more before {get_more}"
-    elif name not in declared["columns"]:
-        lead = f"Pairs of {name.replace(' & ', ' and ')} that were clicked more before {get_more}"
-    else:
-        lead = f"Values that were clicked more before {get_more}"
-    return f"{lead}: from {start} for those with the lowest past rates, to {end} for the highest."
+    who, do = "Values", get_more
+    if name == results.declared["user"]:
+        who, do = "Users", f"click {'more' if rises else 'less'}"
+    elif name == results.declared["item"]:
+        who = "Items"
+    elif _is_pair(column, results):
+        who = f"Pairs of {name.replace(' & ', ' and ')}"
+    return (
+        f"{who} with a higher past click rate {do}: from {start} for those with the lowest past "
+        f"rates, to {end} for the highest."
+    )
 
 
 def _extremes(groups: Sequence[Column]) -> str:
@@ -151,8 +179,10 @@ def _pictures(columns: Sequence[Column], ranks: range, results: Results) -> list
 def _method(results: Results) -> str:
     return (
         "A column's influence is how far it moves a prediction, up or down, on average over "
-        f"{results.columns['rows']:,} test rows. Its history counts toward it, “a & b” is what a "
-        "pair of columns adds, and columns that go together share the credit. A dot is the click "
-        "rate observed on a bar's rows, which their other columns move too. "
+        f"{results.columns['rows']:,} test rows. Its history counts toward it. A pair, “a & b”, "
+        "is what two columns add together beyond what each does alone, and columns that go "
+        "together share the credit. In the figure of a column, a bar and the number to its right "
+        "are the predicted click rate. A dot is the rate observed on the same rows, which their "
+        "other columns move too. "
         f"{code('leafclick explain MODEL FILE')} explains single rows."
     )

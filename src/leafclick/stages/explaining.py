@@ -1,7 +1,7 @@
 """What a saved model needs to explain its scores, and its account of the test rows."""
 
 from dataclasses import asdict
-from pathlib import Path
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -10,12 +10,16 @@ from leafclick.features.effect_parts import EffectParts, typical_terms
 from leafclick.features.featurizer import Featurizer
 from leafclick.features.keyed import KeyedRows
 from leafclick.features.replay import replaying
+from leafclick.logs.datasets import distinct
+from leafclick.logs.datasets.ingested import read_log
+from leafclick.logs.datasets.roles.text import ENCODING
 from leafclick.model.forest_linear import ForestLinear
 from leafclick.model.influence import Sample, ranked_columns
 from leafclick.model.model import Model
 from leafclick.model.predictor import Predictor
 from leafclick.model.rules import with_leaf_counts
-from leafclick.schema import Array
+from leafclick.schema import Array, Schema
+from leafclick.stages import paths
 from leafclick.training.replays import keyed_rows
 from leafclick.training.rows import Rows
 
@@ -42,15 +46,16 @@ def typical_effects(featurizer: Featurizer, rows: Rows, latest: KeyedRows) -> tu
     return typical_terms(featurizer, recent, means / np.where(known > 0, known, 1))
 
 
-def columns_of(model: Model, log: Path, test: Rows) -> dict[str, Any]:
+def columns_of(model: Model, test: Rows) -> dict[str, Any]:
     """The columns by their influence on some of the test rows, which have features as served."""
     explainer, picked = model.explainer, _some(len(test), EXPLAINED_ROWS)
     explained, parts = _as_sample(test[picked]), {}
     if explainer.effects:
-        parts = _replayed_parts(explainer.effects, log, test, picked)
+        parts = _replayed_parts(explainer.effects, test, picked)
     contributions = explainer.explain(explained.matrix, parts)
+    texts = _texts(model.featurizer.schema, test[picked].position_array)
     ranked = ranked_columns(
-        explainer, explained, contributions, observed=_sample(test, OBSERVED_ROWS)
+        explainer, explained, contributions, texts, observed=_sample(test, OBSERVED_ROWS)
     )
     total = sum(column.influence for column in ranked) or 1.0
     predictions = model.predictor.probabilities(explained.matrix)
@@ -61,16 +66,32 @@ def columns_of(model: Model, log: Path, test: Rows) -> dict[str, Any]:
     }
 
 
-def _replayed_parts(effects: EffectParts, log: Path, test: Rows, picked: Array) -> dict[str, Array]:
+def _replayed_parts(effects: EffectParts, test: Rows, picked: Array) -> dict[str, Array]:
     """The matrix has only the sums of the effects, so those alone are replayed."""
     transform = replaying(effects.featurizer, effects.featurizer.history.config.refresh)
     found, start = [], 0
-    for rows in keyed_rows(effects.featurizer, log, test.positions):
+    for rows in keyed_rows(effects.featurizer, paths.scored_log(), test.positions):
         here = picked[(picked >= start) & (picked < start + len(rows))] - start
         parts = effects.of(transform(rows), rows.slates)
         found.append({name: values[here] for name, values in parts.items()})
         start += len(rows)
     return {name: np.concatenate([parts[name] for parts in found]) for name in found[0]}
+
+
+def _texts(schema: Schema, positions: Array) -> dict[str, list[str]]:
+    """Each text column's values in these rows. The typed log has only their fingerprints."""
+    found, rows = {}, slice(positions[0], positions[-1] + 1)
+    for score, file in distinct.files(paths.INGESTED, schema).items():
+        if schema.scored[score] == "text":
+            column = [
+                table[score].to_numpy() for table in read_log(paths.LOG, rows, columns=[score])
+            ]
+            fingerprints = np.concatenate(column)[positions - rows.start]
+            wanted = np.unique(fingerprints[~np.isnan(fingerprints)])
+            values = chain.from_iterable(distinct.read_values(file, wanted))
+            texts = {f: value.decode(ENCODING) for f, value in zip(wanted, values, strict=True)}
+            found[schema.sources[score][0]] = [texts.get(f, "") for f in fingerprints]
+    return found
 
 
 def _some(rows: int, count: int) -> Array:

@@ -86,7 +86,7 @@ def with_recent_rows(model: Model) -> Model:
 
 def _save_backtest(model: Model, test: Rows) -> None:
     model.save(paths.BACKTEST)
-    write_json(paths.INFLUENCES, columns_of(model, paths.scored_log(), test))
+    write_json(paths.INFLUENCES, columns_of(model, test))
     found = rules(model.predictor, model.featurizer, top=10) if model.predictor.has_leaves else []
     write_json(paths.RULES, [asdict(rule) for rule in found])
 
