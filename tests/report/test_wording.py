@@ -17,7 +17,7 @@ from leafclick.report.calibration import remedy
 from leafclick.report.page import render, render_first
 from leafclick.report.results import Results
 from leafclick.report.terms import with_definitions
-from leafclick.report.wording import code, with_interval
+from leafclick.report.wording import better_or_worse, code, with_interval
 from leafclick.schema import LABEL
 from leafclick.studies.claims import Claim, Verdict
 from leafclick.studies.recommendations import Choice, Option, recommend_all
@@ -231,6 +231,61 @@ def test_the_studies_that_were_not_run_are_named():
     for text in (page, markdown):
         assert "This run made 1 of 2" in text and "outage: What if?" in text
     assert "What if?" not in first
+
+
+def test_a_log_without_timestamps_is_described_in_rows():
+    found = results()
+    never = {"never_refreshed": measured("cost", (0, 0, 0))}
+    in_order = found.metrics | never | {"resampled": "blocks of time", "days_compared": 0}
+    page, _, _ = documents(
+        replace(found, declared=found.declared | {"time": None}, metrics=in_order)
+    )
+    assert "every 3,600 rows. No update changed" in page and "every 1h" not in page
+    assert "between blocks of consecutive rows." in page and "blocks of time" not in page
+
+
+def test_a_log_without_users_names_its_blocks_of_time_once():
+    found = replace(results(), metrics=metrics() | {"resampled": "blocks of time"})
+    assert documents(found)[0].count("blocks of time") == 1
+
+
+def test_a_gain_that_rounds_to_nothing_is_not_called_better():
+    assert better_or_worse((0.00001, -0.003, 0.002), "trees") == (
+        "level with trees (from 0.30% worse to 0.20% better)"
+    )
+
+
+def test_a_segment_is_weak_only_if_its_calibration_is_off_by_enough_to_matter():
+    rows = []
+    for value, ratio in {"phone": 0.98, "tablet": 1.3}.items():
+        cells = [("clicks", 90, 90, 90), ("ne", 0.9, 0.8, 1)]
+        cells += [("calibration", ratio, ratio - 0.01, ratio + 0.01)]
+        rows += [("device", value, "best", 400, *cell) for cell in cells]
+    page, _, _ = documents(replace(results(), segments=pd.DataFrame(rows, columns=SEGMENT_COLUMNS)))
+    assert "On device = tablet, its calibration" in page and "On device = phone" not in page
+
+
+@pytest.mark.parametrize("member", ["lr", "trees"])
+def test_rules_are_not_passed_off_as_those_of_a_linear_model(member):
+    rule = {"rule": "a is 1", "support": 0.2, "click_rate": 0.3, "weight": 0.5}
+    found = replace(results(), rules=[rule], setup=results().setup | {"members": [member]})
+    assert ("best is a linear model, with no trees" in documents(found)[0]) == (member == "lr")
+
+
+def test_a_pair_among_the_leaders_leaves_room_for_a_third_column():
+    shares = {"tab": 0.4, "user": 0.3, "user & tab": 0.15, "author": 0.1, "tag": 0.05}
+    ranked = [
+        {"column": name, "influence": share, "share": share, "pattern": None, "words": {}}
+        for name, share in shares.items()
+    ]
+    found = replace(results(), columns={"ranked": ranked, "rows": 900, "mean_prediction": 0.1})
+    assert "are tab, user, the pair user & tab and author, in that order" in documents(found)[0]
+
+
+def test_a_study_that_the_log_cannot_support_answers_with_the_reason():
+    verdict = judged("c", Claim(effect="e", gain=0.01), CLEAR)
+    verdict |= {"estimate": None, "verdict": "not_applicable", "note": "It has no timestamps."}
+    assert "Not measured: It has no timestamps." in documents(with_claims(verdict))[0]
 
 
 def defined(blocks):

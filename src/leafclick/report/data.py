@@ -102,9 +102,9 @@ def _side_table(name: str, coverage: dict[str, Any]) -> str:
     )
     if coverage["outdated_if_frozen"] is None:
         text += (
-            f"If each {code(coverage['key'])} joins it when first shown, a table frozen at the end "
-            f"of training would miss {share('missed_if_frozen')}. It has no {code('valid_from')}, "
-            "so its values are used at all times, and any that were set later flatter the results."
+            f"Otherwise it could miss the {share('missed_if_frozen')} whose "
+            f"{code(coverage['key'])} is new. It does not say when each value was set "
+            f"({code('valid_from')}), so any set after the impression flatters the results."
         )
     else:
         text += (

@@ -14,6 +14,7 @@ from leafclick.report.wording import (
     listed,
     percent,
 )
+from leafclick.schema import SECOND, microseconds
 
 BEST = code("best")
 SAVED = f"{BEST}, saved in {code('artifacts/model')}"
@@ -21,7 +22,7 @@ RIVALS = {
     "baseline": "your current model",
     "popularity": "going by each item's recent click rate",
     "constant": "always predicting the average click rate",
-    "trees": "a standard LightGBM model on the same features",
+    "trees": "a tuned LightGBM model on the same features",
 }
 LEAK = "may give the label away"  # in the warning about such a column
 
@@ -96,13 +97,14 @@ def _quality(results: Results) -> list[Block]:
         f"{where}, {BEST} has an NE of {models['best']['ne']:.4f}, against "
         f"{models['constant']['ne']:.4f} for {RIVALS['constant']}."
     )
-    scope = f"Over the {periods} test periods together, it is:" if periods > 1 else "It is:"
+    scope = f"Over the {periods} test periods together, " if periods > 1 else ""
     gains = [
         better_or_worse(results.gain_over(model, pooled=True), name)
         for model, name in RIVALS.items()
         if model in results.overall["models"]
     ]
-    return [Paragraph("How good it is", "heading"), Paragraph(ne), Paragraph(scope), Bullets(gains)]
+    heading = Paragraph("How good it is", "heading")
+    return [heading, Paragraph(ne), Paragraph(f"{scope}{BEST} is:"), Bullets(gains)]
 
 
 def _caveats(results: Results) -> list[Block]:
@@ -134,10 +136,16 @@ def _refresh(results: Results) -> str:
     refresh, never = results.setup["refresh"], results.metrics.get("never_refreshed")
     if refresh == "never":
         return "These results assume that the model is never updated with new clicks."
-    text = f"These results assume that you run {code('leafclick update')} every {refresh}."
+    period = refresh
+    if not results.declared["time"]:  # a row then counts as a second
+        period = f"{microseconds(refresh) // SECOND:,} rows"
+    text = f"These results assume that you run {code('leafclick update')} every {period}."
     if refresh == "0s":
         text = "These results assume an update after every row, which needs the live loop."
     if never is None:
         return text
     cost, low, high = bounds(never, "cost")
-    return f"{text} Never updated, it is {better_or_worse((-cost, -high, -low), 'that')}."
+    if low == high == 0:
+        return f"{text} No update changed a test row's score, so this run cannot say what they add."
+    change = better_or_worse((-cost, -high, -low), "with those updates")
+    return f"{text} Never updated, {BEST} is {change}."

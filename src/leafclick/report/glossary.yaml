@@ -65,6 +65,10 @@ Slate:
   written: 'slates?'
   means: >-
     the items that were shown together, such as one page of results.
+Side table:
+  written: 'side tables?'
+  means: >-
+    a file with more columns about each user or item, which is joined to the log.
 Features:
   written: 'features?'
   means: >-
@@ -85,6 +89,10 @@ Lift and half-life:
     lift is recent clicks against those expected. A click counts half as much after each half-life.
 
 # Models
+The paper:
+  written: 'the paper'
+  means: >-
+    “Practical Lessons from Predicting Clicks on Ads at Facebook” (He et al., 2014).
 Trees, LightGBM:
   written: 'trees?|LightGBM|forests?'
   means: >-

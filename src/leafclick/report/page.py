@@ -80,13 +80,15 @@ def _method(results: Results) -> Section:
 
 def _intervals(results: Results) -> str:
     days, unit = results.metrics["days_compared"], results.metrics["resampled"]
+    if unit != "users" and not results.declared["time"]:
+        unit = "blocks of consecutive rows"
     text = (
         "Brackets hold 95% intervals for what happened on these test rows. Every model is "
         f"measured on the same ones. The intervals count the variation between {unit}"
     )
     if not days:
         return f"{text}."
-    text += ", and between blocks of time."
+    text += ", and between blocks of time." if unit == "users" else "."
     if results.overall["other_days"]:
         return f"{text} What to expect on other days also counts the variation between whole days."
     return (

@@ -65,7 +65,9 @@ def _losses(results: Results) -> list[Any]:
 
 
 def _miscalibrated(results: Results) -> list[Any]:
+    """Clearly off, and by enough to matter; the worst first."""
     rows = _judged(results, "calibration").query("model == 'best' and (low > 1 or high < 1)")
+    rows = rows[abs(rows["estimate"] - 1) > results.max_calibration_error]
     return rows.sort_values("estimate", key=lambda ratio: -abs(ratio - 1)).to_dict("records")
 
 

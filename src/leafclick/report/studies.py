@@ -87,7 +87,7 @@ def section(study: dict[str, Any], results: Results) -> Section:
     answer = " ".join(filter(None, [_answer(study), *advice]))
     notes = _gaps(study) + study["notes"]
     if not answer:
-        said = (f"{v['says'] or v['claim']}: {verdicts.label(v)}." for v in study["verdicts"])
+        said = dict.fromkeys(map(_in_a_line, study["verdicts"]))
         answer = notes.pop(0) if notes and not study["verdicts"] else " ".join(said)
     blocks: list[Block] = [Paragraph(answer, "answer")]
     if study["verdicts"] and study["other_verdicts"]:
@@ -105,6 +105,12 @@ def section(study: dict[str, Any], results: Results) -> Section:
     if numbers := _numbers(table):
         more.append(Details("The numbers", numbers, f"studies/{name}.csv"))
     return Section(_anchor(name), study["question"], blocks, shown, more, is_study=True)
+
+
+def _in_a_line(v: dict[str, Any]) -> str:
+    if v["estimate"] is None:
+        return f"Not measured: {v['note']}"
+    return f"{v['says'] or v['claim']}: {verdicts.label(v)}."
 
 
 def _answer(study: dict[str, Any]) -> str:

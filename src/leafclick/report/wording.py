@@ -82,6 +82,8 @@ def better_or_worse(gain: Sequence[float], other: str) -> str:
     if not has_interval(gain):
         return f"{size} {side} than {other}, from too few clicks to rule out chance"
     low, high = sorted((sign * gain[1], sign * gain[2]))
+    if size == percent(0) and low <= 0:
+        return f"level with {other} (from {percent(-gain[1])} worse to {percent(gain[2])} better)"
     doubt = "" if low > 0 else ", so this could be chance"
     return f"{size} {side} than {other} ({percent(low)} to {percent(high)}{doubt})"
 
