@@ -140,12 +140,14 @@ def test_a_side_files_key_time_and_roles_are_proposed(save, inspected):
     ads["views"] = rng.geometric(0.01, 50)
     prices = {"ad_id": [*range(40)] * 2, "price": rng.random(80), "valid_to": "2030-01-01"}
     prices["updated"] = np.repeat([start + 6000, start + 90_000], 40)  # in seconds, unlike the log
+    prices["updated"][40:] += 600 * np.arange(40)
     files = ["--side", save(ads, "ads.csv"), "--side", save(prices, "prices.csv")]
     found = inspected(save(log), *files)
     tables = [(t["key"], t["own_key"], t["valid_from"]) for t in found["side_tables"]]
     assert tables == [("ad_id", "id", None), ("ad_id", None, "updated")]
     columns = found["columns"]
     assert (columns["tags"]["role"], columns["price"]["role"]) == ("multi", "numeric")
-    assert columns["price"]["missing"] == 100 and not {"views", "valid_to"} & set(columns)
+    assert columns["price"]["missing"] == 100
+    assert not {"views", "valid_to", "updated"} & set(columns)
     with pytest.raises(InputError, match="no column to join to the log by"):
         inspected(save(log), "--side", save({"colour": ["red"]}, "colours.csv"))

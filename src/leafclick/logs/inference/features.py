@@ -112,7 +112,8 @@ def _undecided(guesses: dict[str, Guess]) -> list[str]:
 
 def _add_timestamps(settings: dict[str, Any], guesses: dict[str, Guess], rows: Impressions) -> None:
     time, decimal, settings["timestamps"] = settings["time"], settings["read"].decimal, {}
-    for name in _undecided(guesses):
+    starts = [side.valid_from for side in settings.get("side_tables", ())]
+    for name in [name for name in _undecided(guesses) if name not in starts]:
         if time and (found := guess_timestamp(rows.columns[name], time, rows.times, decimal)):
             guesses[name], format = found
             settings["timestamps"] |= {name: {"format": format}} if format else {}
