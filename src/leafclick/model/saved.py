@@ -128,9 +128,20 @@ def write_files(
 
 
 def _by_digest(version: Path | None) -> dict[str, Path]:
+    """The side files of a version that are fit to share. A damaged one is left behind, since the
+    next version's manifest would make it look untouched."""
     if version is None:
         return {}
-    return {sha: version / name for name, sha in read_json(version / MANIFEST)["sha256"].items()}
+    digests = read_json(version / MANIFEST)["sha256"]
+    files = {sha: version / name for name, sha in digests.items() if side_files.is_side_file(name)}
+    return {sha: file for sha, file in files.items() if _is_intact(file, sha, in_a_version=True)}
+
+
+def _is_intact(file: Path, expected: str, in_a_version: bool) -> bool:
+    if not file.is_file():
+        return False
+    is_trusted = in_a_version and side_files.is_untouched(file, file.with_name(MANIFEST))
+    return is_trusted or digest(file) == expected
 
 
 def _is_state(name: str) -> bool:
@@ -226,8 +237,6 @@ def _verified(folder: Path, mapped: bool) -> dict[str, str]:
     if not isinstance(digests, dict):
         raise InputError(f"{folder / MANIFEST} is damaged. {remedy}")
     for name, expected in digests.items():
-        file = folder / name
-        is_trusted = mapped and file.is_file() and side_files.is_untouched(file, folder / MANIFEST)
-        if not (is_trusted or (file.is_file() and digest(file) == expected)):
-            raise InputError(f"{file} is missing or damaged. {remedy}")
+        if not _is_intact(folder / name, expected, in_a_version=mapped):
+            raise InputError(f"{folder / name} is missing or damaged. {remedy}")
     return digests
