@@ -23,6 +23,7 @@ SLATE = "@slate"  # text. A slate's rows share a time, and are adjacent in a lab
 ROW_ID = "@row_id"  # text: the dataset's row_id columns, joined
 BASELINE = "@baseline"  # float64: the incumbent model's probability
 SIDE_KEY = "@key:"  # text; the prefix of a side table's key that is no categorical feature
+OWN = "@own:"  # bool; the prefix of a feature that may be the row's own and not a side table's
 SEGMENT = "@segment:"  # text; the prefix of each segment column's name
 
 SECOND = 1_000_000

@@ -47,12 +47,13 @@ class Shop:
         items = self.items if items is None else items
         return rows.merge(items[["article_id", *ITEM]], how="left", on="article_id")
 
-    def train(self, items, until=0, **table):
+    def train(self, items, until=0, declared=None, **table):
         file = self.folder / str(len(list(self.folder.iterdir()))) / "items.csv"
         file.parent.mkdir()
         items.rename(columns={"article_id": table.get("own_key", "article_id")}).to_csv(file)
         tables = [{"file": str(file), "key": "article_id", **table}]
-        return self.site.train(self.hours(-999, until), columns=COLUMNS, side_tables=tables)
+        declared = {"columns": COLUMNS, "side_tables": tables, **(declared or {})}
+        return self.site.train(self.hours(-999, until), **declared)
 
     def features(self, model, items=None):
         """Of rows with every article, just after the model's last. They carry these `items`."""
@@ -184,6 +185,21 @@ def test_a_row_that_comes_again_after_its_item_changed_is_a_repeat(shop, frozen)
     same(shop.features(again), shop.features(model))
 
 
+def test_a_row_with_an_id_is_revised_by_a_value_of_its_own_and_not_by_the_tables(shop):
+    ids = {"row_id": ["slate_id", "article_id"]}
+    model = load_model(shop.train(shop.items, declared=ids))
+    first = shop.hours(0, 2).assign(topic=None, price=1)
+    second = first.assign(topic=np.where(first["position"] == 1, "sport", None))
+    revised = model.update(first).update(second[second["position"] == 1])
+    same(shop.features(revised), shop.features(model.update(second)))
+    assert not np.array_equal(shop.features(revised), shop.features(model.update(first)), True)
+
+    revised = revised.update_side_table(shop.items.assign(topic="other", title="other"))
+    for again in (shop.hours(-1, 0), first, second):
+        with pytest.warns(UserWarning, match=f"seen.*{len(again):,}|{len(again):,}.*seen"):
+            same(shop.features(revised.update(again, skip_seen=True)), shop.features(revised))
+
+
 def test_a_late_row_and_the_rows_that_it_rewinds_keep_the_values_of_their_time(shop, dated):
     moved = shop.items.assign(topic="other", since=shop.site.start + pd.Timedelta("3h"))
     model = load_model(dated).update_side_table(shop.new)
@@ -312,3 +328,16 @@ def test_versions_share_a_large_table_and_notice_a_write_to_it(shop, live, write
         file.write(b"damage")
     with pytest.raises(InputError, match=r"side0\.0\.arrow is missing or damaged"):
         load_model(live)
+
+
+@pytest.mark.parametrize("large", [0, side_files.LARGE])
+def test_deploying_again_leaves_a_damaged_table_behind(shop, frozen, live, monkeypatch, large):
+    monkeypatch.setattr(side_files, "LARGE", large)
+    with (live / "latest/side0.0.arrow").open("r+b") as file:
+        file.seek(2000)
+        file.write(b"damage")
+    leafclick("deploy", frozen, live)
+    assert (live / "latest/side0.0.arrow").read_bytes() != (
+        live / "v000001/side0.0.arrow"
+    ).read_bytes()
+    same(shop.features(live), shop.features(frozen))

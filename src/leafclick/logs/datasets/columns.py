@@ -17,7 +17,7 @@ from leafclick.logs.datasets.sides.join import Unmatched, is_blank, join
 from leafclick.logs.datasets.sides.store import SideStore
 from leafclick.logs.io import values
 from leafclick.logs.io.batch import Batch
-from leafclick.schema import SEGMENT, TIME, Array
+from leafclick.schema import OWN, SEGMENT, TIME, Array
 
 
 def typed(
@@ -76,7 +76,8 @@ def read_columns(
     for side, store in zip(dataset.side_tables, side_tables, strict=True):
         wanted = [name for name in store.columns if name in names and name not in columns]
         own = {name: _own_column(batch, name, dataset) for name in wanted if batch.has(name)}
-        if len(own) == len(wanted) and not (batch.has(side.key) and any(map(_lacks, own.values()))):
+        can_fill = batch.has(side.key) and any(is_blank(column).any() for column in own.values())
+        if len(own) == len(wanted) and not can_fill:
             columns |= own
             continue
         keys = _or_missing(batch, side.key).categories(side.key, dataset.read)
@@ -88,6 +89,20 @@ def read_columns(
     return columns, unmatched
 
 
+def own_value_flags(
+    batch: Batch, dataset: Dataset, side_tables: Sequence[SideStore]
+) -> dict[str, pa.Array]:
+    """For each feature that a side table can supply, which rows have a value of their own."""
+    flags = {}
+    for role in dataset.roles:
+        if any(role.name in store.columns for store in side_tables):
+            is_own = np.zeros(len(batch), bool)
+            if batch.has(role.name):
+                is_own = ~is_blank(_own_column(batch, role.name, dataset))
+            flags |= {OWN + feature: pa.array(is_own) for feature in role.features()}
+    return flags
+
+
 def _moments(batch: Batch, times: pa.Array | None) -> Array:
     return np.zeros(len(batch), np.int64) if times is None else times.to_numpy()
 
@@ -96,12 +111,6 @@ def _own_column(batch: Batch, name: str, dataset: Dataset) -> pa.Array:
     if (shared := batch.shared_lists(name)) is not None:
         return shared
     return dataset.role(name).read(_or_missing(batch, name, optional=name == dataset.position))
-
-
-def _lacks(column: pa.Array) -> bool:
-    """Whether a value is blank."""
-    is_shared = isinstance(column, pa.DictionaryArray)
-    return bool(is_blank(column.dictionary if is_shared else column).any())
 
 
 def _or_missing(batch: Batch, name: str, optional: bool = False) -> Batch:

@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from leafclick.logs.datasets.columns import typed
+from leafclick.logs.datasets.columns import own_value_flags, typed
 from leafclick.logs.datasets.dataset import Dataset
 from leafclick.logs.datasets.days import UnitCheck
 from leafclick.logs.datasets.roles.numeric import Numeric
@@ -64,6 +64,7 @@ class LabelledReader:
         self._units.add(batch, features.get(TIME))
         if dataset.row_id:
             columns[ROW_ID] = row_ids(batch, dataset, features)
+            columns |= own_value_flags(batch, dataset, side_tables)
         for key, name in key_columns(dataset).items():
             if name not in features:
                 no_keys = pa.nulls(len(batch), pa.string())

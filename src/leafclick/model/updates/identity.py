@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 from leafclick.features import ties
 from leafclick.features.keys import MISSING, keys_of
 from leafclick.logs.datasets.arrivals import with_column
-from leafclick.schema import HOUR, LABEL, ROW_ID, SLATE, TIME, WEIGHT, Array
+from leafclick.schema import HOUR, LABEL, OWN, ROW_ID, SLATE, TIME, WEIGHT, Array
 
 OUTCOME = (LABEL, WEIGHT)
 LONGEST_SLATE = HOUR  # rows with one slate id that are further apart are different slates
@@ -31,6 +31,17 @@ def with_outcomes(hashes: Array, table: pa.Table) -> Array:
     return ties.mixed(hashes, *outcome)
 
 
+def with_own_values(hashes: Array, table: pa.Table) -> Array:
+    """With the values that rows carry in place of a side table's, since a revision may change only
+    those. A row with no id is the same row whether it carries them or not."""
+    for flag in [name for name in table.column_names if name.startswith(OWN)]:
+        is_own = pc.and_(table[flag].fill_null(False), table[ROW_ID].is_valid()).to_numpy()
+        if is_own.any():
+            feature = _as_integers(table[flag.removeprefix(OWN)])
+            hashes = np.where(is_own, ties.mixed(hashes, feature), hashes)
+    return hashes
+
+
 def id_hashes(table: pa.Table) -> Array:
     """MISSING for a row that has no id."""
     if ROW_ID not in table.column_names:
@@ -39,7 +50,7 @@ def id_hashes(table: pa.Table) -> Array:
 
 
 def _is_ours(name: str) -> bool:
-    return name in (LABEL, TIME, WEIGHT, ROW_ID, "@export", "@status")
+    return name in (LABEL, TIME, WEIGHT, ROW_ID, "@export", "@status") or name.startswith(OWN)
 
 
 def _as_integers(column: pa.ChunkedArray) -> Array:

@@ -44,7 +44,7 @@ def merge(
 ) -> Merged:
     """`latest` is the time up to which the kept rows are learnt. `tally` counts what arrives.
 
-    The `joined` features are from side tables, and do not tell rows apart.
+    The `joined` features may be from side tables, whose values do not tell rows apart.
     Rows that were `served` here come once, so one that equals a kept row is another impression.
     """
     arriving = identity.name_slates(arriving, arriving[EXPORT].to_numpy(), joined)
@@ -63,7 +63,7 @@ def merge(
     times, status = pool[TIME].to_numpy(), pool[STATUS].to_numpy().copy()
     ids, slates = identity.id_hashes(pool), identity.slate_hashes(pool)
     impressions = identity.impression_hashes(pool, joined)
-    values = identity.with_outcomes(impressions, pool)
+    values = identity.with_own_values(identity.with_outcomes(impressions, pool), pool)
 
     originals = _originals(values, ids, np.zeros_like(exports) if served else exports)
     is_repeat = originals != np.arange(len(pool))

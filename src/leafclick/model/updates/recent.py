@@ -13,7 +13,7 @@ import pyarrow as pa
 from leafclick.features.history import History
 from leafclick.logs.datasets.arrivals import with_column
 from leafclick.model.updates.identity import name_slates
-from leafclick.schema import LABEL, ROW_ID, SIDE_KEY, SLATE, TIME, WEIGHT, Array
+from leafclick.schema import LABEL, OWN, ROW_ID, SIDE_KEY, SLATE, TIME, WEIGHT, Array
 from leafclick.storage import read_bytes, read_json, write_json
 
 STATUS = "@status"
@@ -64,7 +64,7 @@ class RecentRows:
             log, slice(bisect_left(times, since), bisect_right(times, history.latest))
         )
         learnt = [LABEL, TIME, WEIGHT, SLATE, ROW_ID, *history.schema.roles]
-        names = [n for n in table.column_names if n in learnt or n.startswith(SIDE_KEY)]
+        names = [n for n in table.column_names if n in learnt or n.startswith((SIDE_KEY, OWN))]
         table = name_slates(scored(table.select(names)), np.zeros(len(table), np.int32), joined)
         return cls(since, with_status(table, CURRENT))
 

@@ -34,7 +34,7 @@ def join(
         indices, dictionary = places, values.plain(found[name])
         if name in own:
             own_indices, own_values = _encoded(own[name])
-            has_value = ~is_blank(own_values)[own_indices]
+            has_value = ~is_blank(own[name])
             indices = np.where(has_value, own_indices, len(own_values) + places)
             dictionary = pa.concat_arrays([own_values, dictionary.cast(own_values.type)])
             is_described |= has_value
@@ -57,6 +57,8 @@ def missing_keys(unmatched: Unmatched) -> dict[SideTable, list[str]]:
 
 def is_blank(column: pa.Array) -> Array:
     """Which values are missing, or are empty lists: a text file cannot tell those apart."""
+    if isinstance(column, pa.DictionaryArray):
+        return is_blank(column.dictionary)[column.indices.to_numpy()]
     if lists.is_list(column):
         return lists.lengths(column) == 0
     return column.is_null(nan_is_null=True).to_numpy(zero_copy_only=False)
