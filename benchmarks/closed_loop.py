@@ -32,7 +32,7 @@ from leafclick.serving.ranking import Ranker
 SLOTS, CANDIDATES = 5, 50
 TRAINING_DAYS, LOOP_DAYS = 6, 2
 TUNING_SEEDS, SEEDS = range(100, 103), range(6)
-SCALES, SMOOTHINGS = (0.25, 0.5, 1, 2), (1, 10, 30, 100, 300)
+SCALES, SMOOTHINGS = (0.25, 0.5, 1, 2), (1, 10, 30, 100, 300, 1000, 10_000)
 Row = dict[str, Any]
 
 

@@ -48,7 +48,7 @@ class Ranker:
         rng: np.random.Generator | None = None,
     ) -> None:
         if not 0 <= explore < math.inf:
-            raise InputError(f"--explore {explore:g} is not a scale. Give 0 or more, such as 1.")
+            raise InputError(f"--explore {explore:g} is not a scale. Give 0 or more, like 0.25.")
         self._model, self._dataset, self._cells = model, model.dataset, CellWriter(model.dataset)
         self._explore, self._events, self._version = explore, events, version
         history, rng = model.featurizer.history, rng or np.random.default_rng()
