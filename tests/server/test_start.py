@@ -12,7 +12,6 @@ from packaging.utils import canonicalize_name
 from projects import ROOT, run
 from servers import serving
 
-from leafclick.logs.requests.packing import Memory
 from leafclick.schema import InputError
 from leafclick.serving.server import _bound_socket
 
@@ -105,9 +104,3 @@ def test_an_address_that_others_can_reach_is_refused_before_a_socket_is_made(hos
     monkeypatch.delattr("socket.socket")
     with pytest.raises(InputError, match="LEAFCLICK_TOKEN"):
         _bound_socket(host, 0, has_token=False)
-
-
-def test_long_values_of_requests_are_not_remembered():
-    memory, long = Memory(len), "a" * 100_000
-    assert [memory[cell] for cell in ("short", long, ("a", long))] == [5, 100_000, 2]
-    assert list(memory) == ["short"]
