@@ -24,10 +24,8 @@ COPY --from=build /opt/leafclick /opt/leafclick
 RUN useradd --uid 1000 leafclick && install --directory --mode 1777 /var/cache/leafclick
 USER leafclick
 # By default, kernels are cached for the very processor that compiled them, and would be compiled
-# again on another. "generic" suits any; "x86-64-v3" has AVX2, and is faster.
-ARG CPU=generic
-ENV PATH=/opt/leafclick/bin:$PATH NUMBA_CACHE_DIR=/var/cache/leafclick
-ENV NUMBA_CPU_NAME=$CPU NUMBA_CPU_FEATURES=""
+# again on another.
+ENV PATH=/opt/leafclick/bin:$PATH NUMBA_CACHE_DIR=/var/cache/leafclick NUMBA_CPU_NAME=generic
 COPY --from=model --chown=leafclick . /model
 RUN umask 0 && leafclick compile /model
 VOLUME /var/cache/leafclick /tmp

@@ -5,6 +5,7 @@
 
 import json
 import os
+import re
 import shutil
 import sys
 import tempfile
@@ -66,7 +67,8 @@ def compare(folder: Path) -> None:
     for name in LOGS:
         if not (folder / name / "source.txt").exists():
             prepare(name, folder / name)
-    print("| Log | Request | Server's CPU | Scoring | Ratio | A second | To MLflow | p50 | p99 |")
+    speed = "Server's CPU | Scoring | Ratio | A second, on one core | Times MLflow's | p50 | p99"
+    print(f"| Log | Request | {speed} |")
     print("|---|---|--:|--:|--:|--:|--:|--:|--:|")
     for name in LOGS:
         _print_speed(folder / name)
@@ -181,7 +183,7 @@ def _print_memory(folder: Path) -> None:
     requests = _requests(load_model(folder / "model"), folder, REQUESTS)
     command = [PROGRAMS / "leafclick", "serve", "model", "--workers", WORKERS]
     with running(command, folder) as server:
-        while f"}} {WORKERS}.0" not in server.get("/metrics").partition("model_version{")[2][:40]:
+        while not re.search(rf"model_version\{{.*\}} {WORKERS}", server.get("/metrics")):
             time.sleep(0.5)
         for request in requests:
             server.connection.close()  # a new connection may reach another worker

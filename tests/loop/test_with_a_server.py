@@ -1,17 +1,20 @@
 """The whole loop through a real server: by files, by Redis, and as the demonstration."""
 
+import json
+import re
 from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 import pytest
-from projects import free_port, leafclick, run
+from projects import ROOT, free_port, leafclick, run
 from servers import serving, wait_until
 
 from leafclick import load_model
 from leafclick.deployment import journal
 from leafclick.deployment.operations import deploy
 from leafclick.logs.datasets.rows import labelled_frame
+from leafclick.serving.ranking import Ranker
 from leafclick.stream.joiner import JoinerConfig
 from leafclick.stream.trainer import TrainerConfig
 
@@ -116,3 +119,6 @@ def test_the_demonstration_serves_each_hour_with_a_new_version(tmp_path):
     rows = pd.read_parquet(tmp_path / "site/live/served/rows")
     assert len(rows) == 5 * sum(int(hour[1]) for hour in hours)
     assert rows["click"].sum() == sum(int(hour[2]) for hour in hours)
+    readmes_call = re.search(r"/rank -d '([^']*)'", (ROOT / "README.md").read_text())[1]
+    slate = Ranker(load_model(tmp_path / "site/live")).rank(**json.loads(readmes_call))
+    assert len(slate.indices) == 2

@@ -1,7 +1,7 @@
 """What the routes take and return, and how a body is read."""
 
 import re
-from typing import Annotated, Any, Literal, TypeVar
+from typing import Annotated, Literal, TypeVar
 
 from pydantic import BaseModel, Field, InstanceOf, ValidationError, WithJsonSchema
 from pydantic_core import ErrorDetails, from_json
@@ -30,7 +30,7 @@ class Scores(Body):
 
 
 class RankRequest(Body):
-    context: Row = Field({}, description="The columns that the candidates share. Time: now.")
+    context: Row = Field({}, description="What the candidates share. The time defaults to now.")
     candidates: Rows = Field(description="The columns of each item that could be shown.")
     top: int | None = Field(None, ge=1, description="How many will be shown. By default, all.")
 
@@ -136,5 +136,5 @@ def _describe(fault: ErrorDetails) -> str:
             return f"{field}: {fault['msg'].removeprefix('Input ').lower()}."
 
 
-def _quoted(text: Any) -> str:
-    return repr(str(text)[:60])
+def _quoted(key: str) -> str:
+    return repr(key[:60])

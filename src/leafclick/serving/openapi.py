@@ -1,6 +1,6 @@
 """The OpenAPI document, and a page that shows it with no script and no network."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from html import escape
 from importlib.metadata import version
 from typing import Any
@@ -20,9 +20,10 @@ td { padding: .2em 1em .2em 0; border-top: 1px solid #8884; vertical-align: top 
 
 
 def document(has_token: bool) -> Json:
-    kinds = [kind for route in ROUTES for kind in (route.takes, route.returns) if kind]
+    kinds: list[type[bodies.Body]] = [bodies.Error]
+    kinds += [kind for route in ROUTES for kind in (route.takes, route.returns) if kind]
     _, schemas = models_json_schema(
-        [(kind, "validation") for kind in (*kinds, bodies.Error)], ref_template=_SCHEMAS + "{model}"
+        [(kind, "validation") for kind in kinds], ref_template=_SCHEMAS + "{model}"
     )
     token = {"type": "http", "scheme": "bearer", "description": f"The server's {TOKEN_VARIABLE}."}
     return {
@@ -71,7 +72,7 @@ def page(api: Json) -> str:
             messages = {"Takes": operation.get("requestBody"), "Returns": responses["200"]}
             for heading, message in messages.items():
                 if message and (content := message["content"].get("application/json")):
-                    parts.append(_table(heading, list(_fields(content["schema"], schemas))))
+                    parts.append(_table(heading, _fields(content["schema"], schemas)))
             if errors := [(s, r["description"]) for s, r in responses.items() if s != "200"]:
                 parts.append(_table("Refuses, with a message in <code>error</code>", errors))
     return "\n".join(parts)
@@ -97,7 +98,7 @@ def _type_name(field: Json) -> str:
     return field.get("type", "object")
 
 
-def _table(heading: str, rows: list[tuple[str, ...]]) -> str:
+def _table(heading: str, rows: Iterable[tuple[str, ...]]) -> str:
     lines = [f"<h3>{heading}</h3><table>"]
     for name, *others in rows:
         cells = "".join(f"<td>{escape(cell)}" for cell in others)
