@@ -5,6 +5,7 @@ import json
 import shutil
 import socket
 import threading
+import time
 from collections import Counter
 from http.client import HTTPException
 
@@ -14,6 +15,7 @@ from projects import leafclick, run
 from servers import LEAFCLICK, serving, wait_until
 
 from leafclick import load_model
+from leafclick.serving.server import HUNG
 
 pytestmark = [pytest.mark.slow, pytest.mark.filterwarnings("ignore::UserWarning")]
 
@@ -104,8 +106,10 @@ def test_no_request_fails_through_versions_a_damaged_one_and_a_killed_worker(new
 
         victim = max(workers(server), key=lambda worker: len(worker.net_connections()))
         its_clients = {one.raddr.port for one in victim.net_connections() if one.raddr}
+        victim.suspend()
+        time.sleep(1)  # so that it dies while the supervisor is waiting for it to answer
         victim.kill()
-        wait_until(lambda: not victim.is_running())
+        wait_until(lambda: not victim.is_running(), seconds=HUNG / 2)
         wait_until(lambda: server.metric("model_version", version=good) == 2)  # with the new one
         first, second = map(mapped_states, workers(server))
         assert first & second and not any("(deleted)" in path for path in first | second)

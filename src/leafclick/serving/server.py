@@ -32,6 +32,15 @@ SHUTDOWN = 4  # for requests to finish. With the events' own wait, within Docker
 HUNG = 60  # of silence from a worker, after which it is replaced
 
 
+class Supervisor(Multiprocess):
+    def keep_subprocess_alive(self) -> None:
+        """uvicorn keeps both ends of the pipe on which it pings a worker. If the worker died
+        during a ping, that would wait until `HUNG`, instead of ending with the pipe."""
+        for worker in self.processes:
+            worker.child_conn.close()
+        super().keep_subprocess_alive()
+
+
 def run(settings: Settings, host: str, port: int, workers: int) -> None:
     """Serve until SIGTERM or Ctrl-C. Connections are refused until a worker has warmed up."""
     log_to_stderr()
@@ -49,7 +58,7 @@ def run(settings: Settings, host: str, port: int, workers: int) -> None:
             uvicorn.Server(_config(lambda: app, workers)).run([listener])
             return
         config = _config(partial(_start_child, settings, shared), workers)
-        (supervisor := Multiprocess(config, [listener])).run()
+        (supervisor := Supervisor(config, [listener])).run()
         if any(worker.exitcode == STARTUP_FAILURE for worker in supervisor.processes):
             sys.exit(1)
 
@@ -111,4 +120,4 @@ def _start_child(settings: Settings, shared: Path) -> Starlette:
             log.error("error: %s", error)
     except Exception:
         log.exception("error: a worker could not start.")
-    sys.exit(STARTUP_FAILURE)
+    os._exit(STARTUP_FAILURE)  # at once, or it might be killed as hung, and lose this status
