@@ -26,7 +26,7 @@ PARAMS |= {"best.recipes": ["stacked_on_lr"], **ONE_THREAD}
 STAGES = ["check", "ingest", "split", "features", "normalize standard", "train_gbdt"]
 STAGES += ["encode_leaves", "train_lr", "train_best"]
 PRESET = Path("conf/datasets/simulated_news.yaml")
-CASES = [(0, "1h"), (1, "1h"), (3, "1h"), (1, "1d")]  # a strength, and serving.refresh
+CASES = [(0, "1h"), (1, "1h"), (3, "1h"), (1, "1d"), (3, "1d")]  # strength, serving.refresh
 MECHANISMS = ("age_effect", "read_effect", "tag_effect")
 
 
