@@ -206,4 +206,4 @@ def test_shuffled_titles_and_random_vectors_cost_nothing(tmp_path):
     for name, columns in {"noise": COLUMNS, "none": without}.items():
         folder = configured(tmp_path / name, items=ITEMS.assign(**noise), columns=columns)
         best.append(read(run_until(folder, "evaluate") / "reports/metrics.json")["models"]["best"])
-    assert best[0]["ne"] == pytest.approx(best[1]["ne"], rel=0.002)
+    assert best[0]["ne"] == pytest.approx(best[1]["ne"], rel=1e-6)

@@ -65,7 +65,7 @@ class Trees:
             if self.start:
                 offsets = self.start.log_odds(validation.matrix)
             validation = replace(validation, offsets=offsets)
-        wanted = [Candidate(one, self._visible(one, train.features)) for one in settings]
+        wanted = [Candidate(one, self._visible(one, train)) for one in settings]
         # Settings that differ only in `max_categories` may leave the same columns visible.
         alike = [
             candidate._replace(settings=candidate.settings.model_copy(update={"max_categories": 1}))
@@ -80,10 +80,13 @@ class Trees:
             return self.hidden
         return tuple(f.name for f in features if f.width > settings.max_categories)
 
-    def _visible(self, settings: BoostingConfig, features: Sequence[Feature]) -> tuple[bool, ...]:
+    def _visible(self, settings: BoostingConfig, train: Rows) -> tuple[bool, ...]:
+        features, constant = train.features, _constant_scores(train)
         hidden, used = set(self._hidden(settings, features)), self.used or [True] * len(features)
         return tuple(
-            bool(is_used) and not (feature.width and feature.name in hidden)
+            bool(is_used)
+            and not (feature.width and feature.name in hidden)
+            and feature not in constant
             for feature, is_used in zip(features, used, strict=True)
         )
 
@@ -96,3 +99,10 @@ class Trees:
         hidden = self._hidden(settings, train.features)
         chosen = ForestChoices(settings=settings, trees=len(forest.widths), hidden=hidden)
         return Fit(predictor, Choices(forest=chosen), grown.curve)
+
+
+def _constant_scores(rows: Rows) -> list[Feature]:
+    """Those of a column that tells nothing. They would change which features each tree draws."""
+    scores = [(j, feature) for j, feature in enumerate(rows.features) if feature.rising]
+    sample = rows[:: len(rows) // 10_000 + 1]
+    return [feature for j, feature in scores if np.ptp(sample.matrix[:, j]) == 0]
