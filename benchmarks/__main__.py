@@ -19,6 +19,8 @@ PARTS = [
     "coverage",
     "accuracy",
     "shortcuts",
+    "headlines",
+    "text",
     "closed_loop",
     "mechanisms",
 ]
