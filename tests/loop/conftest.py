@@ -1,3 +1,5 @@
+import logging
+
 import pandas as pd
 import pytest
 
@@ -34,3 +36,9 @@ def pages(news):
 def live(model, tmp_path):
     deploy(model, tmp_path / "live")
     return tmp_path / "live"
+
+
+@pytest.fixture(autouse=True)
+def _messages(caplog, monkeypatch):
+    monkeypatch.setattr(logging.getLogger("leafclick"), "propagate", True)
+    caplog.set_level(logging.INFO, "leafclick")
