@@ -41,6 +41,21 @@ def test_of_two_spellings_the_one_that_was_scored_is_learnt(live, pages):
     assert set(kept(live)["device"]) == {context["device"]}
 
 
+def test_a_field_is_learnt_whether_a_request_has_it_flat_or_in_a_record(news, pages, tmp_path):
+    model, day = news
+    declared = model.dataset.model_dump() | {"simulate": None, "files": ["log"]}
+    declared["columns"]["device.os"] = "categorical"
+    del declared["columns"]["device"]
+    day = day.assign(time=day["time"] - pd.Timedelta("1D")).rename(columns={"device": "device.os"})
+    deploy(fit(Dataset(**declared), day, seed=0), live := tmp_path / "live")
+    context, candidates = pages[0]
+    del context["device"]
+    forms = [{"device.os": "flat"}, {"device": {"os": "record"}}, {"device": '{"os": "text"}'}]
+    serve(live, [(context | form, candidates[:1]) for form in forms])
+    leafclick("update", live)
+    assert kept(live)["device.os"].tolist() == ["flat", "record", "text"]
+
+
 FLAT = {"slate": None, "position": None}
 LAYOUTS = {
     "no time": {"time": None, "lag": "0s"},

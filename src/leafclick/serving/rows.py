@@ -4,17 +4,19 @@ import json
 import logging
 from collections import Counter
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from itertools import islice
 from pathlib import Path
 
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from leafclick.logs.datasets.dataset import Dataset
 from leafclick.logs.datasets.joined import with_labels
 from leafclick.logs.io.batch import Batch, shown
 from leafclick.model.model import Model
-from leafclick.schema import Array
+from leafclick.schema import Array, InputError
 from leafclick.serving.cells import Cells
 from leafclick.serving.events import SlateEvent
 from leafclick.serving.request_id import impression_id
@@ -89,9 +91,19 @@ def _impressions(slates: Iterable[SlateEvent], dataset: Dataset) -> Iterator[Cel
 def _as_log(labelled: list[tuple[Cells, int]], names: list[str], dataset: Dataset) -> pa.Table:
     columns = {name: pa.array([row.get(name) for row, _ in labelled], "string") for name in names}
     labels = pa.array([label for _, label in labelled], pa.int8())
-    batch = Batch(pa.table(columns), "The served rows")
+    batch = _with_fields_of_records(Batch(pa.table(columns), "The served rows"))
     batch = with_labels(batch, labels, columns[IMPRESSION], dataset)
     return _in_list_form(batch, dataset.shown, dataset.label) if dataset.shown else batch.table
+
+
+def _with_fields_of_records(batch: Batch) -> Batch:
+    """One request may have the key `device.os`, and another the record `device`. A column of that
+    name hides the record's field from whoever reads the file, so it takes the values of both."""
+    for name in [name for name in batch.names if "." in name]:
+        others = Batch(batch.table.drop_columns(name), batch.source)
+        with suppress(InputError):  # no request had such a record
+            batch = batch.with_columns({name: pc.coalesce(batch.raw(name), others.raw(name))})
+    return batch
 
 
 def _in_list_form(batch: Batch, shown: str, label: str) -> pa.Table:
