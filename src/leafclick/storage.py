@@ -220,7 +220,7 @@ def scratch(shape: tuple[int, ...], dtype: DTypeLike, share: float = 1 / 16) -> 
         return np.empty(shape, dtype)
     with naming_failures(Path(tempfile.gettempdir())), tempfile.TemporaryFile() as file:
         array = np.memmap(file, dtype, "w+", shape=shape)
-        _reserve(file)
+        reserve(file)
     return np.asarray(array)
 
 
@@ -230,7 +230,7 @@ def create_array(
     """A new `.npy` file, mapped into memory for writing."""
     array = np.lib.format.open_memmap(path, "w+", dtype, shape, fortran_order=order == "F")
     with path.open("r+b") as file:
-        _reserve(file)
+        reserve(file)
     return array
 
 
@@ -258,7 +258,7 @@ def _write_at(path: Path, offset: int, data: Array, flags: int) -> None:
         file.write(data.data)
 
 
-def _reserve(file: IO[bytes]) -> None:
+def reserve(file: IO[bytes]) -> None:
     """Claim the disk space now: a write to a memory map on a full disk kills the process."""
     if hasattr(os, "posix_fallocate"):
         try:

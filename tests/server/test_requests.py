@@ -242,6 +242,12 @@ def test_metrics_count_requests_and_hold_no_text_of_theirs(server, news):
     assert server.metric("history_age_seconds") == pytest.approx(behind, abs=60)
 
 
+def test_the_metrics_have_their_disk_space_already(server):
+    """A write to a hole in a mapped file kills the process if the disk is full."""
+    files = [file.stat() for file in server.folder.rglob("*.db")]
+    assert files and all(512 * file.st_blocks >= file.st_size for file in files)
+
+
 def test_rows_that_the_side_table_lacks_are_counted(server, news):
     rows = news.rows(5) + [row | {"article_id": "unlisted"} for row in news.rows(3)]
     server.post("/score", {"rows": news.rows(1)})  # which takes the count of any refused request

@@ -4,10 +4,12 @@ Each worker counts in files of the folder PROMETHEUS_MULTIPROC_DIR. That variabl
 before Prometheus's client is imported.
 """
 
+import os
 import time
 from collections import Counter as Tally
 from collections.abc import Iterator
 from pathlib import Path
+from typing import get_args
 
 from prometheus_client import CollectorRegistry, Counter, Histogram, generate_latest
 from prometheus_client.core import GaugeMetricFamily
@@ -17,7 +19,9 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from leafclick.model.model import Model
 from leafclick.serving.current import versions_in_service
+from leafclick.serving.events import DropReason
 from leafclick.serving.routes import ROUTES
+from leafclick.storage import reserve
 
 BUCKETS = (0.00025, 0.0005, 0.001, 0.002, 0.004, 0.008, 0.016, 0.032, 0.064, 0.125, 0.25, 1, 4)
 OTHER = "other"  # the label of every path that is not in `ROUTES`
@@ -35,13 +39,23 @@ class Metrics:
         self.missing = counter("missing_side_keys", "Rows that a side table lacks.", "table")
         self.warnings = counter("warnings", "Warnings about requests, logged or not.")
         self.failed_loads = counter("failed_loads", "New versions that did not load.")
-        self.seconds = Histogram(
+        seconds = Histogram(
             "leafclick_request_seconds",
             "The time from a request's headers to its answer.",
             ["route"],
             buckets=BUCKETS,
             registry=None,
         )
+        self.seconds = {route: seconds.labels(route) for route in (*PATHS, OTHER)}
+        # These start at 0, so that an alert sees their first rise.
+        for route in PATHS:
+            self.errors.labels(route, 500)
+        for reason in get_args(DropReason):
+            self.dropped.labels(reason)
+        # The client's files are sparse, and on a full disk a new series would kill the worker.
+        for path in shared.glob(f"*_{os.getpid()}.db"):
+            with path.open("r+b") as file:
+                reserve(file)
         self._registry = CollectorRegistry()
         MultiProcessCollector(self._registry)
         self._registry.register(_Versions(shared))
@@ -60,10 +74,7 @@ class Measured:
     """Middleware that times every request, and counts the errors."""
 
     def __init__(self, app: ASGIApp, metrics: Metrics) -> None:
-        self._app, self._errors = app, metrics.errors
-        self._seconds = {route: metrics.seconds.labels(route) for route in (*PATHS, OTHER)}
-        for route in PATHS:  # so that an alert sees the first one
-            self._errors.labels(route, 500)
+        self._app, self._errors, self._seconds = app, metrics.errors, metrics.seconds
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http":

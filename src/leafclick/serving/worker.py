@@ -64,8 +64,6 @@ def _events(settings: Settings, metrics: Metrics) -> EventQueue | None:
     def count(reason: str, events: int) -> None:
         metrics.dropped.labels(reason).inc(events)
 
-    for reason in ("queue_full", "write_failed"):  # so that an alert sees the first rise
-        count(reason, 0)
     if settings.redis:
         from leafclick.serving.redis_sink import RedisSink  # which needs the extra `stream`
 
