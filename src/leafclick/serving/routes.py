@@ -17,9 +17,10 @@ class Route(NamedTuple):
         return "POST" if self.takes else "GET"
 
 
-SCORE = Route("/score", "A click probability for each row.", bodies.ScoreRequest, bodies.Scores)
-RANK = Route("/rank", "The slate to show, from candidates.", bodies.RankRequest, bodies.Ranking)
-CLICK = Route("/click", "Report a click on a slate.", bodies.ClickRequest, bodies.ClickReceipt)
-READY = Route("/ready", "200 once it scores at full speed.", None, bodies.Readiness, is_public=True)
-METRICS = Route("/metrics", "Prometheus metrics, over all the workers.")
-ROUTES = (SCORE, RANK, CLICK, READY, METRICS)
+ROUTES = (
+    Route("/score", "A click probability for each row.", bodies.ScoreRequest, bodies.Scores),
+    Route("/rank", "The slate to show, from candidates.", bodies.RankRequest, bodies.Ranking),
+    Route("/click", "Report a click on a slate.", bodies.ClickRequest, bodies.ClickReceipt),
+    Route("/ready", "200 once it scores at full speed.", returns=bodies.Readiness, is_public=True),
+    Route("/metrics", "Prometheus metrics, over all the workers."),
+)
