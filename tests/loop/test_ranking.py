@@ -43,7 +43,6 @@ def test_positions_count_from_where_the_log_did(model, pages):
 def test_top_may_be_left_out_and_a_key_may_be_on_few_candidates(model, pages):
     context, candidates = pages[0]
     assert sorted(Ranker(model).rank(context, candidates).indices) == list(range(len(candidates)))
-    assert Ranker(model).rank(context, []).indices == []
     sparse = [{"article_id": 1, "topic": 1}, {"article_id": 2}]
     firsts = [Ranker(model, explore=100).rank(context, sparse, 1).indices for _ in range(40)]
     assert [0] in firsts and [1] in firsts
@@ -91,6 +90,15 @@ def test_any_worker_tells_a_click_that_cannot_be_real(model, pages):
     for wrong in ("soon", 1e30, "", float("nan"), "\ud800"):
         with pytest.raises(InputError, match="time: "):
             other.click(slate.request_id, slate.indices[0], wrong)
+
+
+def test_a_click_in_seconds_on_a_log_in_milliseconds_is_refused(model, pages):
+    column = model.dataset.time.model_copy(update={"format": "milliseconds"})
+    ranker = Ranker(replace(model, dataset=model.dataset.model_copy(update={"time": column})))
+    slate, seconds = ranker.rank(*pages[0], top=1), pd.Timestamp(pages[0][0]["time"]).timestamp()
+    assert ranker.click(slate.request_id, slate.indices[0], 1000 * seconds) == "accepted"
+    with pytest.raises(InputError, match=r"'time' reads as 1970.*milliseconds"):
+        ranker.click(slate.request_id, slate.indices[0], seconds)
 
 
 def test_the_draws_have_the_posteriors_variance_and_a_shared_key_shares_its_draw(model, pages):

@@ -55,21 +55,18 @@ class Ranker:
         self._sampler = ThompsonSampler(history, rng) if explore else None
 
     def rank(self, context: Row, candidates: Sequence[Row], top: int | None = None) -> Slate:
-        """The best `top` candidates, which are logged as shown. A candidate's own values win over
-        the context's."""
-        if top is not None and top < 1:
-            raise InputError(f"top is {top}. Ask for 1 or more, or leave it out for all.")
+        """The best `top` of one or more candidates, which are logged as shown. A candidate's own
+        values win over the context's."""
         time = received = _now()
-        if not candidates:
-            return Slate(str(RequestId.new(time, received, [])), [], [])
         has_own_time = self._has_own_time(context, candidates[0])
         if self._dataset.time and not has_own_time:
             context = {**context, **time_cells(self._dataset.time, received)}
 
         scores, earliest = self._scores(context, candidates)
         indices = np.argsort(-scores, kind="stable")[:top].tolist()
-        if has_own_time:
-            time = self._checked(earliest)
+        if self._dataset.time and has_own_time:
+            self._refuse_a_wrong_unit(earliest, self._dataset.time.column)
+            time = earliest
         request_id = str(RequestId.new(time, received, indices))
         slate_id = self._slate_cell(context, request_id)
         items = [
@@ -134,25 +131,28 @@ class Ranker:
         time = self._dataset.time
         return time is not None and any(field(row, time.column) is not None for row in rows)
 
-    def _checked(self, time: int) -> int:
-        assert self._dataset.time
-        if time < self._model.featurizer.history.as_of - OLDEST:
+    def _refuse_a_wrong_unit(self, time: int, field_name: str) -> None:
+        """As when seconds are read as milliseconds."""
+        column = self._dataset.time
+        if column and time < self._model.featurizer.history.as_of - OLDEST:
             raise InputError(
-                f"{self._dataset.time.column!r} reads as {when(time)}, decades before the model's "
-                f"log. Write it in the log's format, {self._dataset.time.format}, or leave it out."
+                f"{field_name!r} reads as {when(time)}, decades before the model's log. "
+                f"Write it in the log's format, {column.format}, or leave it out."
             )
-        return time
 
-    def _read_time(self, time: str | float) -> int:
+    def _read_time(self, written: str | float) -> int:
+        """A click's time."""
         column = self._dataset.time
         if column is None or column.time_of_day:
             column = TimeColumn(column="time", zone=column.zone if column else "UTC")
         try:
-            return microseconds_utc(pa.array([str(time)]), column)[0].as_py()
+            time = microseconds_utc(pa.array([str(written)]), column)[0].as_py()
         except (BadValue, UnicodeError):
             raise InputError(
-                f"time: {shown(time)} is not a time. Write it as ISO 8601, or as the log does."
+                f"time: {shown(written)} is not a time. Write it as ISO 8601, or as the log does."
             ) from None
+        self._refuse_a_wrong_unit(time, "time")
+        return time
 
 
 def _now() -> int:
