@@ -175,7 +175,7 @@ def test_a_replicated_gain_says_when_its_whole_interval_is_under_the_claim(high,
         with_claims(judged("hybrid_beats_lr", claim, (0.0102, 0.0011, high)))
     )
     for text in (page, markdown):
-        assert "The paper found a gain of 2.90%" in text
+        assert "The paper found 2.90%" in text
         assert ("whole interval is under the paper's figure" in text) == under
         assert ("1 replicated, but under the claim" in text) == under
 
@@ -224,6 +224,22 @@ def test_the_count_of_changes_is_that_of_the_tables_rows_and_of_the_command():
     advice = render(found)[0]["index.html"].split('<section id="settings"')[1].split("</section")[0]
     assert "Change 2 settings." in advice
     assert advice.count("<tr><td") == advice.count(" -S ") == 2
+
+
+def test_a_change_that_saves_nothing_says_what_it_gains():
+    options = (
+        Option(value="0s", work=9, validation_cost=0, cost=(0, 0, 0)),
+        Option(value="1h", work=1, validation_cost=0.01, cost=(0.003, 0.002, 0.004)),
+    )
+    about = {"subject": "Refresh", "work": "updates", "current_work": 1, "options": options}
+    advised = recommend_all({"s": [Choice(setting="refresh", current="1h", **about)]}, 0.002)
+    page, _, _ = documents(replace(results(), recommendations=advised))
+    assert "Staying with 1h costs 0.30% (0.20% to 0.40%)" in page
+
+
+def test_a_study_with_no_answer_of_its_own_answers_with_what_it_measured():
+    page = render(with_claims(judged("c", Claim(effect="e", gain=0.01), CLEAR)))[0]["index.html"]
+    assert '<p class="answer">Gain: 5.00% (4.00% to 6.00%).</p>' in page
 
 
 def test_the_studies_that_were_not_run_are_named():

@@ -53,7 +53,8 @@ def test_the_layer_repairs_handicapped_trees_and_adds_nothing_to_tuned_ones(trai
     assert table.loc["rows", "0.02", "gain_over_tuned"]["value"] < 0
     few = table.loc["trees", "3"]
     assert few["low"]["gain"] > few["high"]["gain_over_retuned"]
-    assert answer.startswith("Use the hybrid if the trees can see only a sample")
+    assert answer.startswith("Grow tuned trees on all rows if you can")
+    assert ". Use the hybrid if the trees can see only a sample" in answer
     assert "higher learning rate, so try that first" in answer
 
 

@@ -20,7 +20,7 @@ from leafclick.features.totals import Totals
 from leafclick.schema import Array
 
 LOG_ODDS, VARIANCE = "entity effects: log-odds", "entity effects: variance"
-LOG_WIDE, POSITION, SLATE_SIZE = -3, -2, -1  # the last parts
+LOG_WIDE, POSITION = -3, -2  # among the last parts; that of the slate's size follows
 # The terms that add up to the effects' log-odds: an effect for each field, and then these.
 INTERCEPT, OVERALL_RATE, CONTEXT = -3, -2, -1
 

@@ -49,7 +49,7 @@ def _changes(changes: list[Recommendation]) -> list[Block]:
     return [
         Paragraph(f"Change {count}.", "answer"),
         Table(header, [_row(r) for r in changes]),
-        Paragraph("This command makes the change and runs everything again:"),
+        Paragraph("This command applies the table and runs everything again:"),
         Command(shlex.join(["dvc", "exp", "run", *overrides])),
     ]
 
@@ -61,5 +61,8 @@ def _row(r: Recommendation) -> list[str]:
 
 def _check(r: Recommendation) -> str:
     """What the test rows say. The best value on validation rows has no cost against itself."""
-    cost = f" The cost is {with_interval(r.cost)}." if r.cost and any(r.cost) else ""
-    return r.support + cost
+    if r.cost and any(r.cost):
+        return f"{r.support} The cost is {with_interval(r.cost)}."
+    if r.changes and r.current_cost and any(r.current_cost):
+        return f"{r.support} Staying with {code(r.current)} costs {with_interval(r.current_cost)}."
+    return r.support

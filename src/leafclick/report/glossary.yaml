@@ -154,10 +154,14 @@ Normalization:
     putting numbers on a common scale. Standardizing centres each and divides it by its spread;
     min-max squeezes it between 0 and 1.
 Gradient descent:
-  written: 'gradient descent|learning rates?|converges?'
+  written: 'gradient descent|converges?'
   means: >-
-    training a model in small steps, whose size is the learning rate. It converges if it settles,
-    which too large a rate prevents.
+    training a model in small steps. It converges if it settles, which too large a learning rate
+    prevents.
+Learning rate:
+  written: 'learning rates?'
+  means: >-
+    the size of each step of training, such as how much one more tree may change a score.
 Online, SGD:
   written: 'online|SGD'
   means: >-

@@ -84,11 +84,10 @@ def overview(results: Results) -> Section:
 def section(study: dict[str, Any], results: Results) -> Section:
     name, table = study["name"], pd.DataFrame(study["rows"])
     advice = [r.sentence for r in results.recommendations[name]]
-    answer = " ".join(filter(None, [_answer(study), *advice]))
-    notes = _gaps(study) + study["notes"]
-    if not answer:
-        said = dict.fromkeys(map(_in_a_line, study["verdicts"]))
-        answer = notes.pop(0) if notes and not study["verdicts"] else " ".join(said)
+    found = _answer(study) or " ".join(dict.fromkeys(map(verdicts.result, study["verdicts"])))
+    answer, notes = " ".join(filter(None, [found, *advice])), _gaps(study) + study["notes"]
+    if notes and not answer:
+        answer = notes.pop(0)
     blocks: list[Block] = [Paragraph(answer, "answer")]
     if study["verdicts"] and study["other_verdicts"]:
         blocks.append(Paragraph(f"On this log, {code(results.source)}:"))
@@ -105,12 +104,6 @@ def section(study: dict[str, Any], results: Results) -> Section:
     if numbers := _numbers(table):
         more.append(Details("The numbers", numbers, f"studies/{name}.csv"))
     return Section(_anchor(name), study["question"], blocks, shown, more, is_study=True)
-
-
-def _in_a_line(v: dict[str, Any]) -> str:
-    if v["estimate"] is None:
-        return f"Not measured: {v['note']}"
-    return f"{v['says'] or v['claim']}: {verdicts.label(v)}."
 
 
 def _answer(study: dict[str, Any]) -> str:

@@ -37,7 +37,7 @@ def is_the_papers(v: Judged) -> bool:
 def target(v: Judged) -> str:
     """The figure that the claim is judged by, and whose it is."""
     figure = amount(v["threshold"], v["unit"])
-    needed = f"a gain of {figure}" if v["sense"] == "gain" else f"{v['sense']} {figure}"
+    needed = figure if v["sense"] == "gain" else f"{v['sense']} {figure}"
     if v["sense"] == "at least" and v["threshold"] == 0:
         needed = "anything above zero"
     if v["margin"] == "paper":
@@ -45,20 +45,18 @@ def target(v: Judged) -> str:
     return f"Our own margin, not the paper's: {needed}."
 
 
-def shortfall(v: Judged, high: float) -> str:
-    """For a replicated gain whose interval ends at `high`: a caution if that is under the claim."""
-    if not is_under_the_claim(v["sense"], v["threshold"], high):
+def shortfall(v: Judged) -> str:
+    """A caution for a replicated gain whose whole interval is under the claim. Otherwise empty."""
+    if v["verdict"] != "replicated" or not is_under_the_claim(
+        v["sense"], v["threshold"], v["high"]
+    ):
         return ""
     whose = "the paper's figure" if v["margin"] == "paper" else "our margin"
     return f"The gain is real but smaller: the whole interval is under {whose}."
 
 
-def falls_short(v: Judged) -> bool:
-    return v["verdict"] == "replicated" and bool(shortfall(v, v["high"]))
-
-
 def label(v: Judged) -> str:
-    return "replicated, but under the claim" if falls_short(v) else words(v["verdict"])
+    return "replicated, but under the claim" if shortfall(v) else words(v["verdict"])
 
 
 def tally(found: Sequence[Judged]) -> str:
@@ -70,9 +68,13 @@ def measurement(v: Judged) -> str:
     """What was measured, on which data, and against which figure."""
     if v["estimate"] is None:
         return str(v["note"])
-    measured = f"{v['measures']}: {with_interval(bounds(v), v['unit'])}."
-    caution = shortfall(v, v["high"]) if falls_short(v) else ""
-    return " ".join(filter(None, [measured, target(v), caution, _other_days(v)]))
+    return " ".join(filter(None, [result(v), target(v), shortfall(v), _other_days(v)]))
+
+
+def result(v: Judged) -> str:
+    if v["estimate"] is None:
+        return f"Not measured: {v['note']}"
+    return f"{v['measures']}: {with_interval(bounds(v), v['unit'])}."
 
 
 def _other_days(v: Judged) -> str:

@@ -11,7 +11,7 @@ from leafclick.logs.datasets.dataset import pipeline_folder
 from leafclick.report import columns
 from leafclick.report.page import render
 from leafclick.report.results import Results
-from leafclick.report.verdicts import falls_short, shortfall
+from leafclick.report.verdicts import shortfall
 from leafclick.schema import Frozen
 from leafclick.stages import paths
 from leafclick.storage import atomic, read_json, write_json, write_table, write_text
@@ -92,8 +92,7 @@ def _claims(results: Results) -> pd.DataFrame:
     rows = []
     for verdict in results.verdicts:
         _, low, high = verdict["other_days"] or (None, None, None)
-        caution = shortfall(verdict, verdict["high"]) if falls_short(verdict) else ""
-        note = f"{caution} {verdict['note']}".strip()
+        note = f"{shortfall(verdict)} {verdict['note']}".strip()
         rows.append(verdict | {"note": note, "other_days_low": low, "other_days_high": high})
     return pd.DataFrame(rows, columns=CLAIM_COLUMNS)
 

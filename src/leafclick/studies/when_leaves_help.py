@@ -44,16 +44,17 @@ def advice(findings: Findings, worthwhile: float) -> str:
             f"a layer that keeps learning puts the hybrid clearly {worthwhile:.1%} ahead of "
             "retuned trees."
         )
+    elif not any(beats(key, ("gain_over_tuned",)) for key in _measured(findings)):
+        first_choice = (
+            "Grow tuned trees on all rows if you can: in no situation is the hybrid clearly "
+            f"{worthwhile:.1%} ahead of those."
+        )
+        sentences.insert(0, first_choice)
     if caps and beats(caps[-1], ("gain",)) and not beats(caps[-1]):
         rest = interval(findings.get(*caps[-1], "gain_over_retuned")).text()
         sentences.append(
-            f"It {gains(caps[-1])}, but {rest} once they are rescaled or given a higher learning "
-            "rate, so try that first."
-        )
-    if uses and not any(beats(key, ("gain_over_tuned",)) for key in _measured(findings)):
-        sentences.append(
-            f"In no situation is it clearly {worthwhile:.1%} ahead of tuned trees on all rows, so "
-            "grow those if you can."
+            f"The hybrid {gains(caps[-1])}, but {rest} once they are rescaled or given a higher "
+            "learning rate, so try that first."
         )
     return " ".join(sentences)
 

@@ -62,7 +62,11 @@ class FeatureGroupsStudy(Study, frozen=True):
     def answer(self, findings: Findings) -> str:
         history, context, both = (findings.get(ALL_ROWS, name) for name in (*GROUPS, "all"))
         first, second = (interval(alone / both - 1).text() for alone in (context, history))
-        return f"Leaving out history costs {first} of NE. Leaving out context costs {second}."
+        return (
+            f"Leaving out history costs {first} of NE. Leaving out context costs {second}. A "
+            "category's past click rate counts as history, so its column may matter even where "
+            "context adds little."
+        )
 
     def _ageing(self, inputs: StudyInputs, findings: Findings, trials: dict[str, Trial]) -> None:
         loss = {}

@@ -64,9 +64,10 @@ class FreshnessStudy(Study, frozen=True):
             findings.get(FROZEN, delays[-1]).estimate / findings.get("hybrid", delays[0]).estimate
             - 1
         )
+        verdict = "clearly costs" if cost.low > 0 else "has no clear cost:"
         return (
-            f"A model that is {delays[-1]} days old loses {cost.text()} of NE as it is served, "
-            f"and {frozen:.2%} if it got no updates in that time."
+            f"Going {delays[-1]} days without retraining {verdict} {cost.text()} of NE. With no "
+            f"updates in that time either, the cost is {frozen:.2%}."
         )
 
 

@@ -69,7 +69,8 @@ class NormalizationStudy(Study, frozen=True):
         return (
             f"On samples of this log, {self.steps:,} steps of gradient descent reach a training "
             f"loss that is {abs(gain):.1%} {'lower' if gain >= 0 else 'higher'} with standardized "
-            f"inputs than with raw ones. The rate can be about {roughly(10**ratio)} times as high."
+            f"inputs than with raw ones. The rate can be about {roughly(10**ratio)} times as high. "
+            "The pipeline's LR is trained until it converges, so another scaling may suit it."
         )
 
     def _descents(

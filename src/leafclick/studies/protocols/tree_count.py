@@ -54,8 +54,9 @@ class TreeCountStudy(Study, frozen=True):
             return f"The validation rows prefer the largest forest tried, of {most:,} trees."
         change = findings.get("trees", most).estimate / findings.get("trees", best).estimate - 1
         return (
-            f"Of the counts in the figure, the validation rows prefer {best:,}. On the test rows, "
-            f"{most:,} trees are {abs(change):.2%} {'worse' if change >= 0 else 'better'}."
+            f"On the test rows, {most:,} trees are {abs(change):.2%} "
+            f"{'worse' if change >= 0 else 'better'} than {best:,}, the round number at which this "
+            "study's forest validates best."
         )
 
     def _has_hybrid(self, count: int) -> bool:
