@@ -119,6 +119,14 @@ def test_a_column_that_is_left_out_keeps_its_values_and_an_empty_cell_clears_one
     assert model.update_side_table([]) is model
 
 
+def test_a_dated_table_warns_of_a_misnamed_column_only_for_new_keys(shop, dated):
+    model, misnamed = load_model(dated), shop.items.rename(columns={"title": "headline"})
+    with warnings.catch_warnings(action="error"):
+        model.update_side_table(misnamed.loc[shop.old.index].assign(since=shop.site.start))
+    with pytest.warns(UserWarning, match="no column 'title', so the keys that it adds"):
+        model.update_side_table(misnamed)
+
+
 def without_items(model):
     [table] = model.side_tables
     return replace(model, side_tables=[store.SideStore.of(table.whole()[:0])])

@@ -25,11 +25,11 @@ class SideReport:
     table: SideTable
     added: int
     differing: int  # from the table's row with their key and time
-    absent: Sequence[str]  # the table's columns that the file lacks
+    absent: Sequence[str]  # the columns that the file lacks, if a row had no earlier values to keep
 
     @property
     def warnings(self) -> list[str]:
-        if not (self.added and self.absent) or self.table.valid_from:
+        if not self.absent:
             return []
         return [
             f"{self.source} has no column {', '.join(map(repr, self.absent))}, so the keys that it "
@@ -42,8 +42,9 @@ def with_rows(
 ) -> tuple[SideStore, SideReport]:
     """With `only_new`, a key keeps the values that it has, unless `valid_from` dates the others."""
     given = typed_rows([rows], side, dataset, store.columns)
-    changed, is_new = find_changes(store, given)
-    absent = [n for n in store.columns if n in dataset.features and n not in given.column_names]
+    changed, is_new, is_unmatched = find_changes(store, given)
+    needed = [name for name in store.columns if name in dataset.features and is_unmatched.any()]
+    absent = [name for name in needed if name not in given.column_names]
     report = SideReport(rows.source, side, int(is_new.sum()), int((~is_new).sum()), absent)
     if only_new and not side.valid_from:
         changed = changed.filter(is_new)

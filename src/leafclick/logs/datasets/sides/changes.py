@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from leafclick.logs.datasets.sides.store import KEY, VALID_FROM, SideStore
+from leafclick.logs.datasets.sides.store import KEY, NO_ROW, VALID_FROM, SideStore
 from leafclick.logs.io import lists, values
 from leafclick.schema import Array
 
@@ -14,6 +14,7 @@ from leafclick.schema import Array
 class Changes(NamedTuple):
     rows: pa.Table  # with every column of the table
     is_new: Array  # for each row: the table has none with its key and time. Else it replaces one.
+    is_unmatched: Array  # for each row: the table has none in force for its key at its time
 
 
 def find_changes(store: SideStore, given: pa.Table) -> Changes:
@@ -29,7 +30,7 @@ def find_changes(store: SideStore, given: pa.Table) -> Changes:
     rows = pa.table(columns)
     is_change = ~same_rows(current, rows)
     is_new = ~same_rows(current.select([VALID_FROM]), rows)
-    return Changes(rows.filter(is_change), is_new[is_change])
+    return Changes(rows.filter(is_change), is_new[is_change], numbers[is_change] == NO_ROW)
 
 
 def same_rows(these: pa.Table, those: pa.Table) -> Array:

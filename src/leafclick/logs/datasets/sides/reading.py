@@ -121,7 +121,8 @@ def table_for(batch: Batch, dataset: Dataset, stores: Sequence[SideStore]) -> in
         return chosen[0]
     tables = "; ".join(
         f"{sides[k].name} has the key {sides[k].own_key or sides[k].key!r} and the columns "
-        f"{', '.join(map(repr, stores[k].columns[:5]))}{', ...' * (len(stores[k].columns) > 5)}"
+        f"{', '.join(map(repr, stores[k].columns[:5]))}"
+        + (" and more" if len(stores[k].columns) > 5 else "")
         for k in fitting or range(len(sides))
     )
     if fitting:
