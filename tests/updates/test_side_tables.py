@@ -168,6 +168,20 @@ def test_a_wrong_side_file_is_named_and_changes_nothing(shop, live, write, rows,
     assert contents(live) == before
 
 
+def test_a_tables_text_is_scored_when_it_is_sent_and_never_again(shop, frozen):
+    model, texts = load_model(frozen), []
+    scorer = model.dataset.scorer("title: text score")
+    counting = {"title: text score": lambda values: texts.extend(values) or scorer(values)}
+    model = replace(model, dataset=model.dataset.with_scorers(counting))
+    model, rows = model.update_side_table(shop.new), shop.hours(0, 9)
+    assert len(texts) == shop.new["title"].nunique()
+    texts.clear()
+    for request in (rows[:50], pa.table(rows)):
+        model.predict_proba(request)
+    model.update(rows)
+    assert not texts
+
+
 def test_scoring_warns_of_many_missing_keys_and_counts_them(shop, frozen):
     ids = [*shop.old["article_id"][:19], *shop.new["article_id"][:31]]
     rows = shop.hours(0, 9)[:50].assign(article_id=ids)

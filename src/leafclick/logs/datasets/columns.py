@@ -69,10 +69,12 @@ def read_columns(
     """What each column's role reads from a row or, if the row has no value, from a side table.
 
     A value that many rows share is not copied for each: such a column is dictionary-encoded.
+    A model's table has scored its texts and vectors already, and gives those scores in their place.
     """
     columns: dict[str, pa.Array] = {}
     unmatched = {}
     moments = _moments(batch, times)
+    only_scores = [role.name for role in dataset.scored_roles if len(role.features()) == 1]
     for side, store in zip(dataset.side_tables, side_tables, strict=True):
         wanted = [name for name in store.columns if name in names and name not in columns]
         own = {name: _own_column(batch, name, dataset) for name in wanted if batch.has(name)}
@@ -81,7 +83,9 @@ def read_columns(
             columns |= own
             continue
         keys = _or_missing(batch, side.key).categories(side.key, dataset.read)
-        joined, unmatched[side] = join(store, keys, moments, wanted, own)
+        scored = [name for name in only_scores if name in wanted and name not in own]
+        scored = scored if store.is_packed else []
+        joined, unmatched[side] = join(store, keys, moments, wanted, own, scored)
         columns |= joined
     for name in names:
         if name not in columns:

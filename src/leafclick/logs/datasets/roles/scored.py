@@ -38,6 +38,8 @@ class ScoredRole(ColumnRole):
         """The values of what `read` gave; and for each row which of them it has, or -1."""
 
     def to_features(self, column: pa.Array) -> list[pa.Array]:
+        if pa.types.is_floating(column.type):  # the scores that a side table has kept
+            return [column]
         scores = np.empty(len(column))
         for rows in chunks(len(column), _AT_ONCE):
             values, which = self.as_bytes(column[rows])

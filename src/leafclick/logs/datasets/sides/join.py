@@ -22,15 +22,18 @@ def join(
     times: Array,
     names: Sequence[str],
     own: Mapping[str, pa.Array],
+    scored: Sequence[str],
 ) -> tuple[dict[str, pa.Array], pa.Array]:
     """The named columns, and the table's entry of `Unmatched`. The rows carry the `own` columns.
 
-    The columns are dictionary-encoded, so that a value is not copied for each of its rows.
+    The columns are dictionary-encoded, so that a value is not copied for each of its rows. But
+    those that are `scored` come as the scores that the table has packed.
     """
     numbers = store.find(keys, times)
-    found, places = store.distinct_rows(numbers, names)
-    columns, is_described = {}, np.zeros(len(keys), bool)
-    for name in names:
+    columns = {name: store.scores(numbers, name) for name in scored}
+    found, places = store.distinct_rows(numbers, [name for name in names if name not in scored])
+    is_described = np.zeros(len(keys), bool)
+    for name in found.column_names:
         indices, dictionary = places, values.plain(found[name])
         if name in own:
             own_indices, own_values = _encoded(own[name])

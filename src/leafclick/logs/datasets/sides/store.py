@@ -113,6 +113,19 @@ class SideStore:
                 found[at] = data[start:stop]
         return found
 
+    @cached_property
+    def is_packed(self) -> bool:
+        """A model's table is, once it has been saved or updated."""
+        return all(PACKED in tier.rows.column_names for tier in self.tiers)
+
+    def scores(self, numbers: Array, name: str) -> pa.Array:
+        """For each numbered row, the packed score of a text or vector column."""
+        distinct, places = np.unique(numbers, return_inverse=True)
+        packed = self.packed(distinct, np.array([self.columns.index(name)]))
+        no_score = np.float64(np.nan).tobytes()
+        scores = np.frombuffer(b"".join(score or no_score for score in packed))[places]
+        return pa.array(scores, mask=np.isnan(scores))
+
     def distinct_rows(self, numbers: Array, names: Sequence[str]) -> tuple[pa.Table, Array]:
         """These columns of the numbered rows, each row once, and where each number's row is among
         them. NO_ROW has a row of nulls."""
