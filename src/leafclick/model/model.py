@@ -202,9 +202,9 @@ class Model(Scoring):
     def joined_features(self) -> set[str]:
         """The typed columns that may depend on a side table."""
         looked_up = {name for store in self.side_tables for name in store.columns}
-        roles = [role for role in self.dataset.roles if role.name in looked_up]
-        matches = [m for m in self.dataset.matches if looked_up & {m.column, m.listed}]
-        return {name for source in (*roles, *matches) for name in source.features()}
+        features = [role.features() for role in self.dataset.roles if role.name in looked_up]
+        features += [m.features() for m in self.dataset.matches if looked_up & {m.column, m.listed}]
+        return set().union(*features)
 
     def with_side_rows(
         self, rows: Batch, only_new: bool = False, table: int | None = None

@@ -97,7 +97,7 @@ def own_value_flags(
     batch: Batch, dataset: Dataset, side_tables: Sequence[SideStore]
 ) -> dict[str, pa.Array]:
     """For each feature that a side table can supply, which rows have a value of their own."""
-    flags = {}
+    flags: dict[str, pa.Array] = {}
     for role in dataset.roles:
         if any(role.name in store.columns for store in side_tables):
             is_own = np.zeros(len(batch), bool)
