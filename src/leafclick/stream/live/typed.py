@@ -90,6 +90,8 @@ class RowParser:
             return rows, []
         counts = rows[field].drop_null().value_counts()
         huge = counts.field("values").filter(pc.greater(counts.field("counts"), slates.MAX_SLATE))
+        if not len(huge):
+            return rows, []
         bad, why = pc.is_in(rows[field], huge), f"its slate has over {slates.MAX_SLATE:,} rows"
         return rows.filter(pc.invert(bad)), [(why, rows.filter(bad))]
 
