@@ -34,7 +34,8 @@ def shown_groups(pattern: dict[str, Any]) -> list[dict[str, Any]]:
 @mpl.rc_context(STYLE)
 def ranking_figure(columns: Sequence[dict[str, Any]], source: str) -> str:
     shown = columns[:RANKED]
-    axes = _bars([c["column"] for c in shown], [c["share"] for c in shown], "#666666", source)
+    grey = ["#666666"] * len(shown)
+    axes = _bars([c["column"] for c in shown], [c["share"] for c in shown], grey, source)
     which = "The columns" if len(shown) == len(columns) else f"Top {RANKED} of {len(columns)}"
     axes.set_title(which, loc="left", weight="bold", size=11)
     axes.set_xlabel("Share of the influence")
@@ -60,8 +61,9 @@ def pattern_figure(column: dict[str, Any], average: float, source: str) -> str:
     return as_svg(axes)
 
 
-def _bars(labels: Sequence[str], shares: Sequence[float], colours: Any, source: str) -> Axes:
-    """With each share written at the right edge, where no dot can cover it."""
+def _bars(labels: Sequence[str], shares: Sequence[float], colours: list[str], source: str) -> Axes:
+    """Each share is written at the right edge, where no dot can cover it, and in its bar's colour,
+    so that it is not taken for the dot's."""
     axes, places = new_axes(source, height=1.5 + 0.24 * len(labels)), range(len(labels))
     axes.barh(places, shares, color=colours, alpha=0.75)
     axes.set_yticks(places, [_short(label) for label in labels])
@@ -70,8 +72,9 @@ def _bars(labels: Sequence[str], shares: Sequence[float], colours: Any, source: 
     axes.xaxis.set_major_formatter(FuncFormatter(lambda share, _: f"{100 * share:g}%"))
     axes.locator_params(axis="x", nbins=3)
     at_the_edge = axes.get_yaxis_transform()
-    for place, share in zip(places, shares, strict=True):
-        axes.text(1.03, place, percent(share) + GAP, va="center", transform=at_the_edge)
+    for place, share, colour in zip(places, shares, colours, strict=True):
+        text = percent(share) + GAP
+        axes.text(1.03, place, text, color=colour, va="center", transform=at_the_edge)
     return axes
 
 
