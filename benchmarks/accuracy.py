@@ -12,6 +12,7 @@ import json
 import sys
 import time
 from collections.abc import Iterator
+from contextlib import chdir
 from importlib import import_module
 from itertools import chain
 from pathlib import Path
@@ -114,7 +115,8 @@ def load(folder: Path) -> Log:
     schema = Schema(**read_json(folder / paths.SCHEMA))
     if schema.weighted:
         raise InputError(f"{folder} has weighted rows, which the peers are not set up for.")
-    rows = pd.read_parquet(folder / paths.LOG)
+    with chdir(folder):  # the peers read no text, so they get our score of it
+        rows = pd.read_parquet(paths.scored_log())
     times = rows[TIME].to_numpy()
     kinds = {c: "category" if schema.roles[c] == "categorical" else float for c in schema.features}
     # The peers take no lists, so each combination of a list's values is a category to them.

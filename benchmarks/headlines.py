@@ -20,6 +20,7 @@ from leafclick.evaluation.metrics import log_losses
 from leafclick.schema import Array
 
 HELD_BACK = 0.2  # of the weeks
+FEWER_HELD_BACK = 13  # weeks, for a second cut that leaves more to learn from
 RESAMPLES = 2000
 NAMED = "--label clicks --impressions impressions --time week --slate test_id"
 
@@ -82,6 +83,9 @@ def compare(file: Path, vectors: Path | None = None) -> None:
     print(
         f"\nFrom {first} to {last}: {len(chosen):,} of {len(losses[name]):,} tests have a choice."
     )
+    is_last = arms["week"] >= weeks[-FEWER_HELD_BACK]
+    chosen, mean = click_rates(arms[is_last], later_scores(arms, is_last))
+    print(f"With {FEWER_HELD_BACK} weeks held back: {excess(chosen, mean)} in {len(chosen)} tests.")
 
 
 def main() -> None:
