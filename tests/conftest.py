@@ -1,3 +1,4 @@
+import logging
 import os
 import shutil
 import sysconfig
@@ -24,6 +25,13 @@ os.environ |= {
     **{f"GIT_{who}_NAME": "leafclick" for who in ("AUTHOR", "COMMITTER")},
     **{f"GIT_{who}_EMAIL": "leafclick@localhost" for who in ("AUTHOR", "COMMITTER")},
 }
+
+
+@pytest.fixture(autouse=True)
+def _logger_as_found(monkeypatch):
+    """A command that runs in this process may set up its own logging, which `caplog` cannot see."""
+    for name, value in (("propagate", True), ("handlers", [])):
+        monkeypatch.setattr(logging.getLogger("leafclick"), name, value)
 
 
 @pytest.fixture(scope="session")

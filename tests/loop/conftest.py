@@ -39,6 +39,5 @@ def live(model, tmp_path):
 
 
 @pytest.fixture(autouse=True)
-def _messages(caplog, monkeypatch):
-    monkeypatch.setattr(logging.getLogger("leafclick"), "propagate", True)
+def _messages(caplog):
     caplog.set_level(logging.INFO, "leafclick")
