@@ -16,7 +16,7 @@ from leafclick.logs.io.batch import Batch
 from leafclick.logs.io.options import Reading, TimeColumn
 from leafclick.logs.io.times import time_cells
 from leafclick.schema import DAY, HOUR, SECOND, InputError
-from leafclick.serving import events
+from leafclick.serving import events, ranking
 from leafclick.serving.events import ClickEvent, EventQueue
 from leafclick.serving.exploration import ThompsonSampler
 from leafclick.serving.ranking import Ranker
@@ -27,9 +27,19 @@ def test_the_probabilities_are_those_of_the_slate_at_its_positions(model, pages)
         slate = Ranker(model).rank(context | {"slate_id": "mine", "position": 9}, candidates, top=3)
         together = [context | one | {"slate_id": "s"} for one in candidates]
         best = np.argsort(-model.predict_proba(together)[:, 1], kind="stable")[:3]
-        assert slate.indices == best.tolist()
-        shown = [together[index] | {"position": k + 1} for k, index in enumerate(best)]
+        assert sorted(slate.indices) == sorted(best)
+        shown = [together[index] | {"position": k + 1} for k, index in enumerate(slate.indices)]
         assert slate.p_click == model.predict_proba(shown)[:, 1].tolist()
+
+
+def test_an_item_that_outscores_the_one_above_it_moves_up(model, pages, monkeypatch):
+    def out_of_order():
+        slates = (Ranker(model).rank(*page, top=3) for page in pages[:60])
+        return sum(slate.p_click != sorted(slate.p_click, reverse=True) for slate in slates)
+
+    left = out_of_order()  # this small model favours a lower position for some items
+    monkeypatch.setattr(ranking, "MOST_REORDERINGS", 0)
+    assert left < out_of_order()
 
 
 def test_positions_count_from_where_the_log_did(model, pages):

@@ -28,6 +28,7 @@ Row = Mapping[str, Any]
 ClickOutcome = Literal["accepted", "unknown_request", "not_shown"]
 
 OLDEST = 20 * 365 * DAY  # behind the model. An older time is in the wrong unit, such as seconds
+MOST_REORDERINGS = 2  # where a model favours a lower position, two items would swap without end
 
 
 class Slate(NamedTuple):
@@ -68,18 +69,10 @@ class Ranker:
             self._refuse_a_wrong_unit(earliest, self._dataset.time.column)
             time = earliest
         request_id = str(RequestId.new(time, received, indices))
-        slate_id = self._slate_cell(context, request_id)
-        items = [
-            {**candidates[index], **slate_id, **self._position_cell(slot)}
-            for slot, index in enumerate(indices)
-        ]
         # A key that only the other candidates have is still a column, with missing values here.
         shared = {**dict.fromkeys(set().union(*candidates)), **context}
-        p_click = self._model.predict_proba([shared | item for item in items])[:, 1].tolist()
-
-        slate = list(map(ShownItem, indices, p_click, items))
-        if not (self._dataset.position or self._sampler):  # then no score depends on the order
-            slate.sort(key=lambda item: -item.p_click)
+        slate_id = self._slate_cell(context, request_id)
+        slate = self._best_first(shared, {i: {**candidates[i], **slate_id} for i in indices})
         if self._events:
             cells, *own = self._cells.written([context, *(item.cells for item in slate)], shared)
             logged = [item._replace(cells=text) for item, text in zip(slate, own, strict=True)]
@@ -111,6 +104,22 @@ class Ranker:
         if self._sampler:
             scores = scores + self._explore * self._sampler.deviations(rows)
         return scores, int(rows.times.min())
+
+    def _best_first(self, shared: Row, chosen: Mapping[int, Row]) -> list[ShownItem]:
+        """The slate of the chosen candidates. Among themselves they may compare otherwise than
+        among all, so an item that outscores the one above it moves up, unless we are exploring."""
+        slate = self._placed(shared, chosen, list(chosen))
+        for _ in range(0 if self._sampler else MOST_REORDERINGS):
+            by_score = sorted(slate, key=lambda item: -item.p_click)
+            if by_score == slate or not self._dataset.position:  # then no score would change
+                return by_score
+            slate = self._placed(shared, chosen, [item.candidate for item in by_score])
+        return slate
+
+    def _placed(self, shared: Row, chosen: Mapping[int, Row], order: list[int]) -> list[ShownItem]:
+        items = [{**chosen[index], **self._position_cell(slot)} for slot, index in enumerate(order)]
+        p_click = self._model.predict_proba([{**shared, **item} for item in items])[:, 1]
+        return list(map(ShownItem, order, p_click.tolist(), items))
 
     def _slate_cell(self, context: Row, slate_id: str) -> dict[str, Any]:
         """Empty if the log tells its slates apart by the time, or by a feature like the session."""
