@@ -130,14 +130,14 @@ def _html(value: object) -> Markup:
 def _markdown(value: object) -> str:
     r"""Keep text from being read as markup.
 
-    >>> print(_markdown("<b>|a_b _c_ \x02d_\x03"))
-    &lt;b>\|a_b \_c\_ `d_`
+    >>> print(_markdown("<b>|a_b _c_ \x02d_\x03 \x02<i>\x03"))
+    &lt;b>\|a_b \_c\_ `d_` &lt;i>
     """
     if isinstance(value, Markup):
         return str(value)
     parts = IN_CODE.split(re.sub(r"\s", " ", str(value)))
     return "".join(
-        f"`{part}`" if k % 2 and not re.search("[`|]", part) else _literal(part)
+        f"`{part}`" if k % 2 and not re.search("[`|<]", part) else _literal(part)
         for k, part in enumerate(parts)
     )
 
