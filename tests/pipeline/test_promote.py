@@ -80,7 +80,7 @@ def test_with_a_deployment_both_models_know_the_same_rows_and_the_winner_is_depl
         leafclick("update", "live", f"{name}.parquet")
     served = load_model("live")
     said = leafclick("promote", "new", "last.parquet", "--deployment", "live")
-    assert "gain over the model in live is 0.00% of the loss (0.00% to 0.00%)" in said
+    assert "gain over the model in live is 0.00% of the loss." in said
     assert load_model("live").as_of == served.as_of and "staler" not in caplog.text
     assert (copy / "live/latest").readlink().name == "v000005"
 

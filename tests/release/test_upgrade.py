@@ -44,13 +44,15 @@ def leaves(mapping, prefix=""):
 
 
 @pytest.mark.slow
-def test_an_old_project_asks_for_the_upgrade_and_then_keeps_its_results(old):
+def test_an_old_project_asks_for_the_upgrade_and_then_keeps_its_results(old, format):
     released = read(old / "reports/metrics.json")["models"]
     with pytest.raises(InputError, match="Run `leafclick upgrade`"):
         run_until(old, "check")
     leafclick("upgrade")
     now = read(run_until(old, "evaluate") / "reports/metrics.json")["models"]
     for model, metrics in released.items():
+        if format == 2:  # its intervals were over whole days, however few
+            metrics = {k: v for k, v in metrics.items() if not k.endswith(("_low", "_high"))}
         assert {name: now[model][name] for name in metrics} == pytest.approx(metrics, rel=1e-6)
 
 
