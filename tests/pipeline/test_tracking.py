@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import signal
 import subprocess
 import sys
@@ -198,3 +199,16 @@ def test_variants_have_a_numeric_setting_and_ne_means_the_whole_test_set(subset,
     assert first.params["trees.max_trees"] == first.params["variant"] == "10"
     assert first.metrics == {metric: 0.9, f"{metric}_low": 0, f"{metric}_high": 1}
     assert curves.curves == {f"{metric}_by_max_trees": [(10, 0.9), (100, 0.8)]}
+
+
+@pytest.mark.slow
+def test_a_handful_of_test_clicks_reaches_the_page_and_mlflow_with_no_intervals(copy):
+    edit(
+        copy / "conf/datasets/simulated.yaml", {"simulate.rows": 2000, "simulate.click_rate": 0.015}
+    )
+    run(copy, "dvc", "repro")
+    best = read(copy / "reports/metrics.json")["models"]["best"]
+    assert best["ne"] > 0 and best["ne_low"] is None and best["calibration_high"] is None
+    assert not re.search(r"\bnan\b", (copy / "reports/README.md").read_text())
+    latest = opened(copy).runs(PIPELINES)[0].data.metrics
+    assert latest["ne"] == best["ne"] and "ne_low" not in latest

@@ -78,7 +78,8 @@ def _model_run(run: Run, results: Results) -> Run:
     difference = results.metrics["differences"].get(f"best_vs_{run.name}")
     gain = {GAIN_OF_BEST: 0.0}
     if difference:
-        gain = {GAIN_OF_BEST + end: 100 * difference[f"gain{end}"] for end in ("", "_low", "_high")}
+        ends = [""] if difference["gain_low"] is None else ["", "_low", "_high"]
+        gain = {GAIN_OF_BEST + end: 100 * difference[f"gain{end}"] for end in ends}
     about = f"{code(run.name)} on the test rows of {code(results.dataset)}, seed {results.seed}."
     tags = {KIND: "model", DESCRIPTION: about}
     if run.name in COLOURS:
