@@ -204,7 +204,7 @@ def test_variants_have_a_numeric_setting_and_ne_means_the_whole_test_set(subset,
 @pytest.mark.slow
 def test_a_handful_of_test_clicks_reaches_the_page_and_mlflow_with_no_intervals(copy):
     edit(
-        copy / "conf/datasets/simulated.yaml", {"simulate.rows": 2000, "simulate.click_rate": 0.015}
+        copy / "conf/datasets/simulated.yaml", {"simulate.rows": 1500, "simulate.click_rate": 0.015}
     )
     run(copy, "dvc", "repro")
     best = read(copy / "reports/metrics.json")["models"]["best"]
